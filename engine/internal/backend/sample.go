@@ -1,0 +1,112 @@
+package backend
+
+import (
+	"cmp"
+	"errors"
+	"math"
+	"slices"
+)
+
+// ErrLogits is what a sampler returns when no token can be chosen.
+var ErrLogits = errors.New("the logits hold NaN or +Inf, or no finite value: trace the model to find the first tensor that does")
+
+// Sampling says how a token is chosen. The order is that of transformers: penalty, temperature, top-k, top-p.
+type Sampling struct {
+	Temperature float32 // zero takes the largest logit
+	TopK        int     // zero for no limit
+	TopP        float32 // one for no limit
+	Penalty     float32 // one for none
+	Seed        uint32
+}
+
+// Sample chooses the token for a slot from logits, which it overwrites. wgsl/sample_choose.wgsl is its twin:
+// both give every candidate the same noise and take the largest sum, so a seed means the same on every backend.
+func (s Sampling) Sample(logits []float32, seen []int, slot int) (int, error) {
+	for _, token := range slices.Compact(slices.Sorted(slices.Values(seen))) {
+		if logits[token] > 0 {
+			logits[token] /= s.Penalty
+		} else {
+			logits[token] *= s.Penalty
+		}
+	}
+	best := 0
+	for token, logit := range logits {
+		if !(logit <= math.MaxFloat32) {
+			return 0, ErrLogits
+		}
+		if logit > logits[best] {
+			best = token
+		}
+	}
+	top := logits[best]
+	if top < -math.MaxFloat32 {
+		return 0, ErrLogits
+	}
+	if s.Temperature == 0 {
+		return best, nil
+	}
+	floor, key, highest := s.floor(logits, top), mix(s.Seed^mix(uint32(slot))), math.Inf(-1)
+	for token, logit := range logits {
+		if logit < floor {
+			continue
+		}
+		uniform := (float64(mix(key^mix(uint32(token)))) + 0.5) / (1 << 32)
+		if sum := float64((logit-top)/s.Temperature) - math.Log(-math.Log1p(-uniform)); sum > highest {
+			best, highest = token, sum
+		}
+	}
+	return best, nil
+}
+
+// floor is the lowest logit that top-k and top-p keep. Ties with it stay in.
+func (s Sampling) floor(logits []float32, top float32) float32 {
+	if s.TopK == 0 && s.TopP >= 1 {
+		return -math.MaxFloat32
+	}
+	kept := largest(logits, s.TopK)
+	weight := func(logit float32) float64 { return math.Exp(float64((logit - top) / s.Temperature)) }
+	var total, sum float64
+	for _, logit := range kept {
+		total += weight(logit)
+	}
+	for _, logit := range kept {
+		if sum += weight(logit); s.TopP < 1 && sum >= float64(s.TopP)*total {
+			return logit
+		}
+	}
+	return kept[len(kept)-1]
+}
+
+// largest returns the k largest values and any that tie with the last, in falling order; all of them if k is zero.
+func largest(values []float32, k int) []float32 {
+	if k == 0 || k > len(values) {
+		k = len(values)
+	}
+	var kept []float32
+	floor := float32(-math.MaxFloat32)
+	trim := func() {
+		slices.SortFunc(kept, func(a, b float32) int { return cmp.Compare(b, a) })
+		floor = kept[min(k, len(kept))-1]
+		kept = slices.DeleteFunc(kept, func(value float32) bool { return value < floor })
+	}
+	limit := 2 * k
+	for _, value := range values {
+		if value < floor {
+			continue
+		}
+		if kept = append(kept, value); len(kept) > limit {
+			trim()
+			limit = 2 * len(kept)
+		}
+	}
+	trim()
+	return kept
+}
+
+// mix is a 32-bit hash in which every input bit reaches every output bit.
+func mix(x uint32) uint32 {
+	x += 0x9e3779b9
+	x = (x ^ x>>16) * 0x21f0aaad
+	x = (x ^ x>>15) * 0x735a2d97
+	return x ^ x>>15
+}
