@@ -1,0 +1,62 @@
+# Each target installs what it needs beyond Go and a C compiler. `make help` lists them.
+
+PYTHON ?= python3
+DOPPLERNB ?= bin/dopplernb
+WITH_TOOLS := scripts/with-tools.sh
+
+# Set-up steps share .venv and the package manager, and tests share the GPU.
+.NOTPARALLEL:
+.PHONY: build run lab generate format lint test test-full bench help bin/dopplernb \
+	setup setup-lint setup-jupyter setup-vulkan
+
+build: bin/dopplernb ## build bin/dopplernb
+
+bin/dopplernb:
+	go build -o $@ ./cmd/dopplernb
+
+run: build ## run the tour, with no Python and no GPU
+	bin/dopplernb run notebooks/01-tour.ipynb -o bin/01-tour.ipynb
+
+lab: build setup-jupyter setup-vulkan ## open the notebooks in JupyterLab; LAB_FLAGS go to it
+	bin/dopplernb install --prefix .venv
+	$(WITH_TOOLS) jupyter lab notebooks $(if $(filter 0,$(shell id -u)),--allow-root) $(LAB_FLAGS)
+
+generate: ## write the generated Go files again
+	go generate ./...
+
+format: setup-lint ## format the Go and Python sources
+	go fmt ./...
+	.venv/bin/ruff check --quiet --select I --fix
+	.venv/bin/ruff format --quiet
+
+# mypy takes the types of Jupyter's client from .venv.
+lint: setup-lint setup-jupyter ## gofmt, go vet, golangci-lint, ruff and mypy
+	scripts/lint.sh
+
+test: setup lint build ## lint, then run the Go tests and the tests with real Jupyter clients
+	$(WITH_TOOLS) go test -timeout 30m ./...
+	$(WITH_TOOLS) go test -timeout 30m -race ./internal/kernel/...
+	$(WITH_TOOLS) .venv/bin/pytest tests
+
+test-full: export DOPPLERNB_TEST_FULL = 1
+test-full: test ## the same, with the heavy sizes too
+
+bench: $(DOPPLERNB) ## compare speed with llama.cpp on a GPU; see benchmarks/README.md
+	$(PYTHON) benchmarks/compare.py --dopplernb $(DOPPLERNB) $(BENCH_FLAGS)
+
+setup: setup-lint setup-jupyter setup-vulkan ## install all that the tests need, and run nothing
+	@scripts/setup-python.sh scripts/requirements-xla.txt
+	@scripts/setup-chromium.sh
+
+setup-lint:
+	@scripts/setup-golangci-lint.sh
+	@scripts/setup-python.sh scripts/requirements-lint.txt
+
+setup-jupyter:
+	@scripts/setup-python.sh tests/requirements.txt
+
+setup-vulkan:
+	@scripts/setup-vulkan.sh
+
+help: ## list these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' Makefile
