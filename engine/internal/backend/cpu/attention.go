@@ -1,0 +1,103 @@
+package cpu
+
+import (
+	"math"
+	"slices"
+
+	"github.com/dopplernb/dopplernb/engine/internal/backend/cpu/vector"
+	"github.com/dopplernb/dopplernb/engine/internal/graph"
+)
+
+// queriesInATurn is how many rows of one head are scored together, so that they share each key that is read.
+const queriesInATurn = 12
+
+// seen returns the slots [first, end) that a row of the batch attends to.
+func (r *run) seen(op graph.Attention, row int) (first, end int) {
+	first, end = r.batch.Rows[row].First, r.batch.Rows[row].End
+	if slot := r.batch.Start + row; op.Window > 0 {
+		return max(first, slot-op.Window+1), min(end, slot+op.Window)
+	}
+	return first, end
+}
+
+// eachScores calls visit, on any thread, with the scores of each head of each row of q [T, H, D] for the slots that it sees.
+func (r *run) eachScores(op graph.Attention, q vector.Matrix, keys *cache, visit func(row, head, first int, scores []float32)) {
+	size := keys.width()
+	heads, blocks := q.Columns/size, (q.Rows+queriesInATurn-1)/queriesInATurn
+	r.split(heads*blocks, 1, func(w *worker, turn, _ int) {
+		head, top := turn/blocks, turn%blocks*queriesInATurn
+		rows := min(queriesInATurn, q.Rows-top)
+		low, high := r.seen(op, top)
+		for i := range rows {
+			first, end := r.seen(op, top+i)
+			low, high = min(low, first), max(high, end)
+		}
+		products := vector.Dense(w.floats(rows*(high-low)), high-low)
+		clear(products.Data)
+		for slot, run := range keys.runs(head/(heads/keys.heads()), low, high) {
+			r.unit.Multiply(products.Part(0, rows, slot-low, run.Rows), q.Part(top, rows, head*size, size), run)
+		}
+		for i := range rows {
+			first, end := r.seen(op, top+i)
+			scores := products.Row(i)[first-low : end-low]
+			if op.SoftCap == 0 {
+				scale(scores, op.Scale)
+			} else {
+				activate(graph.Activate{Function: graph.Tanh, Inner: op.Scale / op.SoftCap, Outer: op.SoftCap}, scores, scores)
+			}
+			visit(top+i, head, first, scores)
+		}
+	})
+}
+
+func (r *run) attention(op graph.Attention, out, q vector.Matrix, keys, values *cache) {
+	size, group := keys.width(), q.Columns/keys.width()/keys.heads()
+	r.eachScores(op, q, keys, func(row, head, first int, scores []float32) {
+		total, sum := exponentiate(scores), out.Row(row)[head*size:][:size]
+		clear(sum)
+		r.weigh(sum, scores, values, head/group, first)
+		scale(sum, 1/total)
+	})
+}
+
+// weigh adds to sum one head's values, from slot first on, each times its factor.
+func (r *run) weigh(sum, factors []float32, values *cache, head, first int) {
+	for slot, run := range values.runs(head, first, first+len(factors)) {
+		r.unit.Weigh(sum, factors[slot-first:][:run.Rows], run.Data)
+	}
+}
+
+// scores sets out [T, H, keys].
+func (r *run) scores(op graph.Attention, out, q vector.Matrix, keys *cache) {
+	for i := range out.Data {
+		out.Data[i] = float32(math.Inf(-1))
+	}
+	r.eachScores(op, q, keys, func(row, head, first int, scores []float32) {
+		copy(out.Row(row)[head*r.batch.Keys()+first:], scores)
+	})
+}
+
+// mix sets out [T, H, D] from probabilities [T, H, keys].
+func (r *run) mix(out, probabilities vector.Matrix, values *cache) error {
+	heads := out.Columns / values.width()
+	probabilities = vector.Dense(probabilities.Data, r.batch.Keys())
+	for i := range probabilities.Rows {
+		// An edit can ask for a slot that a ring has dropped.
+		if slot := slices.IndexFunc(probabilities.Row(i)[:values.First], func(p float32) bool { return p > 0 || p < 0 }); slot >= 0 {
+			return values.Check(values.Cache, slot, r.batch.Keys())
+		}
+	}
+	r.eachRow(vector.Dense(out.Data, values.width()), func(i int, sum []float32) {
+		clear(sum)
+		row := probabilities.Row(i)
+		for first := 0; first < len(row); first++ {
+			count := slices.Index(row[first:], 0)
+			if count < 0 {
+				count = len(row) - first
+			}
+			r.weigh(sum, row[first:first+count], values, i%heads/(heads/values.heads()), first)
+			first += count
+		}
+	})
+	return nil
+}

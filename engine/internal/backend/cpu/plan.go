@@ -1,0 +1,105 @@
+package cpu
+
+import (
+	"context"
+	"slices"
+
+	"github.com/dopplernb/dopplernb/engine/internal/backend"
+	"github.com/dopplernb/dopplernb/engine/internal/backend/ledger"
+	"github.com/dopplernb/dopplernb/engine/internal/graph"
+	"github.com/dopplernb/dopplernb/engine/internal/kernelpath"
+	"github.com/dopplernb/dopplernb/engine/internal/weights"
+)
+
+type plan struct {
+	device   *device
+	program  *graph.Program
+	buffers  map[*graph.Node]int // which of a session's buffers holds each node
+	matrices map[*weights.Tensor][]byte
+	vectors  map[*weights.Tensor][]float32
+}
+
+func (d *device) Compile(ctx context.Context, program *graph.Program, _ *kernelpath.Path) (backend.Plan, error) {
+	p := &plan{
+		device: d, program: program, buffers: assignBuffers(program.Nodes),
+		matrices: map[*weights.Tensor][]byte{}, vectors: map[*weights.Tensor][]float32{},
+	}
+	for _, n := range program.Nodes {
+		if err := ctx.Err(); err != nil {
+			p.Close()
+			return nil, err
+		}
+		matrices, vectors := ledger.Weights(n.Op)
+		for _, w := range matrices {
+			hold(d, &d.matrices, p.matrices, w, w.Bytes, 1)
+		}
+		for _, w := range vectors {
+			hold(d, &d.vectors, p.vectors, w, w.Floats, 4)
+		}
+	}
+	return p, nil
+}
+
+// hold adds a weight, whose elements have that size, to those that a plan holds.
+func hold[E any](d *device, shared *ledger.Shared[*weights.Tensor, []E], held map[*weights.Tensor][]E, w *weights.Tensor, read func() []E, size int) {
+	if _, ok := held[w]; !ok {
+		held[w], _ = shared.Acquire(w, func() ([]E, error) {
+			data := read()
+			d.allocated.Add(int64(size * len(data)))
+			return data, nil
+		})
+	}
+}
+
+// assignBuffers gives a node the buffer of one that nothing reads any more, if one of the same size is free.
+func assignBuffers(nodes []*graph.Node) map[*graph.Node]int {
+	type size struct {
+		rows  graph.Axis
+		width int
+	}
+	lastReader := map[*graph.Node]*graph.Node{}
+	for _, n := range nodes {
+		lastReader[n] = n
+		for _, input := range n.Inputs {
+			lastReader[input] = n
+		}
+	}
+	buffers, free, count := map[*graph.Node]int{}, map[size][]int{}, 0
+	for _, n := range nodes {
+		key := size{n.Rows, n.Width(-1)}
+		if last := len(free[key]) - 1; last >= 0 {
+			buffers[n], free[key] = free[key][last], free[key][:last]
+		} else {
+			buffers[n] = count
+			count++
+		}
+		for _, used := range append(slices.Clone(n.Inputs), n) {
+			if key := (size{used.Rows, used.Width(-1)}); lastReader[used] == n {
+				free[key] = append(free[key], buffers[used])
+				delete(lastReader, used)
+			}
+		}
+	}
+	return buffers
+}
+
+func (p *plan) Limits(keys int) (rows, picks int) { return ledger.Limits(p.program, keys) }
+
+func (p *plan) Steps(int) []backend.Step {
+	steps := make([]backend.Step, len(p.program.Nodes))
+	for i, n := range p.program.Nodes {
+		steps[i] = backend.Step{Nodes: []*graph.Node{n}, Kernel: n.Op.Kind()}
+	}
+	return steps
+}
+
+func (p *plan) Close() {
+	d := p.device
+	for w := range p.matrices {
+		d.matrices.Release(w, func(data []byte) { d.allocated.Add(-int64(len(data))) })
+	}
+	for w := range p.vectors {
+		d.vectors.Release(w, func(data []float32) { d.allocated.Add(-4 * int64(len(data))) })
+	}
+	p.matrices, p.vectors = nil, nil
+}

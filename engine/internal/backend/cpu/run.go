@@ -1,0 +1,158 @@
+package cpu
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/dopplernb/dopplernb/engine/internal/backend"
+	"github.com/dopplernb/dopplernb/engine/internal/backend/cpu/vector"
+	"github.com/dopplernb/dopplernb/engine/internal/backend/ledger"
+	"github.com/dopplernb/dopplernb/engine/internal/graph"
+)
+
+// run is one batch on its way through a plan.
+type run struct {
+	*plan
+	ctx       context.Context
+	session   *session
+	batch     *backend.Batch
+	unit      *vector.Unit
+	rotations []rotation
+}
+
+func (p *plan) Run(ctx context.Context, anySession backend.Session, batch *backend.Batch) error {
+	s, ok := anySession.(*session)
+	if !ok {
+		return errors.New("the session belongs to another backend than cpu")
+	}
+	if p.matrices == nil {
+		return errors.New("the plan is closed")
+	}
+	if err := ledger.Check(p.program, batch); err != nil {
+		return err
+	}
+	if batch.Start == 0 {
+		for _, c := range s.caches {
+			c.Extent = ledger.Extent{}
+		}
+	}
+	defer s.account()
+	r := &run{plan: p, ctx: ctx, session: s, batch: batch, unit: p.device.unit}
+	for i, n := range p.program.Nodes {
+		if ledger.Count(p.program, batch, n) == 0 {
+			continue
+		}
+		if err := r.step(i, n); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *run) step(index int, n *graph.Node) error {
+	start, out := time.Now(), r.value(n)
+	if err := r.compute(n, out); err != nil {
+		return err
+	}
+	// A cancelled op leaves its value unfinished, which nothing may see.
+	if err := r.ctx.Err(); err != nil {
+		return err
+	}
+	if r.batch.Timed != nil {
+		r.batch.Timed(index, time.Since(start))
+	}
+	if r.batch.Observe == nil || r.program.Kept[n] == nil {
+		return nil
+	}
+	data := slices.Clone(out.Data)
+	err := r.batch.Observe(n, data)
+	if r.batch.Force {
+		copy(out.Data, data)
+	}
+	return err
+}
+
+// value returns a node's rows.
+func (r *run) value(n *graph.Node) vector.Matrix {
+	width := n.Width(r.batch.Keys())
+	return vector.Dense(r.session.buffer(r.buffers[n], ledger.Count(r.program, r.batch, n)*width), width)
+}
+
+// cache returns what an Append node stands for.
+func (r *run) cache(n *graph.Node) *cache { return r.session.caches[n.Op.(graph.Append).Cache.Name] }
+
+func (r *run) compute(n *graph.Node, out vector.Matrix) error {
+	var x vector.Matrix
+	if len(n.Inputs) > 0 {
+		x = r.value(n.Inputs[0])
+	}
+	switch op := n.Op.(type) {
+	case graph.Input:
+		copy(out.Data, r.batch.Inputs[n.Name])
+	case graph.Lookup:
+		r.lookup(op, out)
+	case graph.Linear:
+		r.linear(op, out, x)
+	case graph.HeadLinear:
+		r.headLinear(op, n.Shape[0], out, x)
+	case graph.SumHeads:
+		r.eachRow(out, func(i int, row []float32) { sumHeads(row, x.Row(i)) })
+	case graph.Norm:
+		r.norm(op, vector.Dense(out.Data, n.Last()), vector.Dense(x.Data, n.Last()))
+	case graph.RoPE:
+		r.rope(op, n.Last(), out, x)
+	case graph.Append:
+		return r.session.append(op.Cache, r.batch, x.Data)
+	case graph.Attention:
+		r.attention(op, out, x, r.cache(n.Inputs[1]), r.cache(n.Inputs[2]))
+	case graph.Scores:
+		r.scores(graph.Attention(op), out, x, r.cache(n.Inputs[1]))
+	case graph.Softmax:
+		copy(out.Data, x.Data)
+		r.eachRow(vector.Dense(out.Data, ledger.Last(n, r.batch.Keys())), func(_ int, row []float32) { scale(row, 1/exponentiate(row)) })
+	case graph.Mix:
+		return r.mix(out, x, r.cache(n.Inputs[1]))
+	case graph.Activate:
+		r.activate(op, n, out, x)
+	case graph.Add:
+		y := r.value(n.Inputs[1])
+		r.eachRow(out, func(i int, row []float32) { add(row, x.Row(i), y.Row(i)) })
+	case graph.AddVector:
+		y := r.vectors[op.Vector]
+		x = vector.Dense(x.Data, len(y))
+		r.eachRow(vector.Dense(out.Data, len(y)), func(i int, row []float32) { add(row, x.Row(i), y) })
+	case graph.Slice:
+		x = vector.Dense(x.Data, n.Inputs[0].Last())
+		r.eachRow(vector.Dense(out.Data, n.Last()), func(i int, row []float32) { copy(row, x.Row(i)[op.From:]) })
+	case graph.Pick:
+		r.eachRow(out, func(i int, row []float32) { copy(row, x.Row(r.batch.Picks[i])) })
+	case graph.Edit:
+		data := slices.Clone(x.Data)
+		err := r.batch.Edit(n, data)
+		copy(out.Data, data)
+		return err
+	default:
+		return fmt.Errorf("the cpu backend has no op %s, which %s needs", n.Op.Kind(), n)
+	}
+	return nil
+}
+
+// split shares the indices below count among the threads, size at a time.
+func (r *run) split(count, size int, visit func(w *worker, from, to int)) {
+	r.device.team.each(r.ctx, &r.session.worker, (count+size-1)/size, func(w *worker, turn int) {
+		visit(w, turn*size, min(count, (turn+1)*size))
+	})
+}
+
+// eachRow shares the rows of m among the threads, if there are enough to be worth it.
+func (r *run) eachRow(m vector.Matrix, visit func(i int, row []float32)) {
+	const valuesInATurn = 8192
+	r.split(m.Rows, 1+valuesInATurn/m.Columns, func(_ *worker, from, to int) {
+		for i := from; i < to; i++ {
+			visit(i, m.Row(i))
+		}
+	})
+}
