@@ -15,7 +15,7 @@ bin/dopplernb:
 	go build -o $@ ./cmd/dopplernb
 
 run: build ## run the tour, with no Python and no GPU
-	bin/dopplernb run notebooks/01-tour.ipynb -o bin/01-tour.ipynb
+	bin/dopplernb run notebooks/01-tour.ipynb
 
 lab: build setup-jupyter setup-vulkan ## open the notebooks in JupyterLab; LAB_FLAGS go to it
 	bin/dopplernb install --prefix .venv
