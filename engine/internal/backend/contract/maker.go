@@ -1,0 +1,132 @@
+package contract
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+
+	"github.com/dopplernb/dopplernb/engine/internal/graph"
+	"github.com/dopplernb/dopplernb/engine/internal/weights"
+)
+
+// maker builds a graph with random weights.
+type maker struct {
+	*graph.Builder
+	random *rand.Rand
+	count  int // of the weights so far
+}
+
+// field is an f16 in a block, by its offset and its size relative to the block's scale.
+type field struct {
+	offset int
+	ratio  float32
+}
+
+// blockFields gives each block type's scale, and its offset or minimum at a size that centres the values.
+// All other bytes of a block are codes, which may be anything.
+var blockFields = map[weights.Type][]field{
+	weights.Q8_0: {{0, 1}}, weights.Q4_0: {{0, 1}}, weights.Q5_0: {{0, 1}}, weights.IQ4NL: {{0, 1}},
+	weights.Q4_1: {{0, 1}, {2, -7.5}}, weights.Q5_1: {{0, 1}, {2, -15.5}},
+	weights.Q2K: {{80, 1}, {82, 1.5}}, weights.Q3K: {{108, 1}}, weights.Q6K: {{208, 1}},
+	weights.Q4K: {{0, 1}, {2, 7.5}}, weights.Q5K: {{0, 1}, {2, 15.5}},
+}
+
+// Pack returns random rows of any format whose values are of about that size. They start at an odd address,
+// as a tensor in a file may, and the padding of their last blocks is not zero.
+func Pack(random *rand.Rand, format weights.Type, rows, columns int, size float64) []byte {
+	data := make([]byte, 1, 1+rows*format.RowBytes(columns))
+	if format.BlockValues() == 1 {
+		row := make([]float32, columns)
+		for range rows {
+			for i := range row {
+				row[i] = float32((random.Float64() - 0.5) * math.Sqrt(12) * size)
+			}
+			data = append(data, weights.Encode(format, row)...)
+		}
+		return data[1:]
+	}
+	sample := make([]float32, 16*format.BlockValues())
+	weights.Decode(format, appendBlocks(nil, random, format, 16, 1), sample)
+	var squares float64
+	for _, value := range sample {
+		squares += float64(value * value)
+	}
+	blocks := rows * format.RowBytes(columns) / format.BlockBytes()
+	return appendBlocks(data, random, format, blocks, size/math.Sqrt(squares/float64(len(sample))))[1:]
+}
+
+func appendBlocks(data []byte, random *rand.Rand, format weights.Type, blocks int, scale float64) []byte {
+	for range blocks {
+		start := len(data)
+		for range format.BlockBytes() {
+			data = append(data, byte(random.Uint32()))
+		}
+		factor := float32(scale * (0.5 + random.Float64()))
+		for _, f := range blockFields[format] {
+			copy(data[start+f.offset:], weights.Encode(weights.F16, []float32{factor * f.ratio}))
+		}
+	}
+	return data
+}
+
+// tensor makes a weight whose values are of about that size.
+func (m *maker) tensor(format weights.Type, size float64, shape ...int) *weights.Tensor {
+	m.count++
+	rows, columns := 1, shape[len(shape)-1]
+	for _, length := range shape[:len(shape)-1] {
+		rows *= length
+	}
+	return weights.FromBytes(fmt.Sprint("weight.", m.count), format, Pack(m.random, format, rows, columns, size), shape...)
+}
+
+// matrix makes a weight whose products are as large as their inputs.
+func (m *maker) matrix(format weights.Type, rows, columns int) *weights.Tensor {
+	return m.tensor(format, 1/math.Sqrt(float64(columns)), rows, columns)
+}
+
+// vector makes values around a mean. Successive ones take the three plain formats in turn.
+func (m *maker) vector(mean float32, shape ...int) *weights.Tensor {
+	values := m.tensor(weights.F32, 0.3, shape...).Mapped("", func(value float32) float32 { return mean + value })
+	return values.As([]weights.Type{weights.F32, weights.BF16, weights.F16}[m.count%3])
+}
+
+// linear adds a product, with or without a bias.
+func (m *maker) linear(x *graph.Node, format weights.Type, biased bool, shape ...int) *graph.Node {
+	rows := (&graph.Node{Shape: shape}).Width(0)
+	return m.Linear(x, m.matrix(format, rows, x.Width(0)), m.bias(biased, rows), shape...)
+}
+
+func (m *maker) bias(biased bool, width int) *weights.Tensor {
+	if !biased {
+		return nil
+	}
+	return m.vector(0, width)
+}
+
+// norm adds an RMS norm whose weight is stored less offset.
+func (m *maker) norm(x *graph.Node, offset float32) *graph.Node {
+	return m.Norm(x, graph.Norm{Weight: m.vector(1-offset, x.Last()), Epsilon: 1e-5, Offset: offset})
+}
+
+func (m *maker) layerNorm(x *graph.Node) *graph.Node {
+	return m.Norm(x, graph.Norm{Weight: m.vector(1, x.Last()), Bias: m.vector(0, x.Last()), Epsilon: 1e-5, Centre: true})
+}
+
+// rotation is the usual RoPE over so many pairs.
+func rotation(pairs int) graph.RoPE {
+	op := graph.RoPE{Frequencies: make([]float32, pairs), Scale: 1}
+	for i := range pairs {
+		op.Frequencies[i] = float32(math.Pow(10000, -float64(i)/float64(pairs)))
+	}
+	return op
+}
+
+// attend adds caches and the attention over them. A window makes them rings, unless the attention is whole.
+func (m *maker) attend(q, k, v *graph.Node, op graph.Attention, whole bool) *graph.Node {
+	window := op.Window
+	if whole {
+		window = 0
+	}
+	op.Scale = float32(1 / math.Sqrt(float64(q.Last())))
+	return m.Attention(q, m.Append(k, "k_cache", window), m.Append(v, "v_cache", window), op)
+}
