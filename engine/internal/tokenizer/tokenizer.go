@@ -1,0 +1,209 @@
+// Package tokenizer turns text into token ids and back, exactly as Hugging Face's
+// tokenizers library does with the same tokenizer.json.
+//
+// Text passes through five stages: added tokens are cut out, the rest is normalised,
+// pre-tokenisers split it into words, the model splits each word into tokens, and the
+// post-processor puts tokens such as BOS around the whole. A file's truncation and
+// padding settings are never applied.
+package tokenizer
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"unicode/utf8"
+
+	"github.com/dopplernb/dopplernb/engine/internal/jsonfile"
+)
+
+var errUnsupported = errors.New("this type is not supported")
+
+// Tokenizer is an immutable tokenizer, safe for concurrent use.
+type Tokenizer struct {
+	tokens  []string // by id; empty for an unused id
+	ids     Vocabulary
+	added   map[string]int
+	special map[int]bool
+
+	raw, normalized addedTokens // sought before and after normalising
+	normalizers     []normalizer
+	preTokenizers   []preTokenizer
+	model           model
+	before, after   []int
+	decoders        []decoder
+}
+
+// model appends the ids of one word to ids.
+type model interface {
+	encode(ids []int, word string) []int
+}
+
+// Read reads a tokenizer.json file.
+func Read(path string) (*Tokenizer, error) {
+	var definition Definition
+	if err := jsonfile.Read(path, &definition); err != nil {
+		return nil, err
+	}
+	t, err := New(&definition)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return t, nil
+}
+
+// New builds a tokenizer. It refuses, by name, any part that it cannot follow exactly.
+func New(d *Definition) (*Tokenizer, error) {
+	t := &Tokenizer{ids: d.Model.Vocabulary, added: map[string]int{}, special: map[int]bool{}}
+	var err error
+	if t.normalizers, err = compile("normalizer", d.Normalizer, newNormalizer); err != nil {
+		return nil, err
+	}
+	if t.preTokenizers, err = compile("pre-tokenizer", d.PreTokenizer, newPreTokenizer); err != nil {
+		return nil, err
+	}
+	if t.decoders, err = newDecoders(d.Decoder); err != nil {
+		return nil, err
+	}
+	if err = t.listTokens(d); err != nil {
+		return nil, err
+	}
+	if t.model, err = newModel(&d.Model); err != nil {
+		return nil, err
+	}
+	wrappers, err := compile("post-processor", d.PostProcessor, newAffixes)
+	if err != nil {
+		return nil, err
+	}
+	for _, w := range wrappers {
+		t.before, t.after = slices.Concat(w.before, t.before), slices.Concat(t.after, w.after)
+	}
+	for _, id := range slices.Concat(t.before, t.after) {
+		if id < 0 || id >= t.Size() {
+			return nil, fmt.Errorf("the post-processor adds id %d, but there are %d tokens", id, t.Size())
+		}
+	}
+	return t, nil
+}
+
+func newModel(m *Model) (model, error) {
+	// Old files name no type.
+	switch {
+	case m.Type == "BPE", m.Type == "" && m.Merges != nil:
+		return newBPE(m)
+	case m.Type == "WordPiece", m.Type == "" && m.MaxWordLength > 0:
+		return newWordPiece(m)
+	}
+	return nil, fmt.Errorf("the model type %q is not supported; BPE and WordPiece are", m.Type)
+}
+
+// listTokens fills the tables of the model's tokens and the added ones.
+func (t *Tokenizer) listTokens(d *Definition) error {
+	const maxUnusedIDs = 1 << 18 // so that one false id cannot exhaust memory
+	count := len(t.ids) + len(d.AddedTokens)
+	t.tokens = make([]string, 0, count)
+	put := func(token string, id int) error {
+		if id < 0 || id > count+maxUnusedIDs {
+			return fmt.Errorf("token %q has id %d, in a vocabulary of %d", token, id, count)
+		}
+		if id >= len(t.tokens) {
+			t.tokens = append(t.tokens, make([]string, id+1-len(t.tokens))...)
+		}
+		t.tokens[id] = token
+		return nil
+	}
+	for token, id := range t.ids {
+		if err := put(token, id); err != nil {
+			return err
+		}
+	}
+	for _, token := range d.AddedTokens {
+		if id, known := t.ids[token.Content]; known {
+			token.ID = id
+		}
+		t.added[token.Content], t.special[token.ID] = token.ID, token.Special
+		finder := &t.raw
+		if token.Normalized {
+			var err error
+			if token.Content, err = t.normalize(token.Content); err != nil {
+				return err
+			}
+			finder = &t.normalized
+		}
+		if err := put(token.Content, token.ID); err != nil {
+			return err
+		}
+		finder.add(token)
+	}
+	return nil
+}
+
+// Encode returns the ids of text, with whatever the tokenizer puts around them, such as BOS.
+func (t *Tokenizer) Encode(text string) ([]int, error) {
+	ids, err := t.EncodeBare(text)
+	if err != nil {
+		return nil, err
+	}
+	return slices.Concat(t.before, ids, t.after), nil
+}
+
+// EncodeBare returns the ids of text alone. A rendered chat needs it, since its template has written any BOS.
+func (t *Tokenizer) EncodeBare(text string) ([]int, error) {
+	if !utf8.ValidString(text) {
+		return nil, errors.New("the text is not valid UTF-8; convert it first, or mend it with strings.ToValidUTF8")
+	}
+	var ids []int
+	seen := map[string][]int{}
+	emit := func(id int) { ids = append(ids, id) }
+	encodeWords := func(normalized piece) error {
+		words, err := t.preTokenize(normalized)
+		for _, word := range words {
+			if known, ok := seen[word.text]; ok {
+				ids = append(ids, known...)
+				continue
+			}
+			start := len(ids)
+			ids = t.model.encode(ids, word.text)
+			seen[word.text] = ids[start:]
+		}
+		return err
+	}
+	err := t.raw.split(piece{text, true}, emit, func(raw piece) error {
+		normalized, err := t.normalize(raw.text)
+		if err != nil {
+			return err
+		}
+		return t.normalized.split(piece{normalized, raw.first}, emit, encodeWords)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return ids, nil
+}
+
+// Affixes returns the ids that Encode puts before and after those of a text.
+func (t *Tokenizer) Affixes() (before, after []int) {
+	return slices.Clone(t.before), slices.Clone(t.after)
+}
+
+// Size returns one more than the highest id. A model's vocabulary may be padded beyond it.
+func (t *Tokenizer) Size() int { return len(t.tokens) }
+
+// ID returns the id of a token as the vocabulary spells it, such as "<|im_end|>" or "ĠMary".
+func (t *Tokenizer) ID(token string) (int, bool) {
+	if id, ok := t.added[token]; ok {
+		return id, true
+	}
+	id, ok := t.ids[token]
+	return id, ok
+}
+
+// Spelling returns a token as the vocabulary spells it, or "" for an unused id.
+func (t *Tokenizer) Spelling(id int) string {
+	if id < 0 || id >= len(t.tokens) {
+		return ""
+	}
+	return t.tokens[id]
+}
+
+// Special reports whether id is a control token, such as BOS, rather than text.
+func (t *Tokenizer) Special(id int) bool { return t.special[id] }
