@@ -72,6 +72,22 @@ func (e *evaluation) node(n *graph.Node) rows {
 		return eachValue(func(t, i int) float64 { return run(in[0][t], i/n.Last(), n.Inputs[0].Last())[op.From+i%n.Last()] })
 	case graph.Pick:
 		return eachRow(func(t int) []float64 { return in[0][e.batch.Picks[t]] })
+	case graph.Convolve:
+		return e.convolve(op, in[0])
+	case graph.DeltaRule:
+		return e.deltaRule(op, in[0], in[1], in[2])
+	case graph.TopK:
+		return eachRow(func(t int) []float64 { return topK(in[0][t], width) })
+	case graph.RouteWeights:
+		return eachRow(func(t int) []float64 { return routeWeights(op, in[0][t], in[1][t]) })
+	case graph.ExpertLinear:
+		return expertLinear(op, in[0], in[1])
+	case graph.Combine:
+		return eachValue(func(t, i int) float64 {
+			return sum(len(in[1][t]), func(k int) float64 { return in[1][t][k] * in[0][t][k*width+i] })
+		})
+	case graph.RoundHalf:
+		return eachValue(func(t, i int) float64 { return roundHalf(in[0][t][i]) })
 	case graph.Edit:
 		return in[0]
 	}
@@ -86,6 +102,16 @@ var activations = map[graph.Activation]func(x float64) float64{
 	graph.Sigmoid:  func(x float64) float64 { return 1 / (1 + math.Exp(-x)) },
 	graph.Tanh:     math.Tanh,
 	graph.Identity: func(x float64) float64 { return x },
+}
+
+// roundHalf keeps eleven bits, and none below 2⁻²⁴.
+func roundHalf(x float64) float64 {
+	_, exponent := math.Frexp(x)
+	unit := math.Ldexp(1, max(exponent-11, -24))
+	if x = math.RoundToEven(x/unit) * unit; math.Abs(x) > 65504 {
+		return math.Copysign(math.Inf(1), x)
+	}
+	return x
 }
 
 // run is one of the runs of that size in a row, such as a head.

@@ -7,11 +7,7 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
 )
 
-func (r *run) activate(op graph.Activate, n *graph.Node, out, x vector.Matrix) {
-	var other vector.Matrix
-	if len(n.Inputs) > 1 {
-		other = r.value(n.Inputs[1])
-	}
+func (r *run) activate(op graph.Activate, out, x, other vector.Matrix) {
 	r.eachRow(out, func(i int, row []float32) {
 		activate(op, row, x.Row(i))
 		if other.Data != nil {
@@ -44,6 +40,8 @@ func activate(op graph.Activate, out, x []float32) {
 		out[i] = outer * value
 	}
 }
+
+func softmax(row []float32) { scale(row, 1/exponentiate(row)) }
 
 // exponentiate replaces scores by their softmax times the total that it returns.
 func exponentiate(scores []float32) (total float32) {

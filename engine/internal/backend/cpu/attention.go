@@ -32,7 +32,7 @@ func (r *run) eachScores(op graph.Attention, q vector.Matrix, keys *cache, visit
 			first, end := r.seen(op, top+i)
 			low, high = min(low, first), max(high, end)
 		}
-		products := vector.Dense(w.floats(rows*(high-low)), high-low)
+		products := vector.Dense(w.results.floats(rows*(high-low)), high-low)
 		clear(products.Data)
 		for slot, run := range keys.runs(head/(heads/keys.heads()), low, high) {
 			r.unit.Multiply(products.Part(0, rows, slot-low, run.Rows), q.Part(top, rows, head*size, size), run)

@@ -37,4 +37,4 @@ func (d *device) Info() backend.Info {
 
 func (d *device) Allocated() int64 { return d.allocated.Load() }
 
-func (d *device) NewSession() backend.Session { return &session{device: d} }
+func (d *device) NewSession() backend.Session { return &session{device: d, memory: newMemory()} }

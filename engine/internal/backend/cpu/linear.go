@@ -31,7 +31,7 @@ func (p packed) from(row int) packed {
 
 // expand decodes the first rows of a weight, from a column at which a block starts.
 func (r *run) expand(w *worker, weight packed, rows, left, columns int) vector.Matrix {
-	panel := vector.Dense(w.floats(rows*columns), columns)
+	panel := vector.Dense(w.operands.floats(rows*columns), columns)
 	stride, offset := weight.format.RowBytes(weight.columns), weight.format.RowBytes(left)
 	for i := range rows {
 		r.unit.Expand(weight.format, weight.data[i*stride+offset:], panel.Row(i))

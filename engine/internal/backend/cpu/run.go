@@ -11,6 +11,7 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/backend/cpu/vector"
 	"github.com/dopplernb/dopplernb/engine/internal/backend/ledger"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
+	"github.com/dopplernb/dopplernb/engine/internal/weights"
 )
 
 // run is one batch on its way through a plan.
@@ -35,9 +36,7 @@ func (p *plan) Run(ctx context.Context, anySession backend.Session, batch *backe
 		return err
 	}
 	if batch.Start == 0 {
-		for _, c := range s.caches {
-			c.Extent = ledger.Extent{}
-		}
+		s.forget()
 	}
 	defer s.account()
 	r := &run{plan: p, ctx: ctx, session: s, batch: batch, unit: p.device.unit}
@@ -81,14 +80,19 @@ func (r *run) value(n *graph.Node) vector.Matrix {
 	return vector.Dense(r.session.buffer(r.buffers[n], ledger.Count(r.program, r.batch, n)*width), width)
 }
 
+// input returns the rows of a node's input, and none if it has no such input.
+func (r *run) input(n *graph.Node, index int) vector.Matrix {
+	if index >= len(n.Inputs) {
+		return vector.Matrix{}
+	}
+	return r.value(n.Inputs[index])
+}
+
 // cache returns what an Append node stands for.
 func (r *run) cache(n *graph.Node) *cache { return r.session.caches[n.Op.(graph.Append).Cache.Name] }
 
 func (r *run) compute(n *graph.Node, out vector.Matrix) error {
-	var x vector.Matrix
-	if len(n.Inputs) > 0 {
-		x = r.value(n.Inputs[0])
-	}
+	x, y := r.input(n, 0), r.input(n, 1)
 	switch op := n.Op.(type) {
 	case graph.Input:
 		copy(out.Data, r.batch.Inputs[n.Name])
@@ -112,23 +116,37 @@ func (r *run) compute(n *graph.Node, out vector.Matrix) error {
 		r.scores(graph.Attention(op), out, x, r.cache(n.Inputs[1]))
 	case graph.Softmax:
 		copy(out.Data, x.Data)
-		r.eachRow(vector.Dense(out.Data, ledger.Last(n, r.batch.Keys())), func(_ int, row []float32) { scale(row, 1/exponentiate(row)) })
+		r.eachRow(vector.Dense(out.Data, ledger.Last(n, r.batch.Keys())), func(_ int, row []float32) { softmax(row) })
 	case graph.Mix:
 		return r.mix(out, x, r.cache(n.Inputs[1]))
 	case graph.Activate:
-		r.activate(op, n, out, x)
+		r.activate(op, out, x, y)
 	case graph.Add:
-		y := r.value(n.Inputs[1])
 		r.eachRow(out, func(i int, row []float32) { add(row, x.Row(i), y.Row(i)) })
 	case graph.AddVector:
-		y := r.vectors[op.Vector]
-		x = vector.Dense(x.Data, len(y))
-		r.eachRow(vector.Dense(out.Data, len(y)), func(i int, row []float32) { add(row, x.Row(i), y) })
+		term := r.vectors[op.Vector]
+		x = vector.Dense(x.Data, len(term))
+		r.eachRow(vector.Dense(out.Data, len(term)), func(i int, row []float32) { add(row, x.Row(i), term) })
 	case graph.Slice:
 		x = vector.Dense(x.Data, n.Inputs[0].Last())
 		r.eachRow(vector.Dense(out.Data, n.Last()), func(i int, row []float32) { copy(row, x.Row(i)[op.From:]) })
 	case graph.Pick:
 		r.eachRow(out, func(i int, row []float32) { copy(row, x.Row(r.batch.Picks[i])) })
+	case graph.Convolve:
+		return r.advance(op.State, func(history []float32) { r.convolve(op, out, x, vector.Dense(history, x.Columns)) })
+	case graph.DeltaRule:
+		return r.advance(op.State, func(states []float32) { r.deltaRule(op, out, x, y, r.input(n, 2), states) })
+	case graph.TopK:
+		r.eachRow(out, func(i int, ids []float32) { topK(ids, x.Row(i)) })
+	case graph.RouteWeights:
+		r.eachRow(out, func(i int, shares []float32) { r.routeWeights(op, shares, x.Row(i), y.Row(i)) })
+	case graph.ExpertLinear:
+		r.expertLinear(op, vector.Dense(out.Data, n.Last()), vector.Dense(x.Data, n.Inputs[0].Last()), y.Data)
+	case graph.Combine:
+		clear(out.Data)
+		r.eachRow(out, func(i int, sum []float32) { r.unit.Weigh(sum, y.Row(i), x.Row(i)) })
+	case graph.RoundHalf:
+		weights.Decode(weights.F16, weights.Encode(weights.F16, x.Data), out.Data)
 	case graph.Edit:
 		data := slices.Clone(x.Data)
 		err := r.batch.Edit(n, data)

@@ -25,19 +25,19 @@ type job struct {
 
 // worker is a thread's own memory.
 type worker struct {
-	buffer []float32
+	operands, results scratch
 }
+
+type scratch []float32
 
 // floats returns count values of any content, good until the next call.
-func (w *worker) floats(count int) []float32 {
-	if len(w.buffer) < count {
-		w.buffer = make([]float32, aligned(count+count/4))
+func (s *scratch) floats(count int) []float32 {
+	const unit = 1024 // Go allocates multiples of this at the start of a cache line
+	if len(*s) < count {
+		*s = make(scratch, (max(count, len(*s)+len(*s)/4)+unit-1)/unit*unit)
 	}
-	return w.buffer[:count]
+	return (*s)[:count]
 }
-
-// aligned rounds a number of floats up to a size that Go allocates at the start of a cache line.
-func aligned(count int) int { return (count + 1023) &^ 1023 }
 
 func newTeam(size int) *team {
 	t := &team{size: size, wake: make(chan struct{})}

@@ -20,6 +20,14 @@ func Weights(op graph.Op) (matrices, vectors []*weights.Tensor) {
 		return nil, present(op.Weight, op.Bias)
 	case graph.AddVector:
 		return nil, present(op.Vector)
+	case graph.Convolve:
+		return nil, present(op.Weight, op.Bias)
+	case graph.DeltaRule:
+		return nil, present(op.LogRate, op.StepBias)
+	case graph.RouteWeights:
+		return nil, present(op.Scale)
+	case graph.ExpertLinear:
+		return present(op.Weight), nil
 	}
 	return nil, nil
 }

@@ -1,0 +1,64 @@
+package contract
+
+import (
+	"math"
+	"slices"
+
+	"github.com/dopplernb/dopplernb/engine/internal/graph"
+)
+
+// convolve keeps every row that it has been given, and looks back no further than the start of a row's sequence.
+func (e *evaluation) convolve(op graph.Convolve, x rows) rows {
+	all := slices.Concat(e.caches[op.State.Name][:e.batch.Start], x)
+	e.caches[op.State.Name] = all
+	weight, bias, taps := floats(op.Weight), floats(op.Bias), op.Weight.Columns()
+	return tabulate(len(x), func(t int) []float64 {
+		return tabulate(len(x[t]), func(c int) float64 {
+			value := sum(taps, func(j int) float64 {
+				if slot := e.batch.Start + t - (taps - 1) + j; slot >= e.batch.Rows[t].First {
+					return weight[c*taps+j] * all[slot][c]
+				}
+				return 0
+			})
+			if bias != nil {
+				value += bias[c]
+			}
+			return activations[op.Function](value)
+		})
+	})
+}
+
+// deltaRule keeps a row [Dk, Dv] for each head.
+func (e *evaluation) deltaRule(op graph.DeltaRule, qkv, a, b rows) rows {
+	heads, keySize, valueSize := op.State.Shape[0], op.State.Shape[1], op.State.Shape[2]
+	logRate, stepBias, states := floats(op.LogRate), floats(op.StepBias), slices.Clone(e.caches[op.State.Name])
+	unit := func(x []float64) []float64 {
+		length := math.Sqrt(dot(x, x) + graph.DeltaEpsilon)
+		return tabulate(len(x), func(i int) float64 { return x[i] / length })
+	}
+	times := func(x, s []float64) []float64 {
+		return tabulate(valueSize, func(j int) float64 { return sum(keySize, func(i int) float64 { return x[i] * s[i*valueSize+j] }) })
+	}
+	out := make(rows, len(qkv))
+	for t := range qkv {
+		if e.batch.Rows[t].First == e.batch.Start+t {
+			states = slices.Repeat(rows{make([]float64, keySize*valueSize)}, heads)
+		}
+		for h, s := range states {
+			keyHead := h / (heads / op.KeyHeads)
+			q, k := unit(run(qkv[t], keyHead, keySize)), unit(run(qkv[t], op.KeyHeads+keyHead, keySize))
+			v := run(qkv[t][2*op.KeyHeads*keySize:], h, valueSize)
+			decay := math.Exp(-math.Exp(logRate[h]) * math.Log1p(math.Exp(a[t][h]+stepBias[h])))
+			decayed := tabulate(len(s), func(i int) float64 { return s[i] * decay })
+			recalled, strength := times(k, decayed), activations[graph.Sigmoid](b[t][h])
+			states[h] = tabulate(len(s), func(i int) float64 {
+				return decayed[i] + k[i/valueSize]*strength*(v[i%valueSize]-recalled[i%valueSize])
+			})
+			for _, value := range times(q, states[h]) {
+				out[t] = append(out[t], value/math.Sqrt(float64(keySize)))
+			}
+		}
+	}
+	e.caches[op.State.Name] = states
+	return out
+}

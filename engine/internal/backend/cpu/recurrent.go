@@ -1,0 +1,113 @@
+package cpu
+
+import (
+	"math"
+
+	"github.com/dopplernb/dopplernb/engine/internal/backend/cpu/vector"
+	"github.com/dopplernb/dopplernb/engine/internal/backend/ledger"
+	"github.com/dopplernb/dopplernb/engine/internal/graph"
+)
+
+// state is the value of a graph.State.
+type state struct {
+	ledger.Extent
+	data []float32
+}
+
+// advance lets update take a state through the batch.
+func (r *run) advance(declared *graph.State, update func(data []float32)) error {
+	s := r.session.states[declared.Name]
+	if len(s.data) != declared.Size() {
+		s = state{data: make([]float32, declared.Size())}
+	}
+	if err := s.Continue(declared, r.batch); err != nil {
+		return err
+	}
+	update(s.data)
+	if r.ctx.Err() != nil {
+		s.Extent = ledger.Extent{}
+	}
+	r.session.states[declared.Name] = s
+	return nil
+}
+
+// starts reports whether a row of the batch is the first of its sequence.
+func (r *run) starts(row int) bool { return r.batch.Rows[row].First == r.batch.Start+row }
+
+// convolve keeps the rows before the next one in history [taps - 1, channels].
+func (r *run) convolve(op graph.Convolve, out, x, history vector.Matrix) {
+	const channelsInATurn = 512
+	weight, bias := vector.Dense(r.vectors[op.Weight], history.Rows+1), r.vectors[op.Bias]
+	r.split(x.Columns, channelsInATurn, func(_ *worker, from, to int) {
+		for t := range x.Rows {
+			for j := 0; r.starts(t) && j < history.Rows; j++ {
+				clear(history.Row(j)[from:to])
+			}
+			y := out.Row(t)[from:to]
+			clear(y)
+			if bias != nil {
+				copy(y, bias[from:])
+			}
+			for j := range weight.Columns {
+				values := x.Row(t)[from:to]
+				if j < history.Rows {
+					values = history.Row(j)[from:to]
+				}
+				for c, value := range values {
+					y[c] += weight.Data[(from+c)*weight.Stride+j] * value
+				}
+				if j > 0 {
+					copy(history.Row(j - 1)[from:to], values)
+				}
+			}
+			activate(graph.Activate{Function: op.Function, Inner: 1, Outer: 1}, y, y)
+		}
+	})
+}
+
+// deltaRule gives each thread whole heads of states [H, Dk, Dv]. a and b are [T, H].
+func (r *run) deltaRule(op graph.DeltaRule, out, qkv, a, b vector.Matrix, states []float32) {
+	heads, keySize, valueSize := op.State.Shape[0], op.State.Shape[1], op.State.Shape[2]
+	r.split(heads, 1, func(w *worker, head, _ int) {
+		s, memory := states[head*keySize*valueSize:][:keySize*valueSize], w.operands.floats(2*keySize+valueSize)
+		q, k, change := memory[:keySize], memory[keySize:2*keySize], memory[2*keySize:]
+		keyHead, rate := head/(heads/op.KeyHeads), math.Exp(float64(r.vectors[op.LogRate][head]))
+		for t := range qkv.Rows {
+			if r.starts(t) {
+				clear(s)
+			}
+			r.unitLength(q, qkv.Row(t)[keyHead*keySize:], 1/math.Sqrt(float64(keySize)))
+			r.unitLength(k, qkv.Row(t)[(op.KeyHeads+keyHead)*keySize:], 1)
+			decay := float32(math.Exp(-rate * softplus(float64(a.Row(t)[head]+r.vectors[op.StepBias][head]))))
+			strength := 1 / (1 + exp(-b.Row(t)[head]))
+
+			clear(change)
+			r.unit.Weigh(change, k, s)
+			for j, value := range qkv.Row(t)[2*op.KeyHeads*keySize+head*valueSize:][:valueSize] {
+				change[j] = strength * (value - decay*change[j])
+			}
+			for i, key := range k {
+				row := s[i*valueSize:][:len(change)]
+				for j, value := range change {
+					row[j] = decay*row[j] + key*value
+				}
+			}
+			y := out.Row(t)[head*valueSize:][:valueSize]
+			clear(y)
+			r.unit.Weigh(y, q, s)
+		}
+	})
+}
+
+// unitLength sets out to the start of x, scaled to a length.
+func (r *run) unitLength(out, x []float32, length float64) {
+	copy(out, x)
+	scale(out, float32(length/math.Sqrt(float64(r.unit.Dot(out, out))+graph.DeltaEpsilon)))
+}
+
+func softplus(x float64) float64 {
+	if x > 20 {
+		return x
+	}
+	return math.Log1p(math.Exp(x))
+}
