@@ -1,0 +1,95 @@
+package arch
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/dopplernb/dopplernb/engine/internal/graph"
+	"github.com/dopplernb/dopplernb/engine/internal/weights"
+)
+
+// Adapter is a LoRA adapter (Hu et al. 2021). It holds its tensors in memory.
+type Adapter struct {
+	source string
+	deltas map[string]delta // by PEFT's name for the module, or by Doppler's, such as layer.3.q_proj
+}
+
+// ScaledAdapter is an adapter and the user's factor on it: one for the adapter as trained, zero for none of it.
+type ScaledAdapter struct {
+	Adapter *Adapter
+	Scale   float64
+}
+
+// delta adds scale × x downᵀ upᵀ to a module's output. The base weight stays as it is, so variants share it.
+type delta struct {
+	down, up *weights.Tensor // [rank, in], [out, rank]
+	scale    float64
+}
+
+// attached is the adapters of one build, and which of their modules have found their place.
+type attached struct {
+	adapters []ScaledAdapter
+	used     []map[string]bool
+}
+
+func attach(adapters []ScaledAdapter) *attached {
+	a := &attached{adapters: adapters}
+	for _, adapter := range adapters {
+		if math.IsNaN(adapter.Scale) || math.IsInf(adapter.Scale, 0) {
+			fail("the scale of the adapter %s is %v, but must be a finite number", adapter.Adapter.source, adapter.Scale)
+		}
+		a.used = append(a.used, map[string]bool{})
+	}
+	return a
+}
+
+// adapt gives a module of the current layer its deltas. An adapter may have been trained under any of the family's prefixes.
+func (b *builder) adapt(module string, p projection) projection {
+	if len(b.adapters.adapters) == 0 {
+		return p
+	}
+	names := []string{fmt.Sprintf("layer.%d.%s", b.index, p.role)}
+	for _, prefix := range b.store.preset.Prefixes {
+		names = append(names, prefix+b.store.scope+module)
+	}
+	for i, scaled := range b.adapters.adapters {
+		for _, name := range names {
+			d, ok := scaled.Adapter.deltas[name]
+			if !ok {
+				continue
+			}
+			if d.up.Rows() != p.weight.Rows() || d.down.Columns() != p.weight.Columns() {
+				fail("the adapter %s changes %s as a matrix of [%d %d], but this model's is %v; it was trained on another model",
+					scaled.Adapter.source, name, d.up.Rows(), d.down.Columns(), p.weight.Shape)
+			}
+			b.adapters.used[i][name] = true
+			if d.scale *= scaled.Scale; d.scale != 0 {
+				p.deltas = append(p.deltas, d)
+			}
+		}
+	}
+	return p
+}
+
+func (a *attached) requireAllUsed(p *preset) {
+	for i, scaled := range a.adapters {
+		unused := slices.DeleteFunc(slices.Sorted(maps.Keys(scaled.Adapter.deltas)), func(name string) bool {
+			return a.used[i][name] || p.ignores(name) && len(a.used[i]) > 0
+		})
+		if len(unused) > 0 {
+			fail("the adapter %s changes %s, which this %s model has no linear module for", scaled.Adapter.source, some(unused), p.Name)
+		}
+	}
+}
+
+// addDeltas adds to y, a module's own output, what its adapters make of its input x.
+func (b *builder) addDeltas(y, x *graph.Node, deltas []delta) *graph.Node {
+	for _, d := range deltas {
+		low := b.Linear(x, d.down, nil, d.down.Rows()).For("lora_a")
+		low = b.Scale(low, float32(d.scale)).For("lora_scale")
+		y = b.Add(y, b.Linear(low, d.up, nil, y.Shape...).For("lora_b")).For("lora_add")
+	}
+	return y
+}

@@ -1,0 +1,251 @@
+package arch
+
+import (
+	"encoding/json"
+	"maps"
+	"math"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/dopplernb/dopplernb/engine/internal/jsonfile"
+)
+
+// maxCount bounds every size in a config, so that a false one can neither overflow nor exhaust memory.
+const maxCount = 1 << 24
+
+// values is a JSON object in which each member of a nested object also stands under its dotted path.
+type values map[string]any
+
+func flatten(object map[string]any) values {
+	flat := values{}
+	var walk func(prefix string, object map[string]any, depth int)
+	walk = func(prefix string, object map[string]any, depth int) {
+		for key, value := range object {
+			flat[prefix+key] = value
+			if inner, ok := value.(map[string]any); ok && depth > 0 {
+				walk(prefix+key+".", inner, depth-1)
+			}
+		}
+	}
+	walk("", object, 2) // as deep as rope_parameters.full_attention.rope_theta
+	return flat
+}
+
+// settings is a model's config. A value comes from the first of these to have it: the user's overrides,
+// the preset's constants, config.json, the preset's defaults. Null is a value, and means "off".
+type settings struct {
+	overrides values
+	sources   []values
+	spellings map[string][]string
+	read      map[string]bool
+}
+
+func readSettings(data []byte, overrides map[string]any) (*settings, *preset) {
+	var file map[string]any
+	if err := jsonfile.Decode(data, &file); err != nil {
+		fail("config.json: %w", err)
+	}
+	s := &settings{overrides: readOverrides(overrides), read: map[string]bool{}}
+	stated := flatten(textConfig(file))
+	s.sources = []values{s.overrides, stated}
+	var architectures []string
+	s.decode("architectures", &architectures)
+	p := detect(s.text("model_type"), architectures)
+
+	for _, key := range slices.Sorted(maps.Keys(p.Required)) {
+		if value := s.value(key); value != nil && !reflect.DeepEqual(value, p.Required[key]) {
+			fail("config.json has %s = %s, but a %s model is supported only with %s", key, show(value), p.Name, show(p.Required[key]))
+		}
+	}
+	if s.has("quantization_config") {
+		fail("config.json has a quantization_config (method %s), whose packing is not supported; "+
+			"load the unquantised checkpoint with Quantize, or a GGUF file", show(s.value("quantization_config.quant_method")))
+	}
+	defaults := maps.Clone(p.Defaults)
+	maps.DeleteFunc(defaults, func(key string, _ any) bool { return stated[key] != nil }) // a stated object is taken whole
+	s.sources, s.spellings = []values{s.overrides, flatten(p.Constants), stated, flatten(defaults)}, p.Spellings
+	return s, p
+}
+
+// textConfig returns the language model's part of a multimodal config, with the outer keys that bear on it.
+// The outer model_type stays, because another wrapper may change what the same language model computes.
+func textConfig(file map[string]any) map[string]any {
+	text, ok := file["text_config"].(map[string]any)
+	if !ok {
+		return file
+	}
+	for _, key := range []string{"model_type", "architectures", "tie_word_embeddings", "quantization_config", "layer_pipeline", "pooling"} {
+		if value := file[key]; value != nil {
+			text[key] = value
+		}
+	}
+	return text
+}
+
+// readOverrides gives Go values the types that they would have in a file.
+func readOverrides(overrides map[string]any) values {
+	object := map[string]any{}
+	for key, value := range overrides {
+		data, err := json.Marshal(value)
+		if err != nil {
+			fail("the value for config key %s is not one that JSON can hold: %w", key, err)
+		}
+		var plain any
+		check(json.Unmarshal(data, &plain))
+		object[strings.TrimPrefix(key, "text_config.")] = plain
+	}
+	return flatten(object)
+}
+
+func (s *settings) requireOverridesRead(model string) {
+	for _, key := range slices.Sorted(maps.Keys(s.overrides)) {
+		object, _ := s.overrides[key].(map[string]any)
+		if len(object) == 0 && !s.read[key] {
+			fail("config key %q has no effect on this %s model, which reads %s", key, model, sortedKeys(s.read))
+		}
+	}
+}
+
+func (s *settings) overridden(key string) bool {
+	_, ok := s.overrides[key]
+	return ok
+}
+
+// spelling returns whichever of several keys for one thing is stated with the most authority, or else the first.
+func (s *settings) spelling(keys ...string) string {
+	for _, source := range s.sources {
+		found := ""
+		for _, key := range keys {
+			if value, ok := source[key]; ok {
+				s.read[key] = true
+				if found == "" || source[found] == nil && value != nil {
+					found = key
+				}
+			}
+		}
+		if found != "" {
+			return found
+		}
+	}
+	return keys[0]
+}
+
+// find returns a key as the family spells it, and its value, which is nil if it is null or absent.
+func (s *settings) find(key string) (string, any) {
+	if own := s.spellings[key]; own != nil && !s.overridden(key) {
+		key = s.spelling(own...)
+	}
+	s.read[key] = true
+	for _, source := range s.sources {
+		if value, ok := source[key]; ok {
+			return key, value
+		}
+	}
+	return key, nil
+}
+
+func (s *settings) value(key string) any {
+	_, value := s.find(key)
+	return value
+}
+
+func (s *settings) has(key string) bool { return s.value(key) != nil }
+
+// refuse fails, saying what a key holds and what it should.
+func (s *settings) refuse(key, wanted string) {
+	key, value := s.find(key)
+	switch {
+	case s.overridden(key):
+		fail("config key %s was set to %s, but it must be %s", key, show(value), wanted)
+	case value == nil:
+		fail("config.json has no value for %s, which must be %s", key, wanted)
+	}
+	fail("config.json has %s = %s, but it must be %s", key, show(value), wanted)
+}
+
+// whole returns a number that may be zero, as it is when absent.
+func (s *settings) whole(key string) int {
+	value := s.value(key)
+	number, ok := value.(float64)
+	if value != nil && (!ok || number != math.Trunc(number) || number < 0 || number > maxCount) {
+		s.refuse(key, "a whole number from 0 to "+show(maxCount))
+	}
+	return int(number)
+}
+
+// count returns a size that must be stated.
+func (s *settings) count(key string) int {
+	n := s.whole(key)
+	if n == 0 {
+		s.refuse(key, "a positive whole number")
+	}
+	return n
+}
+
+func (s *settings) countOr(key string, fallback int) int {
+	if !s.has(key) {
+		return fallback
+	}
+	return s.count(key)
+}
+
+// number returns a positive number that must be stated.
+func (s *settings) number(key string) float64 {
+	number, _ := s.value(key).(float64)
+	if number <= 0 || number > math.MaxFloat32 {
+		s.refuse(key, "a positive number")
+	}
+	return number
+}
+
+// numberOr takes zero, like null, for a number that is not stated.
+func (s *settings) numberOr(key string, fallback float64) float64 {
+	if value := s.value(key); value == nil || value == 0.0 {
+		return fallback
+	}
+	return s.number(key)
+}
+
+func (s *settings) flag(key string) bool { return typed[bool](s, key, "true or false") }
+
+func (s *settings) text(key string) string { return typed[string](s, key, "a string") }
+
+func typed[T any](s *settings, key, wanted string) T {
+	value := s.value(key)
+	result, ok := value.(T)
+	if !ok && value != nil {
+		s.refuse(key, wanted)
+	}
+	return result
+}
+
+// decode reads a list or an object into target, and reports whether the key has a value.
+func (s *settings) decode(key string, target any) bool {
+	key, value := s.find(key)
+	if value == nil {
+		return false
+	}
+	for member := range s.overrides {
+		if strings.HasPrefix(member, key+".") && s.overridden(key) {
+			s.read[member] = true
+		}
+	}
+	data, err := json.Marshal(value)
+	check(err)
+	if err := jsonfile.Decode(data, target); err != nil {
+		fail("config.json has %s = %s: %w", key, show(value), err)
+	}
+	return true
+}
+
+// show writes a value as JSON, cut short for a message.
+func show(value any) string {
+	const longest = 80
+	data, err := json.Marshal(value)
+	check(err)
+	if len(data) > longest {
+		return strings.ToValidUTF8(string(data[:longest]), "") + "…"
+	}
+	return string(data)
+}
