@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 )
 
 // MaxSize is the largest file that Bytes reads. The largest released tokenizer.json is about an eighth of it.
@@ -72,3 +73,14 @@ func Decode(data []byte, value any) error {
 }
 
 func trimMark(data []byte) []byte { return bytes.TrimPrefix(data, []byte("\xef\xbb\xbf")) }
+
+// List is a JSON list that may also be written as its only item.
+type List[T any] []T
+
+// UnmarshalJSON reads a list, one item or null.
+func (l *List[T]) UnmarshalJSON(data []byte) error {
+	if data[0] != '[' && string(data) != "null" {
+		data = slices.Concat([]byte("["), data, []byte("]"))
+	}
+	return json.Unmarshal(data, (*[]T)(l))
+}

@@ -1,19 +1,16 @@
 package weights
 
 import (
-	"bufio"
-	"cmp"
 	"encoding/binary"
 	"encoding/json"
-	"errors"
 	"fmt"
+	"io"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/dopplernb/dopplernb/engine/internal/jsonfile"
+	"github.com/dopplernb/dopplernb/internal/atomicfile"
 )
 
 // A safetensors file is its header's length in 8 bytes, the header as a JSON object, and the tensors' bytes.
@@ -136,32 +133,15 @@ func WriteSafetensors(path string, tensors []*Tensor, metadata map[string]string
 		return err
 	}
 	text = append(text, strings.Repeat(" ", -len(text)&7)...) // aligns the data
-	err = writeAtomically(path, func(w *bufio.Writer) {
-		// The writer keeps its first error for Flush.
-		_, _ = w.Write(binary.LittleEndian.AppendUint64(nil, uint64(len(text))))
-		_, _ = w.Write(text)
-		for _, t := range tensors {
-			_, _ = w.Write(t.Bytes())
+	return atomicfile.Write(path, func(w io.Writer) error {
+		if _, err := w.Write(append(binary.LittleEndian.AppendUint64(nil, uint64(len(text))), text...)); err != nil {
+			return err
 		}
+		for _, t := range tensors {
+			if _, err := w.Write(t.Bytes()); err != nil {
+				return err
+			}
+		}
+		return nil
 	})
-	if err != nil {
-		return fmt.Errorf("writing %s: %w", path, err)
-	}
-	return nil
-}
-
-func writeAtomically(path string, write func(*bufio.Writer)) error {
-	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
-	if err != nil {
-		return err
-	}
-	w := bufio.NewWriter(file)
-	write(w)
-	if err = cmp.Or(w.Flush(), file.Chmod(0o644), file.Sync(), file.Close()); err == nil {
-		err = os.Rename(file.Name(), path)
-	}
-	if err != nil {
-		return errors.Join(err, os.Remove(file.Name()))
-	}
-	return nil
 }

@@ -1,0 +1,104 @@
+// Package chat turns a conversation into the prompt that a model was trained on, with the model's own Jinja template.
+package chat
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/dopplernb/dopplernb/engine/internal/chat/jinja"
+)
+
+// Message is one turn of a conversation.
+type Message struct {
+	Role    string
+	Content string
+	// Parts, when set, replace Content.
+	Parts []Part
+}
+
+// Part is a piece of a message. Its Type is "text" or "image".
+type Part struct {
+	Type, Text string
+}
+
+// MarshalJSON gives the part as templates expect it.
+func (p Part) MarshalJSON() ([]byte, error) {
+	part := struct {
+		Type string  `json:"type"`
+		Text *string `json:"text,omitempty"`
+	}{Type: p.Type}
+	if p.Type == "text" {
+		part.Text = &p.Text
+	}
+	return json.Marshal(part)
+}
+
+// Template is a model's chat template, safe for concurrent use.
+type Template struct {
+	origin        string
+	plain, tools  *jinja.Template // tools is nil unless the model has a template of its own for them
+	specialTokens map[string]string
+}
+
+// New parses a model's templates, by name: "default", and perhaps "tool_use". Messages name them
+// by origin. specialTokens holds the variables such as bos_token.
+func New(origin string, sources, specialTokens map[string]string) (*Template, error) {
+	source, ok := sources["default"]
+	if !ok {
+		return nil, fmt.Errorf("%s has the chat templates %s, but none named default", origin, strings.Join(slices.Sorted(maps.Keys(sources)), ", "))
+	}
+	t := &Template{origin: origin, specialTokens: specialTokens}
+	var err error
+	if t.plain, err = jinja.Parse(source); err == nil && sources["tool_use"] != "" {
+		t.tools, err = jinja.Parse(sources["tool_use"])
+	}
+	if err != nil {
+		return nil, t.wrap(err)
+	}
+	return t, nil
+}
+
+// Render returns the prompt for the assistant's next turn, as transformers' apply_chat_template does with
+// add_generation_prompt. variables, such as enable_thinking or tools, are passed on, and override any other.
+//
+// The result already holds any BOS token, so encode it with EncodeBare.
+func (t *Template) Render(messages []Message, variables map[string]any) (string, error) {
+	if len(messages) == 0 {
+		return "", errors.New("a chat needs at least one message")
+	}
+	type turn struct {
+		Role    string `json:"role"`
+		Content any    `json:"content"`
+	}
+	turns := make([]turn, len(messages))
+	for i, message := range messages {
+		if message.Role == "" {
+			return "", fmt.Errorf(`message %d has no role; the usual ones are "system", "user" and "assistant"`, i)
+		}
+		if turns[i] = (turn{message.Role, message.Content}); len(message.Parts) > 0 {
+			turns[i].Content = message.Parts
+		}
+	}
+	all := map[string]any{"messages": turns, "add_generation_prompt": true, "tools": nil, "documents": nil}
+	for name, token := range t.specialTokens {
+		all[name] = token
+	}
+	maps.Copy(all, variables)
+	template := t.plain
+	if all["tools"] != nil && t.tools != nil {
+		template = t.tools
+	}
+	text, err := template.Render(all)
+	if err != nil {
+		return "", t.wrap(err)
+	}
+	return text, nil
+}
+
+func (t *Template) wrap(err error) error {
+	return fmt.Errorf("the chat template in %s: %w", t.origin, err)
+}

@@ -1,0 +1,147 @@
+// Package jinja renders Jinja templates as transformers does for chats: in Jinja's immutable
+// sandbox, with trim_blocks and lstrip_blocks, loop controls, and Python's tojson.
+//
+// A template comes with a downloaded model, so rendering is bounded in steps, memory and depth.
+// What Jinja would refuse is refused here, and so, by name, is what this package lacks: a prompt
+// that differs silently is worse than none. Go's Jinja libraries do neither.
+//
+// The parser turns a template straight into closures. Inside the package a failure is a
+// panic with a failure value, which Parse and Render return as an error.
+package jinja
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"strings"
+)
+
+// The limits of one template and of one rendering.
+const (
+	MaxSource = 1 << 20
+	MaxSteps  = 10_000_000 // each is one operation, or bytesPerStep bytes scanned
+	MaxMemory = 256 << 20  // in all the strings and lists that are ever made
+	MaxDepth  = 500        // of expressions, blocks and macro calls
+
+	bytesPerStep = 32
+	bytesPerItem = 48
+)
+
+// Template is a parsed template, safe for concurrent use.
+type Template struct{ body statement }
+
+type failure string
+
+func fail(format string, args ...any) { panic(failure(fmt.Sprintf(format, args...))) }
+
+// catch, when deferred, turns a failure into an error about a line.
+func catch(err *error, line *int) {
+	switch caught := recover().(type) {
+	case nil:
+	case failure:
+		*err = fmt.Errorf("line %d: %s", *line, caught)
+	default:
+		panic(caught)
+	}
+}
+
+// Parse checks a template's syntax.
+func Parse(source string) (_ *Template, err error) {
+	if len(source) > MaxSource {
+		return nil, fmt.Errorf("it has %d bytes, and the limit is %d", len(source), MaxSource)
+	}
+	p := &parser{}
+	defer catch(&err, &p.line)
+	p.scan(source)
+	body, _ := p.block()
+	return &Template{body}, nil
+}
+
+// Render fills the template in. Each variable is seen as its JSON, so a
+// struct or a json.RawMessage keeps the order of its keys and a map is sorted.
+func (t *Template) Render(variables map[string]any) (_ string, err error) {
+	r := &run{}
+	defer catch(&err, &r.line)
+	top := &scope{run: r, out: &strings.Builder{}}
+	for name, variable := range variables {
+		encoded, err := json.Marshal(variable)
+		if err != nil {
+			return "", fmt.Errorf("the variable %s: %w", name, err)
+		}
+		decoder := json.NewDecoder(bytes.NewReader(encoded))
+		decoder.UseNumber()
+		top.set(name, r.fromJSON(decoder))
+	}
+	t.body(top)
+	return top.out.String(), nil
+}
+
+// run is what one rendering has used of its limits.
+type run struct {
+	line, steps, memory, depth int
+}
+
+func (r *run) step(count int) {
+	if r.steps += count; r.steps > MaxSteps {
+		fail("the template has not finished after %d steps; it may loop for ever", MaxSteps)
+	}
+}
+
+// allocate must be called before making count things of so many bytes each.
+func (r *run) allocate(count, bytes int) {
+	if bytes > 0 && count > (MaxMemory-r.memory)/bytes {
+		fail("the template needs more than %d MB of memory", MaxMemory>>20)
+	}
+	r.memory += max(count, 0) * bytes
+}
+
+// enter counts a step that may recurse. It is paired with leave.
+func (r *run) enter() {
+	r.step(1)
+	if r.depth++; r.depth > MaxDepth {
+		fail("the template nests or recurses more than %d deep", MaxDepth)
+	}
+}
+
+func (r *run) leave() { r.depth-- }
+
+func (r *run) write(out *strings.Builder, text string) {
+	r.allocate(len(text), 2) // a builder grows by doubling
+	out.WriteString(text)
+}
+
+// scope holds the variables of the template, of one pass of a loop, or of one call of a macro.
+type scope struct {
+	*run
+	out       *strings.Builder
+	parent    *scope
+	variables map[string]any
+}
+
+func (s *scope) child() *scope { return &scope{run: s.run, out: s.out, parent: s} }
+
+func (s *scope) set(name string, value any) {
+	if s.variables == nil {
+		s.variables = map[string]any{}
+	}
+	s.variables[name] = value
+}
+
+func (s *scope) get(name string) any {
+	for ; s != nil; s = s.parent {
+		if value, ok := s.variables[name]; ok {
+			return value
+		}
+	}
+	if global, ok := globals[name]; ok {
+		return global
+	}
+	return undefined(name)
+}
+
+// capture runs body in s, and returns what it wrote.
+func (s *scope) capture(body statement) string {
+	s.out = &strings.Builder{}
+	body(s)
+	return s.out.String()
+}

@@ -1,0 +1,142 @@
+// Package checkpoint opens a model from any source as one kind of value.
+//
+// Whether it is a transformers folder, a GGUF file or an RDRR folder, on disk or on the
+// Hub, a model comes out as transformers would see it: a config.json, and weights under
+// Hugging Face's names and conventions. Nothing above this package knows a file format.
+package checkpoint
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/dopplernb/dopplernb/engine/internal/chat"
+	"github.com/dopplernb/dopplernb/engine/internal/jsonfile"
+	"github.com/dopplernb/dopplernb/engine/internal/tokenizer"
+	"github.com/dopplernb/dopplernb/engine/internal/weights"
+)
+
+const (
+	configFile     = "config.json"
+	generationFile = "generation_config.json"
+	tokenizerFile  = "tokenizer.json"
+)
+
+// Checkpoint is an opened model.
+type Checkpoint struct {
+	Path   string
+	Format string // "safetensors", "gguf" or "rdrr"
+	// Config is config.json, or what it would hold.
+	Config     []byte
+	Generation Generation
+	Weights    *weights.Set
+	// Manifest is an RDRR model's manifest.json, whose execution steps can serve as a kernel path.
+	Manifest []byte
+	Warnings []string
+
+	folder string // of the side files; empty for a GGUF file, which has none
+
+	// A model runs on token ids without these two, so their errors wait until they are asked for.
+	tokenizer    *tokenizer.Tokenizer
+	tokenizerErr error
+	chat         *chat.Template
+	chatErr      error
+}
+
+// Open opens a model's folder, a safetensors file with config.json beside it, or a GGUF file.
+func Open(path string) (*Checkpoint, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, err
+	}
+	c := &Checkpoint{Path: path, folder: path}
+	if !info.IsDir() {
+		c.folder = filepath.Dir(path)
+	}
+	if err := c.open(); err != nil {
+		return nil, errors.Join(err, c.Close())
+	}
+	return c, nil
+}
+
+func (c *Checkpoint) open() error {
+	return c.openSafetensors()
+}
+
+func (c *Checkpoint) openSafetensors() error {
+	c.Format = "safetensors"
+	var err error
+	if c.Config, err = c.File(configFile); errors.Is(err, fs.ErrNotExist) {
+		return noConfig(c.folder, c.has)
+	} else if err != nil {
+		return err
+	}
+	if err := jsonfile.Decode(c.Config, new(map[string]json.RawMessage)); err != nil {
+		return fmt.Errorf("%s: %w", filepath.Join(c.folder, configFile), err)
+	}
+	if c.Weights, err = weights.Open(c.Path); err != nil {
+		return err
+	}
+	if c.tokenizer, err = tokenizer.Read(filepath.Join(c.folder, tokenizerFile)); errors.Is(err, fs.ErrNotExist) {
+		c.tokenizerErr = c.noTokenizer()
+	} else if err != nil {
+		return err
+	}
+	c.chat, c.chatErr = chat.Read(c.folder)
+	return c.readGeneration()
+}
+
+// noConfig explains a folder without config.json by what it has instead.
+func noConfig(folder string, has func(name string) bool) error {
+	switch {
+	case has(adapterConfigFile):
+		return fmt.Errorf("%s is a LoRA adapter, not a model; load its base model, and pass this to LoRA", folder)
+	case has("model_index.json"):
+		return fmt.Errorf("%s is a diffusion pipeline, not a language model; LoadVAE opens its VAE", folder)
+	}
+	return fmt.Errorf("%s has no %s, RDRR manifest or GGUF file, so it is not a model's folder", folder, configFile)
+}
+
+func (c *Checkpoint) noTokenizer() error {
+	for _, name := range []string{"tokenizer.model", "spiece.model", "vocab.json", "vocab.txt", "tekken.json"} {
+		if c.has(name) {
+			return fmt.Errorf("%s has the tokenizer %s, but only %s is read; write one with AutoTokenizer's save_pretrained, or pass token ids",
+				c.folder, name, tokenizerFile)
+		}
+	}
+	return fmt.Errorf("%s has no %s; add one, or pass token ids", c.folder, tokenizerFile)
+}
+
+func (c *Checkpoint) has(name string) bool {
+	_, err := os.Lstat(filepath.Join(c.folder, name))
+	return err == nil
+}
+
+// Tokenizer returns the model's tokenizer, or an error that says why there is none.
+func (c *Checkpoint) Tokenizer() (*tokenizer.Tokenizer, error) { return c.tokenizer, c.tokenizerErr }
+
+// Chat returns the model's chat template, or an error that says why there is none.
+func (c *Checkpoint) Chat() (*chat.Template, error) { return c.chat, c.chatErr }
+
+// File returns a text file in the model's folder, such as "1_Pooling/config.json".
+// The error for an absent one wraps fs.ErrNotExist.
+func (c *Checkpoint) File(name string) ([]byte, error) {
+	if !filepath.IsLocal(name) {
+		return nil, fmt.Errorf("%s: the path %q is outside the model's folder", c.Path, name)
+	}
+	if c.folder == "" {
+		return nil, fmt.Errorf("%s has no %s: %w", c.Path, name, fs.ErrNotExist)
+	}
+	return jsonfile.Bytes(filepath.Join(c.folder, name))
+}
+
+// Close unmaps the weights. No slice from a tensor's Bytes may be used afterwards.
+func (c *Checkpoint) Close() error {
+	if c.Weights == nil {
+		return nil
+	}
+	return c.Weights.Close()
+}
