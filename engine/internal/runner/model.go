@@ -1,0 +1,119 @@
+package runner
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/dopplernb/dopplernb/engine/internal/graph"
+	"github.com/dopplernb/dopplernb/engine/internal/kernelpath"
+)
+
+// Logits is the name of a language model's last tensor.
+const Logits = "logits"
+
+// Model is all that decides what a variant computes, and how.
+type Model struct {
+	Pool *Pool
+	// Group identifies the weights, the graph and the path: models of a pool with the same Group share plans.
+	Group string
+	// Part tells apart the graphs of one group, where there are several.
+	Part    string
+	Graph   *graph.Graph
+	Path    *kernelpath.Path
+	Changes []Change
+	Causal  bool
+}
+
+// Change is an intervention: it has a Vector or an Edit.
+type Change struct {
+	graph.Change
+	// Edit changes rows in place. Their slots are consecutive.
+	Edit func(phase graph.Phase, rows Rows) error
+}
+
+// Rows is a part of one tensor.
+type Rows struct {
+	Name  string
+	Node  *graph.Node
+	Slots []int
+	Keys  int // the size of a graph.Keys axis
+	Data  []float32
+}
+
+// Row returns the values of Slots[i].
+func (r Rows) Row(i int) []float32 {
+	width := r.Node.Width(r.Keys)
+	return r.Data[i*width : (i+1)*width : (i+1)*width]
+}
+
+// Plan lends the plan that keeps those names. Give it back with Pool.Return.
+func (m *Model) Plan(ctx context.Context, phase graph.Phase, keep []string, stateless bool) (*Plan, error) {
+	stateless = stateless && !slices.Contains(keep, Logits) // logits need every layer, so one plan serves both
+	key := fmt.Sprint(m.Part, " ", phase, " ", stateless, " ", strings.Join(keep, " "), m.changesKey())
+	plan, compiled := m.Pool.borrow(m.Group, key)
+	if plan != nil {
+		return plan, nil
+	}
+	request := graph.Request{Phase: phase, Keep: keep, Stateless: stateless}
+	for _, change := range m.Changes {
+		request.Changes = append(request.Changes, change.Change)
+	}
+	program, err := m.Graph.Specialise(request)
+	if err != nil {
+		return nil, err
+	}
+	if !compiled {
+		Collect()
+	}
+	return m.Pool.compile(ctx, m.Group, key, program, m.Path)
+}
+
+// changesKey leaves out what an edit does, so that patches at the same names share a plan. A vector's name is its identity.
+func (m *Model) changesKey() string {
+	var key strings.Builder
+	for _, change := range m.Changes {
+		key.WriteString("|" + change.Name)
+		if change.Vector != nil {
+			key.WriteString("+" + change.Vector.Name)
+		}
+	}
+	return key.String()
+}
+
+func (m *Model) edits() bool {
+	return slices.ContainsFunc(m.Changes, func(c Change) bool { return c.Edit != nil })
+}
+
+func (m *Model) has(is func(*graph.Node) bool) bool { return slices.ContainsFunc(m.Graph.Nodes, is) }
+
+// Tail returns the part of the model from one tensor to the logits, without its changes. That tensor is its input.
+func (m *Model) Tail(name string) (*Model, error) {
+	first, last := m.Graph.Node(name), m.Graph.Node(Logits)
+	if first == nil || last == nil {
+		return nil, fmt.Errorf("the model has no way from %s to %s", name, Logits)
+	}
+	b := graph.NewBuilder()
+	start := b.Input(name, first.Shape...)
+	tail := &graph.Graph{Nodes: []*graph.Node{start}}
+	if first.Rows == graph.Picked {
+		start = b.Pick(start)
+		tail.Nodes = append(tail.Nodes, start)
+	}
+	clones := map[*graph.Node]*graph.Node{first: start}
+	var clone func(n *graph.Node) *graph.Node
+	clone = func(n *graph.Node) *graph.Node {
+		if clones[n] == nil {
+			c := *n
+			c.Inputs = nil
+			for _, input := range n.Inputs {
+				c.Inputs = append(c.Inputs, clone(input))
+			}
+			clones[n], tail.Nodes = &c, append(tail.Nodes, &c)
+		}
+		return clones[n]
+	}
+	clone(last)
+	return &Model{Pool: m.Pool, Group: m.Group, Part: name, Graph: tail, Path: m.Path, Causal: true}, nil
+}

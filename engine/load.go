@@ -1,0 +1,183 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/dopplernb/dopplernb/engine/internal/arch"
+	"github.com/dopplernb/dopplernb/engine/internal/backend"
+	"github.com/dopplernb/dopplernb/engine/internal/checkpoint"
+	"github.com/dopplernb/dopplernb/engine/internal/hub"
+	"github.com/dopplernb/dopplernb/engine/internal/runner"
+)
+
+// Load readies a model on a device. The source is a Hugging Face id (owner/repo, with @revision or :Q4_K_M if wanted),
+// a checkpoint's folder, a .gguf file or an RDRR folder. Loads of the same files share their weights.
+//
+// With no Backend, it takes the one in DOPPLERNB_BACKEND, else a hardware GPU, else the CPU.
+func Load(ctx context.Context, source string, options ...Option) (*Model, error) {
+	s := &settings{}
+	if err := s.take(inLoad, options); err != nil {
+		return nil, err
+	}
+	// The device comes up while the files are read. If it fails, the model's own attempt says why.
+	go func(v variant) { _, _ = v.open() }(s.variant)
+	path, err := s.fetch(ctx, source)
+	if err != nil {
+		return nil, err
+	}
+	files, err := openFiles(path)
+	if err != nil {
+		return nil, err
+	}
+	defer files.release()
+	for _, warning := range files.Warnings {
+		s.warn(warning)
+	}
+	held := &holdings{files: files, pools: map[backend.Device]*runner.Pool{}}
+	f := &family{name: source, holdings: held}
+	stop := runner.Watch(f, held.close)
+	free := func() {
+		stop()
+		held.close()
+	}
+	m, err := f.derive(ctx, nil, s)
+	if err == nil {
+		err = m.prepare(ctx)
+	}
+	if err != nil {
+		free()
+		return nil, fmt.Errorf("loading %s: %w", source, err)
+	}
+	m.free = free
+	return m, nil
+}
+
+// prepare uploads the weights and compiles the plans that most calls use, for as long as the model lives.
+func (m *Model) prepare(ctx context.Context) error {
+	for _, phase := range m.phases() {
+		plan, err := m.runner.Plan(ctx, phase, []string{m.output()}, false)
+		if err != nil {
+			return err
+		}
+		m.runner.Pool.Pin(plan)
+	}
+	return nil
+}
+
+// fetch returns the local path of a source, after any download.
+func (v *variant) fetch(ctx context.Context, source string) (string, error) {
+	return checkpoint.Fetch(ctx, source, checkpoint.Options{Progress: func(p hub.Progress) {
+		v.report(Progress{Task: p.File, Unit: "bytes", Done: p.Done, Total: p.Total})
+	}})
+}
+
+// family is a loaded model and its variants. When none of them can be reached any more, its holdings are closed.
+type family struct {
+	name string
+	*holdings
+}
+
+// holdings is what a family has open.
+type holdings struct {
+	files *files
+
+	lock   sync.Mutex
+	pools  map[backend.Device]*runner.Pool
+	closed bool
+}
+
+func (h *holdings) pool(device backend.Device) (*runner.Pool, error) {
+	h.lock.Lock()
+	defer h.lock.Unlock()
+	if h.closed {
+		return nil, ErrClosed
+	}
+	if h.pools[device] == nil {
+		h.files.retain()
+		h.pools[device] = runner.NewPool(device, h.files.release)
+	}
+	return h.pools[device], nil
+}
+
+func (h *holdings) close() {
+	h.lock.Lock()
+	defer h.lock.Unlock()
+	h.closed = true
+	for _, pool := range h.pools {
+		pool.Close()
+	}
+}
+
+// files is an open checkpoint. Devices know a weight by its pointer, so models that share files share device memory.
+type files struct {
+	*checkpoint.Checkpoint
+	pooling *arch.Pooling
+
+	key   string
+	users int // guarded by opened
+}
+
+var opened = struct {
+	sync.Mutex
+	files map[string]*files
+}{files: map[string]*files{}}
+
+// openFiles returns the checkpoint at path, which must be released.
+func openFiles(path string) (*files, error) {
+	key := stamp(path)
+	opened.Lock()
+	defer opened.Unlock()
+	if opened.files[key] == nil {
+		c, err := checkpoint.Open(path)
+		if err != nil {
+			return nil, err
+		}
+		pooling, err := arch.ReadPooling(c.Path)
+		if err != nil {
+			_ = c.Close() // the other error is the one to report
+			return nil, err
+		}
+		opened.files[key] = &files{Checkpoint: c, pooling: pooling, key: key}
+	}
+	opened.files[key].users++
+	return opened.files[key], nil
+}
+
+// stamp identifies a file, or the model's files in a folder, as they are now: a checkpoint that was saved again is another one.
+func stamp(path string) string {
+	key, names := []byte(path), []string{path}
+	if entries, err := os.ReadDir(path); err == nil {
+		names = nil
+		for _, entry := range entries {
+			switch filepath.Ext(entry.Name()) {
+			case ".json", ".safetensors", ".gguf", ".bin", ".jinja":
+				names = append(names, filepath.Join(path, entry.Name()))
+			}
+		}
+	}
+	for _, name := range names {
+		if info, err := os.Stat(name); err == nil {
+			key = fmt.Appendln(key, info.Name(), info.Size(), info.ModTime().UnixNano())
+		}
+	}
+	return string(key)
+}
+
+func (f *files) retain() {
+	opened.Lock()
+	defer opened.Unlock()
+	f.users++
+}
+
+func (f *files) release() {
+	opened.Lock()
+	defer opened.Unlock()
+	if f.users--; f.users == 0 {
+		delete(opened.files, f.key)
+		_ = f.Close() // unmapping fails only for a bad address
+	}
+}
