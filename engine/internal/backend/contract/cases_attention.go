@@ -25,7 +25,8 @@ func attentionCase(c Case, h heads, op graph.Attention) *Case {
 var (
 	// A first token has only itself to see. After each rewind, the slots beyond it hold values that must not count.
 	rewinding = []action{
-		decode(0), feed{start: 1, rows: 150}, read{0, 151}, feed{start: 100, rows: 3}, decode(103), decode(103), decode(40),
+		decode(0), feed{start: 1, rows: 150}, read{0, 151}, feed{start: 101, rows: 40, poisoned: true}, feed{start: 100, rows: 3},
+		decode(103), decode(103), decode(40),
 		feed{start: 41, rows: 40}, read{30, 81}, feed{rows: 3}, decode(3), read{0, 4},
 	}
 	deep = []action{

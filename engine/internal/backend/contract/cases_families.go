@@ -13,7 +13,8 @@ import (
 // A recurrent state goes back only to a snapshot, which is restored twice, or to the start.
 var recurring = []action{
 	decode(0), feed{start: 1, rows: 1}, feed{start: 2, rows: 40}, snapshot{}, feed{start: 42, rows: 150}, decode(192),
-	restore{}, decode(42), decode(43), restore{}, feed{start: 42, rows: 3}, feed{rows: 3}, decode(3),
+	restore{}, decode(42), decode(43), restore{}, feed{start: 42, rows: 3},
+	feed{start: 45, rows: 3, poisoned: true}, feed{rows: 3}, decode(3),
 }
 
 func recurrentCases(full bool) []*Case {

@@ -72,6 +72,7 @@ type feed struct {
 	whole       bool  // each row sees its whole sequence
 	offset      int   // added to every position
 	axes        bool  // a token's three positions differ
+	poisoned    bool  // the inputs are NaN, and the results are not checked
 	picks       []int // nil for the last row and every third one before it
 }
 
@@ -157,6 +158,13 @@ func (f feed) perform(p *player) error {
 		note(&p.edited, n, fmt.Sprint("the input of change ", program.Edits[n]), data)
 		disturb(data)
 		return nil
+	}
+	if f.poisoned {
+		batch.Observe = func(*graph.Node, []float32) error { return nil }
+		batch.Edit = batch.Observe
+		for _, data := range batch.Inputs {
+			p.spoil(data)
+		}
 	}
 	if p.options.Ran != nil {
 		p.options.Ran(plan.Steps(f.rows))

@@ -1,0 +1,52 @@
+package xla
+
+import (
+	"math"
+
+	"github.com/dopplernb/dopplernb/engine/internal/backend/xla/hlo"
+	"github.com/dopplernb/dopplernb/engine/internal/graph"
+)
+
+func (l *lowering) state(state *graph.State) hlo.Value {
+	return l.get(storeName(state.Name), hlo.F32, state.Shape...)
+}
+
+// convolve leaves out the taps that fall before a row's sequence, in place of zeroing its state. x is [T, C].
+func (l *lowering) convolve(op graph.Convolve, x hlo.Value) hlo.Value {
+	history, weight := op.State.Shape[0], l.weight(op.Weight).Transpose(1, 0)
+	all := hlo.Concatenate(0, l.state(op.State), x)
+	l.update(op.State.Name, all.Take(l.Iota(history).Add(l.tokens())))
+	before, sum := l.field(slotField).Subtract(l.field(firstField)).Column(), l.Float(0)
+	for tap := range history + 1 {
+		values := before.Less(l.Int(history-tap)).Choose(l.Float(0), all.Slice(0, tap, x.Shape[0]))
+		sum = sum.Add(values.Multiply(weight.Slice(0, tap, 1)))
+	}
+	return l.activate(op.Function, l.biased(sum, op.Bias))
+}
+
+// deltaRule loops over the tokens. a and b are [T, H].
+func (l *lowering) deltaRule(op graph.DeltaRule, qkv, a, b hlo.Value) hlo.Value {
+	rows, heads, keySize, valueSize := qkv.Shape[0], op.State.Shape[0], op.State.Shape[1], op.State.Shape[2]
+	keyWidth := op.KeyHeads * keySize
+	unit := func(from int) hlo.Value { // [T, H, Dk]
+		x := qkv.Slice(1, from, keyWidth).Reshape(rows, op.KeyHeads, 1, keySize)
+		x = x.Divide(x.Multiply(x).Sum().Plus(graph.DeltaEpsilon).Apply("sqrt"))
+		return x.Broadcast(rows, op.KeyHeads, heads/op.KeyHeads, keySize).Reshape(rows, heads, keySize)
+	}
+	q, k := unit(0).Times(float32(1/math.Sqrt(float64(keySize)))), unit(keyWidth)
+	v := qkv.Slice(1, 2*keyWidth, heads*valueSize).Reshape(rows, heads, valueSize)
+	a = a.Add(l.weight(op.StepBias))
+	softplus := l.Float(20).Less(a).Choose(a, a.Apply("exponential").Apply("log_plus_one"))
+	decay := softplus.Multiply(l.weight(op.LogRate).Apply("exponential")).Apply("negate").Apply("exponential").Reshape(rows, heads, 1, 1)
+	strength, starts := b.Apply("logistic").Column(), l.field(slotField).Compare("EQ", l.field(firstField))
+
+	start := []hlo.Value{l.state(op.State), l.Float(0).Broadcast(rows, heads, valueSize)}
+	end := l.Loop(l.tokens(), start, func(t hlo.Value, carried []hlo.Value) []hlo.Value {
+		key, s := k.Take(t), starts.Take(t).Choose(l.Float(0), carried[0]).Multiply(decay.Take(t))
+		change := v.Take(t).Subtract(hlo.Einsum("hk,hkv->hv", key, s)).Multiply(strength.Take(t))
+		s = s.Add(key.Column().Multiply(change.Reshape(heads, 1, valueSize)))
+		return []hlo.Value{s, carried[1].Put(t, hlo.Einsum("hk,hkv->hv", q.Take(t), s))}
+	})
+	l.update(op.State.Name, end[0])
+	return end[1]
+}
