@@ -1,0 +1,27 @@
+// Package bindings joins the engine to the Jupyter kernel: it supplies package doppler, the %%wgsl magic and the displays.
+package bindings
+
+import (
+	"errors"
+
+	"github.com/dopplernb/dopplernb/internal/bindings/doppler"
+	"github.com/dopplernb/dopplernb/internal/bindings/figure"
+	"github.com/dopplernb/dopplernb/internal/bindings/session"
+	"github.com/dopplernb/dopplernb/internal/bindings/symbols"
+	"github.com/dopplernb/dopplernb/internal/kernel/display"
+	"github.com/dopplernb/dopplernb/internal/kernel/extension"
+)
+
+// Extension returns what cells gain besides plain Go, and directs package doppler's output to host.
+func Extension(host extension.Host) extension.Extension {
+	session.Host = host
+	return extension.Extension{Packages: symbols.Packages(), Render: render}
+}
+
+func render(value any) (bundle display.Bundle, known bool) {
+	err := doppler.Try(func() { bundle = figure.Bundle(doppler.Draw(value)) })
+	if err != nil && !errors.Is(err, errors.ErrUnsupported) {
+		panic(err)
+	}
+	return bundle, err == nil
+}

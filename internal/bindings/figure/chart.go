@@ -1,0 +1,198 @@
+package figure
+
+import (
+	"cmp"
+	"fmt"
+	"image/color"
+	"math"
+	"slices"
+)
+
+// Style is how a series is drawn.
+type Style int
+
+// The styles. Bars must be evenly spaced.
+const (
+	Lines Style = iota
+	Dots
+	Bars
+)
+
+// Series is points with finite X. One whose Y is not finite is marked at the chart's edge.
+type Series struct {
+	Name  string
+	X, Y  []float64
+	Style Style
+}
+
+// Chart is series on shared axes.
+type Chart struct {
+	Series       []Series
+	XAxis, YAxis string
+	// XNames, if not nil, label the places 0, 1, 2...
+	XNames []string
+	// Log makes the vertical axis logarithmic. Zero is drawn at its foot.
+	Log bool
+	// Rule, if it has a name, is a dashed line across the chart.
+	RuleName      string
+	Rule          float64
+	Width, Height float64
+}
+
+// Okabe and Ito's colours, which readers with weak colour vision can tell apart.
+var seriesColours = []color.RGBA{rgb(0x0072b2), rgb(0xe69f00), rgb(0x009e73), rgb(0xd55e00), rgb(0xcc79a7), rgb(0x56b4e9), rgb(0x000000)}
+
+// span is the range of an axis.
+type span struct{ low, high float64 }
+
+func spanOf(values []float64, padding float64) span {
+	values = slices.DeleteFunc(values, func(v float64) bool { return special(v) >= 0 })
+	if len(values) == 0 {
+		return span{0, 1}
+	}
+	low, high := slices.Min(values), slices.Max(values)
+	room := cmp.Or((high-low)*padding, math.Abs(high)/2, 0.5)
+	return span{low - room, high + room}
+}
+
+// share returns how far along the span a value lies. Those beyond it stay at its ends, and NaN goes to the top.
+func (s span) share(v float64) float64 {
+	if math.IsNaN(v) {
+		return 1
+	}
+	return min(max((v-s.low)/(s.high-s.low), 0), 1)
+}
+
+func (c Chart) level(y float64) float64 {
+	if c.Log {
+		return math.Log10(y)
+	}
+	return y
+}
+
+// spans returns the ranges of X and of the levels of Y, and whether every X is a whole number.
+func (c Chart) spans() (across, up span, whole bool) {
+	var xs, levels []float64
+	for _, s := range c.Series {
+		xs = append(xs, s.X...)
+		for _, y := range s.Y {
+			levels = append(levels, c.level(y))
+		}
+		if s.Style == Bars {
+			levels = append(levels, -0.2) // so that a count of one has a height on a logarithmic axis
+		}
+	}
+	if c.RuleName != "" {
+		levels = append(levels, c.level(c.Rule))
+	}
+	across, up = spanOf(slices.Clone(xs), 0.025), spanOf(levels, 0.07)
+	if c.XNames != nil {
+		across = span{-0.5, float64(len(c.XNames)) - 0.5}
+	}
+	if c.Log && up.high-up.low < 1 {
+		up = span{math.Floor(up.low), math.Ceil(up.high)}
+	}
+	return across, up, !slices.ContainsFunc(xs, func(x float64) bool { return x != math.Trunc(x) })
+}
+
+func (c Chart) draw() *drawing {
+	area := box{0, 0, c.Width, c.Height}
+	across, up, whole := c.spans()
+	d := new(drawing)
+	d.fill(area.grown(0.5), frame)
+	d.fill(area, paper)
+
+	var left, bottom []tick
+	yStep, xStep := roundStep((up.high-up.low)*24/c.Height), roundStep((across.high-across.low)*40/c.Width)
+	if c.Log {
+		yStep = max(yStep, 1)
+	}
+	for _, level := range multiples(yStep, up.low, up.high) {
+		t := tick{c.Height * (1 - up.share(level)), tickText(level)}
+		if c.Log {
+			t.text = shortExponent(fmt.Sprintf("%.4g", math.Pow(10, level)))
+		}
+		d.fill(box{0, t.at - 0.25, c.Width, t.at + 0.25}, gridLine)
+		left = append(left, t)
+	}
+	if whole {
+		xStep = max(xStep, 1)
+	}
+	for _, x := range multiples(xStep, across.low, across.high) {
+		bottom = append(bottom, tick{c.Width * across.share(x), tickText(x)})
+	}
+	if c.XNames != nil {
+		bottom = indexTicks(len(c.XNames), c.XNames, c.Width, nameRoom)
+	}
+
+	legend := new(drawing)
+	var seen [3]bool
+	for i, s := range c.Series {
+		colour := seriesColours[i%len(seriesColours)]
+		points := make([]point, len(s.X))
+		for j, y := range s.Y {
+			points[j] = point{c.Width * across.share(s.X[j]), c.Height * (1 - up.share(c.level(y)))}
+		}
+		d.series(area, s, points, colour)
+		for j, y := range s.Y {
+			if kind := special(y); kind >= 0 {
+				d.fill(box{points[j].x, points[j].y, points[j].x, points[j].y}.grown(3), specials[kind].colour)
+				seen[kind] = true
+			}
+		}
+		if s.Name != "" {
+			legend.beside(key(shorten(s.Name, 40), colour), 12)
+		}
+	}
+	for kind := range seen {
+		if seen[kind] {
+			legend.beside(key(specials[kind].name, specials[kind].colour), 12)
+		}
+	}
+	if c.RuleName != "" {
+		y := c.Height * (1 - up.share(c.level(c.Rule)))
+		for x := 0.0; x+4 <= c.Width; x += 7 {
+			d.fill(box{x, y - 0.5, x + 4, y + 0.5}, Bad.colour())
+		}
+		legend.beside(label("- - "+c.RuleName, small, Bad.colour()), 12)
+	}
+	d.axes(area, left, bottom, c.YAxis, c.XAxis)
+	d.place(legend, middleLeft, 0, -12)
+	return d
+}
+
+func (d *drawing) series(area box, s Series, points []point, colour color.RGBA) {
+	radius := 2.5
+	if len(points) > 64 {
+		radius = 1.5
+	}
+	var shapes [][]point
+	for i, p := range points {
+		switch {
+		case special(s.Y[i]) >= 0:
+		case s.Style == Bars:
+			half := area.width() / float64(len(points)) * 0.42
+			d.fill(box{p.x - half, p.y, p.x + half, area.bottom}, colour)
+		case s.Style == Lines && i > 0 && special(s.Y[i-1]) < 0:
+			shapes = append(shapes, segment(points[i-1], p, 0.75))
+			if len(points) <= 64 {
+				shapes = append(shapes, disc(p, radius))
+			}
+		default:
+			shapes = append(shapes, disc(p, radius))
+		}
+	}
+	d.polygons(area.grown(radius), shapes, colour)
+}
+
+// text gives each series's range.
+func (c Chart) text() string {
+	var lines []string
+	for _, s := range c.Series {
+		if len(s.Y) > 0 {
+			lines = append(lines, printable(fmt.Sprintf("%s: %d points, from %s to %s",
+				cmp.Or(s.Name, c.YAxis, "chart"), len(s.Y), Number(slices.Min(s.Y)), Number(slices.Max(s.Y)))))
+		}
+	}
+	return joinLines(lines)
+}

@@ -1,0 +1,100 @@
+package figure
+
+import (
+	"image"
+	"image/color"
+	"image/draw"
+	"strings"
+	"sync"
+	"unicode"
+
+	"codeberg.org/go-fonts/liberation/liberationsansbold"
+	"codeberg.org/go-fonts/liberation/liberationsansregular"
+	"golang.org/x/image/font"
+	"golang.org/x/image/font/opentype"
+	"golang.org/x/image/math/fixed"
+)
+
+// typeface loads its font at first use, so that a kernel that draws nothing starts no later.
+type typeface struct {
+	lock sync.Mutex // a font.Face is not safe for concurrent use
+	face func() font.Face
+}
+
+var (
+	heading = newTypeface(liberationsansbold.TTF, 14)
+	strong  = newTypeface(liberationsansbold.TTF, 12)
+	body    = newTypeface(liberationsansregular.TTF, 12)
+	small   = newTypeface(liberationsansregular.TTF, 10.5)
+)
+
+func newTypeface(file []byte, size float64) *typeface {
+	return &typeface{face: sync.OnceValue(func() font.Face {
+		parsed, err := opentype.Parse(file)
+		if err != nil {
+			panic(err)
+		}
+		face, err := opentype.NewFace(parsed, &opentype.FaceOptions{Size: size * density, DPI: 72})
+		if err != nil {
+			panic(err)
+		}
+		return face
+	})}
+}
+
+// mask paints a line of text. Characters that the font lacks are spelled out, since empty boxes would all look alike.
+func (t *typeface) mask(text string) *image.Alpha {
+	t.lock.Lock()
+	defer t.lock.Unlock()
+	face := t.face()
+	text = spellOut(text, func(r rune) bool {
+		_, found := face.GlyphAdvance(r)
+		return found && unicode.IsGraphic(r)
+	})
+	ascent, descent := face.Metrics().Ascent.Ceil(), face.Metrics().Descent.Ceil()
+	mask := image.NewAlpha(image.Rect(0, 0, font.MeasureString(face, text).Ceil(), ascent+descent))
+	(&font.Drawer{Dst: mask, Src: image.Opaque, Face: face, Dot: fixed.P(0, ascent)}).DrawString(text)
+	return mask
+}
+
+func label(text string, t *typeface, colour color.RGBA) *drawing {
+	return stencil(t.mask(text), colour)
+}
+
+// upright is a label that reads from the bottom up.
+func upright(text string, t *typeface, colour color.RGBA) *drawing {
+	level := t.mask(text)
+	width, height := level.Rect.Dx(), level.Rect.Dy()
+	turned := image.NewAlpha(image.Rect(0, 0, height, width))
+	for y := range height {
+		for x := range width {
+			turned.SetAlpha(y, width-1-x, level.AlphaAt(x, y))
+		}
+	}
+	return stencil(turned, colour)
+}
+
+func stencil(mask *image.Alpha, colour color.RGBA) *drawing {
+	d := new(drawing)
+	if mask.Rect.Empty() {
+		return d
+	}
+	d.add(mark{box{0, 0, float64(mask.Rect.Dx()) / density, float64(mask.Rect.Dy()) / density}, func(picture *image.RGBA, area image.Rectangle) {
+		draw.DrawMask(picture, area, image.NewUniform(colour), image.Point{}, mask, image.Point{}, draw.Over)
+	}})
+	return d
+}
+
+// wrap breaks text between words, into lines of at most this width.
+func wrap(text string, t *typeface, width float64) []string {
+	var lines []string
+	for word := range strings.SplitSeq(text, " ") {
+		last := len(lines) - 1
+		if last >= 0 && label(lines[last]+" "+word, t, ink).box.width() <= width {
+			lines[last] += " " + word
+		} else {
+			lines = append(lines, shorten(word, 120))
+		}
+	}
+	return lines
+}

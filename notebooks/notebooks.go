@@ -1,0 +1,47 @@
+// Package notebooks embeds the example notebooks, which are also the end-to-end tests.
+package notebooks
+
+import (
+	"bytes"
+	"embed"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/dopplernb/dopplernb/internal/atomicfile"
+)
+
+//go:embed *.ipynb
+var files embed.FS
+
+// Write copies the notebooks and their data into a folder, which it makes if need be.
+// A file that is already there is never replaced: kept lists those that differ from ours.
+func Write(folder string) (kept []string, err error) {
+	err = fs.WalkDir(files, ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		target := filepath.Join(folder, name)
+		if entry.IsDir() {
+			return os.MkdirAll(target, 0o755)
+		}
+		ours, err := files.ReadFile(name)
+		if err != nil {
+			return err
+		}
+		theirs, err := os.ReadFile(target)
+		if errors.Is(err, fs.ErrNotExist) {
+			return atomicfile.Write(target, func(w io.Writer) error {
+				_, err := w.Write(ours)
+				return err
+			})
+		}
+		if err == nil && !bytes.Equal(ours, theirs) {
+			kept = append(kept, target)
+		}
+		return err
+	})
+	return kept, err
+}
