@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/dopplernb/dopplernb/engine/internal/jsonfile"
+	"github.com/dopplernb/dopplernb/engine/internal/suggest"
 )
 
 // maxCount bounds every size in a config, so that a false one can neither overflow nor exhaust memory.
@@ -102,7 +103,8 @@ func (s *settings) requireOverridesRead(model string) {
 	for _, key := range slices.Sorted(maps.Keys(s.overrides)) {
 		object, _ := s.overrides[key].(map[string]any)
 		if len(object) == 0 && !s.read[key] {
-			fail("config key %q has no effect on this %s model, which reads %s", key, model, sortedKeys(s.read))
+			near := suggest.Near(key, slices.Sorted(maps.Keys(s.read)))
+			fail("config key %q has no effect on this %s model; the nearest keys that it reads are %s", key, model, strings.Join(near, ", "))
 		}
 	}
 }
