@@ -28,12 +28,12 @@ type Extension struct {
 // Host is the kernel as bindings see it. Its methods are safe on any goroutine,
 // and what they show keeps its order with what is written to os.Stdout and os.Stderr.
 type Host interface {
-	// Context is cancelled when the user stops the running cell. Between cells it never ends.
+	// Context is cancelled when the user stops the running cell or, between cells, presses Stop at all.
 	Context() context.Context
 	// Show displays a value as a cell's last expression is displayed.
 	Show(value any)
-	// Update displays a value under an id of the caller's choice. A later call
-	// with the same id replaces it in place; calls that come too fast are merged.
+	// Update displays a value under an id of the caller's choice. A later call in
+	// the same cell with that id replaces it in place; calls that come too fast are merged.
 	Update(id string, value any)
 	// Clear removes the cell's output as soon as the next output arrives.
 	Clear()

@@ -1,0 +1,36 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/dopplernb/dopplernb/internal/kernel/spec"
+)
+
+func runInstall(_ context.Context, flags *flag.FlagSet, arguments []string) error {
+	user := flags.Bool("user", false, "register for the current user, which is the default")
+	prefix := flags.String("prefix", "", "register in `DIR`/share/jupyter, as for a virtual environment")
+	if _, err := parse(flags, arguments, 0); err != nil {
+		return err
+	}
+	if *user && *prefix != "" {
+		return usageError{errors.New("give --user or --prefix, not both")}
+	}
+	binary, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	if strings.Contains(binary, "/go-build") {
+		return errors.New("`go run` made this binary and will delete it: use `go build` or `go install`, and run that one")
+	}
+	folder, err := spec.Install(binary, *prefix)
+	if err != nil {
+		return err
+	}
+	fmt.Printf("Registered %q in %s\nIt starts %s, so install again if that file moves.\n", spec.DisplayName, folder, binary)
+	return nil
+}

@@ -1,0 +1,34 @@
+package display
+
+import (
+	"errors"
+	"image"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+)
+
+func TestPlainValues(t *testing.T) {
+	for want, value := range map[string]any{
+		"two\nlines":     "two\nlines",
+		`""`:             "",
+		"<nil>":          nil,
+		"{Name:a Age:2}": struct{ Name, Age any }{"a", 2},
+		"1.5s":           1500 * time.Millisecond,
+		"broken":         errors.New("broken"),
+		"map[a:[1 2]]":   map[string][]int{"a": {1, 2}},
+
+		"[" + strings.Repeat("0 ", 1000) + "… 999000 more]":                          make([]float32, 1_000_000),
+		strings.Repeat("€", 10922) + "… (27232 more bytes; fmt.Println prints them)": strings.Repeat("€", 20000),
+	} {
+		assert.Equal(t, map[string]any{MIMEText: want}, Value(value).Data)
+	}
+}
+
+func TestAnEmptyPictureIsDescribed(t *testing.T) {
+	data := Image(image.NewGray(image.Rectangle{})).Data
+	assert.NotContains(t, data, MIMEPNG)
+	assert.Contains(t, data[MIMEText], "image 0×0 (not shown")
+}

@@ -1,0 +1,186 @@
+package server
+
+import (
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/dopplernb/dopplernb/internal/kernel"
+	"github.com/dopplernb/dopplernb/internal/kernel/protocol"
+	"github.com/dopplernb/dopplernb/internal/kernel/spec"
+)
+
+// hosted is a kernel as the API knows it: one id, journal and set of clients, across restarts.
+type hosted struct {
+	id      string
+	options kernel.Options
+	journal *journal
+	// lastActivity is in microseconds since 1970.
+	lastActivity atomic.Int64
+	// ended is closed when the kernel is shut down for good.
+	ended chan struct{}
+
+	mutex   sync.Mutex
+	session *kernel.Session
+}
+
+type kernelModel struct {
+	ID             string `json:"id"`
+	Name           string `json:"name"`
+	LastActivity   string `json:"last_activity"`
+	ExecutionState string `json:"execution_state"`
+	Connections    int    `json:"connections"`
+}
+
+func (k *hosted) model() kernelModel {
+	state := "idle"
+	if k.current().Busy() {
+		state = "busy"
+	}
+	lastActivity := time.UnixMicro(k.lastActivity.Load()).UTC().Format(protocol.TimeLayout)
+	return kernelModel{k.id, spec.Name, lastActivity, state, k.journal.connections()}
+}
+
+// current waits out a restart, so that a message sent during one reaches the new session.
+func (k *hosted) current() *kernel.Session {
+	k.mutex.Lock()
+	defer k.mutex.Unlock()
+	return k.session
+}
+
+func (k *hosted) broadcast(message protocol.Message) {
+	k.lastActivity.Store(time.Now().UnixMicro())
+	k.journal.add(message, nil)
+}
+
+// replace ends a session, unless it has been replaced already, and starts the next if asked to.
+// If none follows, the kernel has ended.
+func (k *hosted) replace(old *kernel.Session, restart bool) error {
+	k.mutex.Lock()
+	defer k.mutex.Unlock()
+	if k.session != old || k.hasEnded() {
+		return nil
+	}
+	if old != nil {
+		old.Close()
+	}
+	if !restart {
+		close(k.ended)
+		return nil
+	}
+	session, err := kernel.Start(k.options, k.broadcast)
+	if err != nil {
+		close(k.ended)
+		return err
+	}
+	k.session = session
+	k.lastActivity.Store(time.Now().UnixMicro())
+	// A client can also end the session by a shutdown_request. A failure to restart then shows as a kernel that is gone.
+	go func() { _ = k.replace(session, session.Wait()) }()
+	return nil
+}
+
+func (k *hosted) shutDown() {
+	for !k.hasEnded() { // a restart may slip in between the two calls
+		_ = k.replace(k.current(), false) // only starting can fail
+	}
+}
+
+func (k *hosted) hasEnded() bool {
+	select {
+	case <-k.ended:
+		return true
+	default:
+		return false
+	}
+}
+
+// kernelRequest names a kernel to start, or in a session's body one that runs.
+type kernelRequest struct {
+	ID   string            `json:"id"`
+	Name string            `json:"name"`
+	Env  map[string]string `json:"env"`
+}
+
+// startKernel needs the server's mutex.
+func (s *Server) startKernel(asked kernelRequest) (*hosted, error) {
+	switch {
+	case asked.Name != "" && asked.Name != spec.Name:
+		return nil, refuse(http.StatusNotFound, "there is no kernel named %q: this server has only %s", asked.Name, spec.Name)
+	case s.closed:
+		return nil, refuse(http.StatusServiceUnavailable, "the server is shutting down")
+	case len(s.kernels) >= s.options.MaxKernels:
+		return nil, refuse(http.StatusTooManyRequests, "%d kernels are running, which is the limit: shut one down, or raise --max-kernels", len(s.kernels))
+	}
+	k := &hosted{id: protocol.NewID(), options: s.options.Kernel, journal: newJournal(), ended: make(chan struct{})}
+	k.options.Environment = slices.Clone(k.options.Environment)
+	for name, value := range asked.Env {
+		if name == "" || strings.ContainsAny(name, "=\x00") || strings.Contains(value, "\x00") {
+			return nil, refuse(http.StatusBadRequest, "env has a malformed entry, named %q", name)
+		}
+		k.options.Environment = append(k.options.Environment, name+"="+value)
+	}
+	if err := k.replace(nil, true); err != nil {
+		return nil, err
+	}
+	s.kernels = append(s.kernels, k)
+	return k, nil
+}
+
+// lock takes the server's mutex and forgets the kernels that have ended, with their sessions.
+func (s *Server) lock() (unlock func()) {
+	s.mutex.Lock()
+	s.kernels = slices.DeleteFunc(s.kernels, (*hosted).hasEnded)
+	s.sessions = slices.DeleteFunc(s.sessions, func(entry *session) bool { return entry.kernel.hasEnded() })
+	return s.mutex.Unlock
+}
+
+func (s *Server) findKernel(id string) (*hosted, error) {
+	defer s.lock()()
+	return s.kernelByID(id)
+}
+
+// kernelByID needs the server's mutex.
+func (s *Server) kernelByID(id string) (*hosted, error) {
+	if index := slices.IndexFunc(s.kernels, func(k *hosted) bool { return k.id == id }); index >= 0 {
+		return s.kernels[index], nil
+	}
+	return nil, refuse(http.StatusNotFound, "there is no kernel %s", id)
+}
+
+func (s *Server) listKernels(*http.Request) (any, error) {
+	defer s.lock()()
+	models := []kernelModel{}
+	for _, k := range s.kernels {
+		models = append(models, k.model())
+	}
+	return models, nil
+}
+
+func (s *Server) createKernel(request *http.Request) (any, error) {
+	var asked kernelRequest
+	if err := readBody(request, &asked); err != nil {
+		return nil, err
+	}
+	defer s.lock()()
+	k, err := s.startKernel(asked)
+	if err != nil {
+		return nil, err
+	}
+	return k.model(), nil
+}
+
+// onKernel makes a route that acts on the kernel in the path, and answers with its model.
+func (s *Server) onKernel(act func(*hosted) error) endpoint {
+	return func(request *http.Request) (any, error) {
+		k, err := s.findKernel(request.PathValue("id"))
+		if err != nil {
+			return nil, err
+		}
+		err = act(k)
+		return k.model(), err
+	}
+}
