@@ -92,6 +92,9 @@ func (g *Graph) Specialise(request Request) (*Program, error) {
 }
 
 func (p *Program) translate(n *Node, values map[*Node]*Node, changed map[*Node]bool) *Node {
+	if _, ok := n.Op.(ByPhase); ok {
+		return values[n.Inputs[p.Phase]]
+	}
 	_, isAlias := n.Op.(Alias)
 	_, isPick := n.Op.(Pick)
 	if isAlias || isPick && p.Phase == Decode {
@@ -131,7 +134,7 @@ func (p *Program) prune(stateless bool) {
 	needed := map[*Node]bool{}
 	for _, n := range slices.Backward(p.Nodes) {
 		_, appends := n.Op.(Append)
-		if !needed[n] && p.Kept[n] == nil && (stateless || !appends) {
+		if !needed[n] && p.Kept[n] == nil && (stateless || !appends && n.State() == nil) {
 			delete(p.Edits, n)
 			continue
 		}

@@ -1,0 +1,125 @@
+package shader
+
+import (
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/dopplernb/dopplernb/engine/internal/weights"
+)
+
+// Tensor says how a kernel's operand is stored. The zero value is an optional operand that is absent.
+type Tensor struct {
+	Type           weights.Type
+	Width          int // the values of a row that the kernel sees
+	Stride, Offset int // the length of a stored row, and where in it those values start
+	Mark           int // reported with an f16 overflow, to tell a step's outputs apart
+}
+
+// files lists, in the order of search, the files of wgsl/formats that hold a tensor's accessors.
+func (k *Kernel) files(name string, t Tensor) []string {
+	format := strings.ToLower(t.Type.String())
+	aligned := t.Width%8 == 0 && t.Stride%8 == 0 && t.Offset%8 == 0
+	switch {
+	case t.Width == 0:
+		return []string{"absent", "derived"}
+	case t.Type.BlockValues() > 1:
+		return []string{format, "blocks", "derived"}
+	case t.Type == weights.F32 && aligned && k.calls(name, "at4", "at8", "set4", "set8") && !k.calls(name, "set"):
+		return []string{"f32_wide", "derived"}
+	case t.Type == weights.F32:
+		return []string{"f32_single", "derived"}
+	case aligned && k.calls(name, "at4", "at8", "set8") && !k.calls(name, "set", "set4"):
+		return []string{format, "half_wide", "derived"}
+	case k.Writes(name):
+		return []string{format, "half_atomic", "derived"}
+	}
+	return []string{format, "half_single", "derived"}
+}
+
+// linker gathers the declarations that a kernel refers to and does not make itself.
+type linker struct {
+	kernel  *Kernel
+	tensors map[string]Tensor
+	linked  map[string]bool
+	number  int // of the next binding
+	text    strings.Builder
+}
+
+var (
+	ownDeclaration = regexp.MustCompile(`(?m)(?:\b(?:fn|struct|alias|override)\s|^const\s|\bvar\s*<[^>]*>)\s*(\w+)`)
+	placeholder    = regexp.MustCompile(`\b(?:NAME_|(?:ACCESS|MARK|WIDTH|STRIDE|OFFSET|BLOCKS|PITCH)\b)`)
+)
+
+func (k *Kernel) link(code string, tensors map[string]Tensor) string {
+	l := &linker{kernel: k, tensors: tensors, linked: map[string]bool{}}
+	for _, match := range ownDeclaration.FindAllStringSubmatch(code, -1) {
+		l.linked[match[1]] = true
+	}
+	for _, b := range k.bindings {
+		l.number = max(l.number, b.Number+1)
+	}
+	for _, word := range slices.Sorted(maps.Keys(k.words)) {
+		l.include(word)
+	}
+	if !k.words["check_loops"] && strings.Contains(code, "check_loops") {
+		l.include("check_loops")
+	}
+	return l.text.String()
+}
+
+func (l *linker) include(word string) {
+	if l.linked[word] {
+		return
+	}
+	l.linked[word] = true
+	item, ok := shared()[word]
+	if !ok {
+		if item, ok = l.accessor(word); !ok {
+			return
+		}
+	}
+	if strings.Contains(item.text, "@binding(auto)") {
+		item.text = strings.Replace(item.text, "auto", strconv.Itoa(l.number), 1)
+		l.number++
+	}
+	l.text.WriteString("\n" + item.text + "\n")
+	for _, word := range item.words {
+		l.include(word)
+	}
+}
+
+func (l *linker) accessor(word string) (declaration, bool) {
+	cut := strings.LastIndexByte(word, '_')
+	name := word[:max(cut, 0)]
+	t, ok := l.tensors[name]
+	if !ok {
+		return declaration{}, false
+	}
+	for _, file := range l.kernel.files(name, t) {
+		item, ok := formats()[file]["NAME"+word[cut:]]
+		if !ok {
+			continue
+		}
+		access := "read"
+		if l.kernel.Writes(name) {
+			access = "read_write"
+		}
+		blocks := (t.Stride + t.Type.BlockValues() - 1) / t.Type.BlockValues()
+		numbers := map[string]int{"MARK": t.Mark, "WIDTH": t.Width, "STRIDE": t.Stride, "OFFSET": t.Offset, "BLOCKS": blocks, "PITCH": RowBytes(t.Type, t.Stride) / 8}
+		text := placeholder.ReplaceAllStringFunc(item.text, func(key string) string {
+			switch key {
+			case "NAME_":
+				return name + "_"
+			case "ACCESS":
+				return access
+			}
+			return fmt.Sprintf("%du", numbers[key])
+		})
+		return declaration{text: text, words: identifier.FindAllString(text, -1)}, true
+	}
+	return declaration{}, false
+}

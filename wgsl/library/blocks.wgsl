@@ -1,0 +1,40 @@
+// Pieces of the block types' decoders.
+
+// A word's four bytes, less zero. Integer conversion is slow on GPUs, so each byte goes straight into the digits of a
+// float whose unit it lines up with.
+fn unpack_bytes(word: u32, zero: f32) -> vec4<f32> {
+    let digits = (vec4(word, word, word >> 16u, word >> 16u) & vec4(0xffu, 0xff00u, 0xffu, 0xff00u));
+    let floats = bitcast<vec4<f32>>(digits | vec4(0x4b000000u, 0x47000000u, 0x4b000000u, 0x47000000u));
+    return floats - (vec4(8388608.0, 32768.0, 8388608.0, 32768.0) + zero);
+}
+
+// scale × (byte - zero)
+fn scale_bytes(bytes: vec2<u32>, zero: f32, scale: f32) -> mat2x4<f32> {
+    return mat2x4(unpack_bytes(bytes.x, zero) * scale, unpack_bytes(bytes.y, zero) * scale);
+}
+
+// line.x × byte + line.y
+fn map_bytes(bytes: vec2<u32>, line: vec2<f32>) -> mat2x4<f32> {
+    return mat2x4(fma(unpack_bytes(bytes.x, 0.0), line.xxxx, line.yyyy), fma(unpack_bytes(bytes.y, 0.0), line.xxxx, line.yyyy));
+}
+
+// Eight bits, each moved to bit 4 of its own byte.
+fn spread_fifth_bits(bits: u32) -> vec2<u32> {
+    return ((vec2(bits, bits >> 4u) & vec2(15u)) * 0x02040810u) & vec2(0x10101010u);
+}
+
+// The scale and offset of one of the eight 32-value runs in a Q4_K or Q5_K block, from the block's first four words.
+fn run_line(head: vec4<u32>, run: u32) -> vec2<f32> {
+    let bytes = head.yzw >> vec3(run % 4u * 8u);
+    let sixes = select((vec2(bytes.z, bytes.z >> 4u) & vec2(15u)) | ((bytes.xy >> vec2(2u)) & vec2(48u)), bytes.xy & vec2(63u), run < 4u);
+    return unpack2x16float(head.x) * vec2(f32(sixes.x), -f32(sixes.y));
+}
+
+// IQ4_NL's sixteen levels, plus 128, for each byte of a word.
+fn nonlinear_levels(nibbles: u32) -> u32 {
+    let index = (vec4(nibbles) >> vec4(0u, 8u, 16u, 24u)) & vec4(15u);
+    let odd = (index & vec4(4u)) != vec4(0u);
+    let words = select(select(vec4(0x3f2d1801u), vec4(0x766a5d4fu), odd), select(vec4(0xa6998d81u), vec4(0xf1d9c5b5u), odd), index >= vec4(8u));
+    let levels = (words >> (index % 4u * 8u)) & vec4(255u);
+    return levels.x | (levels.y << 8u) | (levels.z << 16u) | (levels.w << 24u);
+}

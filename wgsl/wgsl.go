@@ -1,0 +1,10 @@
+// Package wgsl holds the GPU kernels as source. docs/kernels.md says how one is written.
+package wgsl
+
+import "embed"
+
+// FS has kernels/, whose headers make up the catalogue; formats/, the accessors of each number format;
+// and library/, the declarations that any kernel may use.
+//
+//go:embed */*.wgsl
+var FS embed.FS
