@@ -77,6 +77,11 @@ func Build(source Source) (*Model, error) {
 	return &model, nil
 }
 
+// Accept refuses a config.json that no weights could make good, so that they need not be downloaded.
+func Accept(config []byte, overrides map[string]any) error {
+	return attempt(func() { readSettings(config, overrides) })
+}
+
 func build(source Source) *builder {
 	config, preset := readSettings(source.Config, source.Overrides)
 	b := &builder{

@@ -56,7 +56,9 @@ func (b *builder) gemma4Attention(layerType string, sharing bool) *attention {
 	a.q = a.loadInput("self_attn.q_proj", "q_proj", b.Heads, biased)
 	a.qNorm = b.rmsNorm("self_attn.q_norm", a.headSize, 0)
 	if sharing {
-		b.store.skip("self_attn.k_proj.weight", "self_attn.v_proj.weight", "self_attn.k_norm.weight")
+		b.skipModule("self_attn.k_proj", "k_proj")
+		b.skipModule("self_attn.v_proj", "v_proj")
+		b.store.skip("self_attn.k_norm.weight")
 	} else {
 		a.k = a.loadInput("self_attn.k_proj", "k_proj", a.kvHeads, biased)
 		a.kNorm, a.vNorm = b.rmsNorm("self_attn.k_norm", a.headSize, 0), b.bareNorm()

@@ -25,7 +25,7 @@ type tensors = map[string][]float32
 
 func modelFolder(name string) string { return filepath.Join("testdata", "models", name) }
 
-func folders(t *testing.T, parent string) []string {
+func folders(t testing.TB, parent string) []string {
 	entries, err := os.ReadDir(filepath.Join("testdata", parent))
 	require.NoError(t, err)
 	require.NotEmpty(t, entries)

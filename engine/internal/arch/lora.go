@@ -45,17 +45,29 @@ func attach(adapters []ScaledAdapter) *attached {
 	return a
 }
 
-// adapt gives a module of the current layer its deltas. An adapter may have been trained under any of the family's prefixes.
-func (b *builder) adapt(module string, p projection) projection {
-	if len(b.adapters.adapters) == 0 {
-		return p
-	}
-	names := []string{fmt.Sprintf("layer.%d.%s", b.index, p.role)}
+// adapterNames lists what an adapter may call a module of the current layer: Doppler's name, and PEFT's under any prefix.
+func (b *builder) adapterNames(module, role string) []string {
+	names := []string{fmt.Sprintf("layer.%d.%s", b.index, role)}
 	for _, prefix := range b.store.preset.Prefixes {
 		names = append(names, prefix+b.store.scope+module)
 	}
+	return names
+}
+
+// skipModule lets the checkpoint and its adapters hold a linear module that the layer never runs.
+func (b *builder) skipModule(module, role string) {
+	b.store.skip(module+".weight", module+".bias")
+	for _, used := range b.adapters.used {
+		for _, name := range b.adapterNames(module, role) {
+			used[name] = true
+		}
+	}
+}
+
+// adapt gives a module of the current layer its deltas.
+func (b *builder) adapt(module string, p projection) projection {
 	for i, scaled := range b.adapters.adapters {
-		for _, name := range names {
+		for _, name := range b.adapterNames(module, p.role) {
 			d, ok := scaled.Adapter.deltas[name]
 			if !ok {
 				continue
@@ -75,9 +87,10 @@ func (b *builder) adapt(module string, p projection) projection {
 
 func (a *attached) requireAllUsed(p *preset) {
 	for i, scaled := range a.adapters {
-		unused := slices.DeleteFunc(slices.Sorted(maps.Keys(scaled.Adapter.deltas)), func(name string) bool {
-			return a.used[i][name] || p.ignores(name) && len(a.used[i]) > 0
-		})
+		unused := slices.DeleteFunc(slices.Sorted(maps.Keys(scaled.Adapter.deltas)), func(name string) bool { return a.used[i][name] })
+		if len(unused) < len(scaled.Adapter.deltas) { // it also adapts the language model, so it may adapt a vision tower
+			unused = slices.DeleteFunc(unused, p.ignores)
+		}
 		if len(unused) > 0 {
 			fail("the adapter %s changes %s, which this %s model has no linear module for", scaled.Adapter.source, some(unused), p.Name)
 		}

@@ -51,6 +51,9 @@ func (r ropeSettings) typeKey() string {
 		if r.overridden(name) && !r.has(name) {
 			return name // the user's null turns scaling off, whatever the file says
 		}
+		if r.has(name) {
+			typed[map[string]any](r.settings, name, "an object")
+		}
 		keys = append(keys, object+"rope_type", object+"type")
 	}
 	return r.spelling(keys...)
@@ -69,7 +72,11 @@ func (b *builder) rope(r ropeSettings, headSize int, partial bool) *graph.RoPE {
 	rope := &graph.RoPE{Frequencies: frequencies(theta, size), Scale: 1}
 
 	switch r.text(typeKey) {
-	case "", "default":
+	case "":
+		if key := r.key("factor"); !r.overridden(typeKey) && r.numberOr(key, 1) != 1 {
+			r.refuse(key, "given with a rope_type that says how to scale")
+		}
+	case "default":
 	case "linear":
 		divide(rope.Frequencies, r.number(r.key("factor")))
 	case "proportional": // the frequencies of the whole head, of which the lowest stand still

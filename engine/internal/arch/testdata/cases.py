@@ -56,6 +56,7 @@ QWEN35 = {
     "linear_key_head_dim": 5,
     "linear_value_head_dim": 7,
     "linear_conv_kernel_dim": 4,
+    "rms_norm_eps": 0.003,  # keeps the norm of a small head from magnifying rounding errors
     "num_hidden_layers": 3,
 }
 

@@ -78,6 +78,8 @@ def randomise(model: Any) -> None:
             tensor.normal_(0, 0.3)
         else:
             tensor.add_(torch.randn_like(tensor) * 0.25)
+        if name.endswith("k_norm.weight") and "gemma4" in model.config.model_type:
+            tensor.mul_(0.3)  # Gemma 4 does not scale its scores, so keys of full size would make attention chaotic
 
 
 def write_checkpoint(folder: Path, case: Case) -> None:
