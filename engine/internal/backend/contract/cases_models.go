@@ -110,7 +110,15 @@ var (
 		function: graph.GELUTanh, headNorms: true, sandwich: true,
 	}
 	classicModel = model{format: weights.F32, layers: 1, width: 30, inner: 130, size: 37, heads: heads{3, 3, 10}, function: graph.GELU, classic: true}
+	smolLM2      = model{format: weights.BF16, layers: 1, width: 576, inner: 1536, size: 49152, heads: heads{9, 3, 64}}
 )
+
+// SmolLM2 returns the whole of SmolLM2-135M's graph with random weights in a format, for benchmarks.
+func SmolLM2(format weights.Type) *graph.Graph {
+	d := smolLM2
+	d.format, d.layers = format, 30
+	return newCase(Case{}, d.build).Graph()
+}
 
 // inner matches the names inside a model, but not those of long forms.
 const inner = "*_proj *_norm *_rope *_in *ffn_* *post_attn *attn_out *layer_out embed_out logits"
@@ -170,7 +178,6 @@ func modelCases(full bool) []*Case {
 		return cases
 	}
 	released := []action{feed{rows: 150, picks: []int{0, 149}}, feed{start: 150, rows: 3}, decode(153), decode(154)}
-	smolLM2 := model{format: weights.BF16, layers: 1, width: 576, inner: 1536, size: 49152, heads: heads{9, 3, 64}}
 	qwen3 := model{format: weights.BF16, layers: 1, width: 1024, inner: 3072, size: 151936, heads: heads{16, 8, 128}, headNorms: true}
 	quantised := qwen3
 	quantised.format, quantised.valueFormat = weights.Q4K, weights.Q6K

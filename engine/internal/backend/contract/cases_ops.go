@@ -11,8 +11,8 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/weights"
 )
 
-// Formats lists every weight format, the plain ones first.
-func Formats() []weights.Type {
+// formats lists every weight format, the plain ones first.
+func formats() []weights.Type {
 	return append([]weights.Type{weights.F32, weights.F16, weights.BF16}, slices.Sorted(maps.Keys(blockFields))...)
 }
 
@@ -30,12 +30,12 @@ func linearCases(full bool) []*Case {
 		{weights.BF16, 1030, 10, false}, {weights.BF16, 7, 130, true}, {weights.BF16, 256, 128, true}, {weights.BF16, 37, 2304, false},
 		{weights.Q8_0, 130, 37, true}, {weights.Q8_0, 64, 1120, false}, {weights.Q4K, 7, 1030, true},
 	}
-	for i, format := range Formats()[4:] {
+	for i, format := range formats()[4:] {
 		// An odd number of blocks leaves a row of most formats at an address that is no multiple of four.
 		products = append(products, product{format, 37, 3 * format.BlockValues(), i%2 == 0})
 	}
 	if full {
-		for _, format := range Formats() {
+		for _, format := range formats() {
 			products = append(products, product{format, 130, 1030, true}, product{format, 256, 1024, false}, product{format, 1, 7, false})
 		}
 	}
@@ -55,16 +55,16 @@ func linearCases(full bool) []*Case {
 }
 
 func lookupCases() []*Case {
-	tables := func(formats []weights.Type, width int) func(m *maker) {
+	tables := func(types []weights.Type, width int) func(m *maker) {
 		return func(m *maker) {
-			for _, format := range formats {
+			for _, format := range types {
 				m.Lookup(graph.Lookup{Table: m.tensor(format, 1, 37, width), Scale: 1.5}).For("embed").As("out_" + format.String())
 			}
 		}
 	}
 	return []*Case{
-		newCase(Case{Name: "lookup/plain_7"}, tables(Formats()[:3], 7)),
-		newCase(Case{Name: "lookup/blocks_290"}, tables(Formats()[3:], 290)),
+		newCase(Case{Name: "lookup/plain_7"}, tables(formats()[:3], 7)),
+		newCase(Case{Name: "lookup/blocks_290"}, tables(formats()[3:], 290)),
 		newCase(Case{Name: "lookup/by_position_1030"}, func(m *maker) {
 			m.Lookup(graph.Lookup{Table: m.tensor(weights.BF16, 1, 196, 1030), Scale: 1, ByPosition: true}).As("out")
 		}),

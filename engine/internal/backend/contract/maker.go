@@ -31,9 +31,9 @@ var blockFields = map[weights.Type][]field{
 	weights.Q4K: {{0, 1}, {2, 7.5}}, weights.Q5K: {{0, 1}, {2, 15.5}},
 }
 
-// Pack returns random rows of any format whose values are of about that size. They start at an odd address,
+// pack returns random rows of any format whose values are of about that size. They start at an odd address,
 // as a tensor in a file may, and the padding of their last blocks is not zero.
-func Pack(random *rand.Rand, format weights.Type, rows, columns int, size float64) []byte {
+func pack(random *rand.Rand, format weights.Type, rows, columns int, size float64) []byte {
 	data := make([]byte, 1, 1+rows*format.RowBytes(columns))
 	if format.BlockValues() == 1 {
 		row := make([]float32, columns)
@@ -76,7 +76,7 @@ func (m *maker) tensor(format weights.Type, size float64, shape ...int) *weights
 	for _, length := range shape[:len(shape)-1] {
 		rows *= length
 	}
-	return weights.FromBytes(fmt.Sprint("weight.", m.count), format, Pack(m.random, format, rows, columns, size), shape...)
+	return weights.FromBytes(fmt.Sprint("weight.", m.count), format, pack(m.random, format, rows, columns, size), shape...)
 }
 
 // matrix makes a weight whose products are as large as their inputs.

@@ -25,6 +25,9 @@ type device struct {
 	weights     ledger.Shared[*weights.Tensor, *pjrt.Buffer]
 	executables ledger.Shared[string, *pjrt.LoadedExecutable] // by their text
 	allocated   atomic.Int64
+
+	mutex   sync.Mutex
+	retired []string // executables that closed plans have yet to release, oldest first
 }
 
 var opened struct {
@@ -97,6 +100,19 @@ func (d *device) releaseWeight(w *weights.Tensor) {
 		destroy(buffer)
 		d.allocated.Add(-int64(stored(w).Size()))
 	})
+}
+
+// mostRetired bounds the executables that outlive their plans.
+const mostRetired = 256
+
+// retire releases an executable after a while, since compiling is slow and the next plan is often much like the last.
+func (d *device) retire(text string) {
+	d.mutex.Lock()
+	defer d.mutex.Unlock()
+	if d.retired = append(d.retired, text); len(d.retired) > mostRetired {
+		d.executables.Release(d.retired[0], destroy)
+		d.retired = d.retired[1:]
+	}
 }
 
 // download returns a buffer's count values.

@@ -62,7 +62,7 @@ func (l *lowering) mix(probabilities, values hlo.Value) hlo.Value {
 	zero, heads := l.Float(0), values.Shape[1]
 	probabilities = probabilities.Reshape(probabilities.Shape[0], heads, -1, probabilities.Last())
 	finite := values.Apply("abs").Less(l.Float(-minusInfinity))
-	faults := finite.Choose(zero, l.Float(1)).Max().Transpose(1, 2, 0) // [cache heads, 1, S]
-	spoiled := zero.Less(probabilities.Apply("abs").Multiply(faults).Max())
+	faults := hlo.Einsum("scd,d->sc", finite.Choose(zero, l.Float(1)), l.Float(1).Broadcast(values.Last()))
+	spoiled := zero.Less(hlo.Einsum("tcgs,sc->tcg", probabilities.Apply("abs"), faults)).Column()
 	return spoiled.Choose(l.Float(notANumber), hlo.Einsum("tcgs,scd->tcgd", probabilities, finite.Choose(values, zero)))
 }

@@ -168,7 +168,7 @@ func (p *plan) Close() {
 		p.device.releaseWeight(w)
 	}
 	for _, e := range p.executables {
-		p.device.executables.Release(e.text, destroy)
+		p.device.retire(e.text)
 	}
 	p.weights, p.executables = nil, nil
 }

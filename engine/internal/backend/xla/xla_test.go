@@ -3,6 +3,7 @@ package xla
 import (
 	"errors"
 	"os"
+	"slices"
 	"testing"
 
 	"github.com/gomlx/gopjrt/pjrt"
@@ -10,10 +11,16 @@ import (
 
 	"github.com/dopplernb/dopplernb/engine/internal/backend"
 	"github.com/dopplernb/dopplernb/engine/internal/backend/contract"
+	"github.com/dopplernb/dopplernb/engine/internal/graph"
 )
+
+var full = os.Getenv("DOPPLERNB_TEST_FULL") == "1"
 
 // open also checks, as the test ends, that it has left nothing in the plug-in.
 func open(t *testing.T) backend.Device {
+	if !full {
+		t.Setenv("XLA_FLAGS", "--xla_backend_optimization_level=0") // which halves the time spent compiling
+	}
 	device, err := Open()
 	if errors.Is(err, ErrNoPlugin) && os.Getenv("CI") != "true" {
 		t.Skip(err)
@@ -22,11 +29,20 @@ func open(t *testing.T) backend.Device {
 	t.Log(device.Info().Name)
 	t.Cleanup(func() {
 		require.Zero(t, pjrt.BuffersAlive())
-		require.Zero(t, pjrt.LoadedExecutablesAlive())
+		require.LessOrEqual(t, pjrt.LoadedExecutablesAlive(), int64(mostRetired))
 	})
 	return device
 }
 
-func TestContract(t *testing.T) { contract.Run(t, open(t), contract.Cases(), contract.Options{}) }
+func TestContract(t *testing.T) {
+	cases := contract.Cases()
+	if !full {
+		// These are slow to compile, and differ from the rest only in sizes and in what webgpu fuses.
+		const repeats = "fusion/* attention/causal_*x80 attention/causal_*x128 attention/causal_*x256 attention/deep_* attention/whole_and_long_* " +
+			"model/aligned* model/sandwich* model/packed model/changed model/classic model/mixed_blocks"
+		cases = slices.DeleteFunc(cases, func(c *contract.Case) bool { return graph.Matches(repeats, c.Name) })
+	}
+	contract.Run(t, open(t), cases, contract.Options{})
+}
 
 func TestBehaviour(t *testing.T) { contract.Behaviour(t, open(t), contract.Options{}) }
