@@ -13,7 +13,7 @@ import (
 	"github.com/dopplernb/dopplernb/internal/atomicfile"
 )
 
-//go:embed *.ipynb
+//go:embed *.ipynb data
 var files embed.FS
 
 // Write copies the notebooks and their data into a folder, which it makes if need be.

@@ -15,6 +15,7 @@ type Style int
 const (
 	Lines Style = iota
 	Dots
+	Alarms // red dots
 	Bars
 )
 
@@ -78,14 +79,17 @@ func (c Chart) spans() (across, up span, whole bool) {
 		for _, y := range s.Y {
 			levels = append(levels, c.level(y))
 		}
-		if s.Style == Bars {
-			levels = append(levels, -0.2) // so that a count of one has a height on a logarithmic axis
+		if s.Style == Bars { // they rise from zero, or on a logarithmic axis from one
+			levels = append(levels, 0)
 		}
 	}
 	if c.RuleName != "" {
 		levels = append(levels, c.level(c.Rule))
 	}
 	across, up = spanOf(slices.Clone(xs), 0.025), spanOf(levels, 0.07)
+	if !c.Log && slices.ContainsFunc(c.Series, func(s Series) bool { return s.Style == Bars }) {
+		up.low = 0
+	}
 	if c.XNames != nil {
 		across = span{-0.5, float64(len(c.XNames)) - 0.5}
 	}
@@ -95,66 +99,78 @@ func (c Chart) spans() (across, up span, whole bool) {
 	return across, up, !slices.ContainsFunc(xs, func(x float64) bool { return x != math.Trunc(x) })
 }
 
-func (c Chart) draw() *drawing {
-	area := box{0, 0, c.Width, c.Height}
-	across, up, whole := c.spans()
-	d := new(drawing)
-	d.fill(area.grown(0.5), frame)
-	d.fill(area, paper)
-
-	var left, bottom []tick
+// ticks labels the vertical and the horizontal axis.
+func (c Chart) ticks(across, up span, whole bool) (left, bottom []tick) {
 	yStep, xStep := roundStep((up.high-up.low)*24/c.Height), roundStep((across.high-across.low)*40/c.Width)
 	if c.Log {
 		yStep = max(yStep, 1)
+	}
+	if whole {
+		xStep = max(xStep, 1)
+	}
+	zeroAtFoot := c.Log && slices.ContainsFunc(c.Series, func(s Series) bool { return s.Style != Bars && slices.Contains(s.Y, 0) })
+	if zeroAtFoot {
+		left = []tick{{c.Height, "0"}}
 	}
 	for _, level := range multiples(yStep, up.low, up.high) {
 		t := tick{c.Height * (1 - up.share(level)), tickText(level)}
 		if c.Log {
 			t.text = shortExponent(fmt.Sprintf("%.4g", math.Pow(10, level)))
 		}
-		d.fill(box{0, t.at - 0.25, c.Width, t.at + 0.25}, gridLine)
-		left = append(left, t)
+		if !zeroAtFoot || t.at < c.Height-nameRoom {
+			left = append(left, t)
+		}
 	}
-	if whole {
-		xStep = max(xStep, 1)
+	if c.XNames != nil {
+		return left, indexTicks(len(c.XNames), c.XNames, c.Width, nameRoom)
 	}
 	for _, x := range multiples(xStep, across.low, across.high) {
 		bottom = append(bottom, tick{c.Width * across.share(x), tickText(x)})
 	}
-	if c.XNames != nil {
-		bottom = indexTicks(len(c.XNames), c.XNames, c.Width, nameRoom)
+	return left, bottom
+}
+
+func (c Chart) draw() *drawing {
+	area := box{0, 0, c.Width, c.Height}
+	across, up, whole := c.spans()
+	left, bottom := c.ticks(across, up, whole)
+	d, legend := new(drawing), new(drawing)
+	d.fill(area.grown(0.5), frame)
+	d.fill(area, paper)
+	for _, t := range left {
+		d.fill(box{0, t.at - 0.25, c.Width, t.at + 0.25}, gridLine)
 	}
 
-	legend := new(drawing)
 	var seen [3]bool
 	for i, s := range c.Series {
 		colour := seriesColours[i%len(seriesColours)]
+		if s.Style == Alarms {
+			colour = Bad.colour()
+		}
 		points := make([]point, len(s.X))
 		for j, y := range s.Y {
 			points[j] = point{c.Width * across.share(s.X[j]), c.Height * (1 - up.share(c.level(y)))}
-		}
-		d.series(area, s, points, colour)
-		for j, y := range s.Y {
 			if kind := special(y); kind >= 0 {
 				d.fill(box{points[j].x, points[j].y, points[j].x, points[j].y}.grown(3), specials[kind].colour)
 				seen[kind] = true
 			}
 		}
-		if s.Name != "" {
-			legend.beside(key(shorten(s.Name, 40), colour), 12)
+		d.series(area, s, points, colour)
+		if s.Name != "" && len(points) > 0 {
+			legend.beside(key(shorten(s.Name, 40), colour), 10)
 		}
 	}
 	for kind := range seen {
 		if seen[kind] {
-			legend.beside(key(specials[kind].name, specials[kind].colour), 12)
+			legend.beside(key(specials[kind].name, specials[kind].colour), 10)
 		}
 	}
 	if c.RuleName != "" {
 		y := c.Height * (1 - up.share(c.level(c.Rule)))
 		for x := 0.0; x+4 <= c.Width; x += 7 {
-			d.fill(box{x, y - 0.5, x + 4, y + 0.5}, Bad.colour())
+			d.fill(box{x, y - 0.5, x + 4, y + 0.5}, faint)
 		}
-		legend.beside(label("- - "+c.RuleName, small, Bad.colour()), 12)
+		legend.beside(label("- - "+c.RuleName, small, ink), 10)
 	}
 	d.axes(area, left, bottom, c.YAxis, c.XAxis)
 	d.place(legend, middleLeft, 0, -12)
@@ -165,6 +181,9 @@ func (d *drawing) series(area box, s Series, points []point, colour color.RGBA) 
 	radius := 2.5
 	if len(points) > 64 {
 		radius = 1.5
+	}
+	if s.Style == Alarms {
+		radius *= 1.4
 	}
 	var shapes [][]point
 	for i, p := range points {

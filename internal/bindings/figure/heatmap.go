@@ -80,7 +80,7 @@ func (h HeatMap) panel(g grid, area box, colours scale) *drawing {
 		x, y := (float64(i%g.columns)+0.5)*width, (float64(i/g.columns)+0.5)*height
 		switch {
 		case width >= 36 && height >= 16:
-			d.place(label(cellText(v), small, legibleOn(colours.colour(v))), centre, x, y)
+			d.place(label(cellText(v, max(colours.greatest, -colours.least)), small, legibleOn(colours.colour(v))), centre, x, y)
 		case special(v) > 0 && min(width, height) < 4: // one pixel would be missed
 			across, down := max(width, 4)/2, max(height, 4)/2
 			d.fill(box{x - across, y - down, x + across, y + down}, colours.colour(v))
@@ -90,20 +90,23 @@ func (h HeatMap) panel(g grid, area box, colours scale) *drawing {
 	if h.ColumnNames == nil {
 		columnRoom = 7*float64(len(strconv.Itoa(h.Columns))) + 8
 	}
-	d.axes(area, indexTicks(h.Rows, h.RowNames, area.height(), nameRoom), indexTicks(h.Columns, h.ColumnNames, area.width(), columnRoom),
-		h.RowAxis, h.ColumnAxis)
+	var left []tick
+	if h.Rows > 1 || h.RowNames != nil {
+		left = indexTicks(h.Rows, h.RowNames, area.height(), nameRoom)
+	}
+	d.axes(area, left, indexTicks(h.Columns, h.ColumnNames, area.width(), columnRoom), h.RowAxis, h.ColumnAxis)
 	return d
 }
 
-// cellText fits a value into six characters or so.
-func cellText(v float64) string {
-	switch size := math.Abs(v); {
-	case size == 0 || size >= 1 && size < 1e5:
+// cellText fits a value into six characters or so, with as many decimals as the largest value has room for.
+func cellText(v, largest float64) string {
+	switch {
+	case special(v) >= 0 || v == math.Trunc(v) && largest < 1e5:
 		return Number(v)
-	case size >= 0.005 && size < 1:
-		return strconv.FormatFloat(v, 'f', 2, 64)
+	case largest >= 0.05 && largest < 1e5:
+		return strconv.FormatFloat(v, 'f', min(max(2-int(math.Log10(largest)), 0), 2), 64)
 	}
-	return shortExponent(strconv.FormatFloat(v, 'e', 0, 64))
+	return shortExponent(strconv.FormatFloat(v, 'e', 1, 64))
 }
 
 func legibleOn(background color.RGBA) color.RGBA {
@@ -124,7 +127,7 @@ func (h HeatMap) text() string {
 			for at > 0 && outranks(v, values[top[at-1]]) {
 				at--
 			}
-			if at < listed {
+			if at < listed && special(float64(v)) != 0 { // a mask is not news
 				top = slices.Insert(top, at, i)[:min(len(top)+1, listed)]
 			}
 		}

@@ -77,15 +77,19 @@ func errorChart(c *engine.Comparison, phase engine.Phase) figure.Chart {
 		byLayer[layer], last = append(byLayer[layer], d), max(last, d.Layer)
 	}
 	accumulated, alone := figure.Series{Name: "accumulated", Style: figure.Dots}, figure.Series{Name: "op alone", Style: figure.Dots}
+	faults := figure.Series{Name: "at fault", Style: figure.Alarms}
 	for layer := -1; layer <= last+1; layer++ {
 		for i, d := range byLayer[layer] {
-			accumulated.X = append(accumulated.X, float64(layer)+float64(i)/float64(len(byLayer[layer])))
-			accumulated.Y, alone.Y = append(accumulated.Y, d.Accumulated), append(alone.Y, d.Alone)
+			x := float64(layer) + float64(i)/float64(len(byLayer[layer]))
+			accumulated.X, accumulated.Y, alone.Y = append(accumulated.X, x), append(accumulated.Y, d.Accumulated), append(alone.Y, d.Alone)
+			if !d.OK {
+				faults.X, faults.Y = append(faults.X, x), append(faults.Y, max(d.Alone, d.Accumulated))
+			}
 		}
 	}
 	alone.X = accumulated.X
 	return figure.Chart{
-		Series: []figure.Series{accumulated, alone}, XAxis: fmt.Sprint("layer, in ", phase), YAxis: "relative error",
+		Series: []figure.Series{accumulated, alone, faults}, XAxis: fmt.Sprint("layer, in ", phase), YAxis: "relative error",
 		Log: true, RuleName: "tolerance", Rule: c.Tolerance, Width: 320, Height: 160,
 	}
 }

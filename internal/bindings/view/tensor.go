@@ -114,7 +114,7 @@ func flattened(values []float32, shape []int) figure.HeatMap {
 	return heat
 }
 
-// histogram counts on a logarithmic axis, so that the rare large values of a model's tensors show.
+// histogram counts on a logarithmic axis once the counts are large, so that the rare large values of a model's tensors show.
 func histogram(values []float32, s summary) figure.Chart {
 	const bins = 40
 	width := (s.greatest - s.least) / bins
@@ -127,7 +127,7 @@ func histogram(values []float32, s summary) figure.Chart {
 			bars.Y[min(int((v-s.least)/width), bins-1)]++
 		}
 	}
-	return figure.Chart{Series: []figure.Series{bars}, XAxis: "value", YAxis: "count", Log: true, Width: 170, Height: 130}
+	return figure.Chart{Series: []figure.Series{bars}, XAxis: "value", YAxis: "count", Log: slices.Max(bars.Y) > 50, Width: 170, Height: 130}
 }
 
 // Labels name the parts of a picture. Any may be left out.
