@@ -47,6 +47,9 @@ type Template struct {
 // New parses a model's templates, by name: "default", and perhaps "tool_use". Messages name them
 // by origin. specialTokens holds the variables such as bos_token.
 func New(origin string, sources, specialTokens map[string]string) (*Template, error) {
+	if len(sources) == 0 {
+		return nil, fmt.Errorf("%s has no chat template, so it is probably not tuned for chats; use Generate, or an instruction-tuned model", origin)
+	}
 	source, ok := sources["default"]
 	if !ok {
 		return nil, fmt.Errorf("%s has the chat templates %s, but none named default", origin, strings.Join(slices.Sorted(maps.Keys(sources)), ", "))

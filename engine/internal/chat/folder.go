@@ -10,9 +10,6 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/jsonfile"
 )
 
-// ErrNone is wrapped by the error for a model that has no chat template.
-var ErrNone = errors.New("no chat template, so it is probably not tuned for chats; use Generate, or an instruction-tuned model")
-
 const (
 	templateFile     = "chat_template.jinja"
 	toolTemplateFile = "additional_chat_templates/tool_use.jinja"
@@ -43,7 +40,7 @@ func Read(folder string) (*Template, error) {
 			return New(path, sources, specialTokens)
 		}
 	}
-	return nil, fmt.Errorf("%s has %w", folder, ErrNone)
+	return New(folder, nil, nil)
 }
 
 func readSources(path string) (map[string]string, error) {

@@ -6,6 +6,7 @@
 package checkpoint
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -14,6 +15,9 @@ import (
 	"path/filepath"
 
 	"github.com/dopplernb/dopplernb/engine/internal/chat"
+	"github.com/dopplernb/dopplernb/engine/internal/checkpoint/foreign"
+	"github.com/dopplernb/dopplernb/engine/internal/checkpoint/gguf"
+	"github.com/dopplernb/dopplernb/engine/internal/checkpoint/rdrr"
 	"github.com/dopplernb/dopplernb/engine/internal/jsonfile"
 	"github.com/dopplernb/dopplernb/engine/internal/tokenizer"
 	"github.com/dopplernb/dopplernb/engine/internal/weights"
@@ -63,7 +67,57 @@ func Open(path string) (*Checkpoint, error) {
 }
 
 func (c *Checkpoint) open() error {
+	switch name := filepath.Base(c.Path); {
+	case c.Path != c.folder && gguf.Is(c.Path):
+		return c.openGGUF(c.Path)
+	case name == rdrr.ManifestFile, c.Path == c.folder && !c.has(configFile) && c.has(rdrr.ManifestFile):
+		return c.openRDRR()
+	case c.Path == c.folder && !c.has(configFile):
+		names, err := fs.Glob(os.DirFS(c.folder), "*.gguf")
+		if err != nil || len(names) == 0 {
+			return cmp.Or(err, noConfig(c.folder, c.has))
+		}
+		if names, err = gguf.Choose(names, ""); err != nil {
+			return fmt.Errorf("%s: %w", c.folder, err)
+		}
+		return c.openGGUF(filepath.Join(c.folder, names[0]))
+	case name == configFile: // a natural way to name its folder
+		c.Path = c.folder
+	}
 	return c.openSafetensors()
+}
+
+func (c *Checkpoint) openGGUF(path string) error {
+	c.Format, c.folder = "gguf", ""
+	return c.adopt(gguf.Open(path))
+}
+
+func (c *Checkpoint) openRDRR() error {
+	c.Format = "rdrr"
+	var err error
+	if c.Manifest, err = c.File(rdrr.ManifestFile); err != nil {
+		return err
+	}
+	return c.adopt(rdrr.Open(c.folder))
+}
+
+func (c *Checkpoint) adopt(model *foreign.Model, err error) error {
+	if err != nil {
+		return err
+	}
+	c.Weights, c.Warnings = model.Weights, model.Warnings
+	if c.tokenizer = model.Tokenizer; c.tokenizer == nil {
+		c.tokenizerErr = fmt.Errorf("%s holds no tokenizer; pass token ids", c.Path)
+	}
+	c.chat, c.chatErr = chat.New(c.Path, model.Templates, model.SpecialTokens)
+	if c.Config, err = json.Marshal(model.Config); err == nil {
+		err = jsonfile.Decode(c.Config, &c.Generation)
+	}
+	if err != nil {
+		return fmt.Errorf("%s has a setting that cannot be right: %w", c.Path, err)
+	}
+	c.addEndTokens()
+	return nil
 }
 
 func (c *Checkpoint) openSafetensors() error {

@@ -13,6 +13,8 @@ import (
 	"syscall"
 
 	"github.com/dopplernb/dopplernb/engine/internal/chat"
+	"github.com/dopplernb/dopplernb/engine/internal/checkpoint/gguf"
+	"github.com/dopplernb/dopplernb/engine/internal/checkpoint/rdrr"
 	"github.com/dopplernb/dopplernb/engine/internal/hub"
 	"github.com/dopplernb/dopplernb/engine/internal/jsonfile"
 	"github.com/dopplernb/dopplernb/engine/internal/weights"
@@ -125,11 +127,42 @@ func (s *selection) download(ctx context.Context, tag string) (string, error) {
 	} else if len(s.names("")) == 0 {
 		return "", fmt.Errorf("it has no file or folder %q", s.folder)
 	}
-	names, err := s.transformersFiles(ctx, entry)
+	var names []string
+	var err error
+	switch plain := entry == "" && s.hasSafetensors(); {
+	case tag != "", strings.HasSuffix(entry, ".gguf"), entry == "" && !plain && gguf.Any(s.names("")):
+		candidates := s.names("")
+		if entry != "" {
+			candidates = []string{entry}
+		}
+		if names, err = gguf.Choose(candidates, tag); err == nil {
+			entry = names[0]
+		}
+	case entry == rdrr.ManifestFile, entry == "" && !plain && s.has(rdrr.ManifestFile):
+		names, err = s.rdrrFiles(ctx)
+	default:
+		names, err = s.transformersFiles(ctx, entry)
+	}
 	if err != nil {
 		return "", err
 	}
 	return s.path(entry), s.get(ctx, names...)
+}
+
+// hasSafetensors does not go by config.json, which many repositories of GGUF files also have.
+func (s *selection) hasSafetensors() bool {
+	return slices.ContainsFunc(s.topNames(), func(name string) bool { return strings.HasSuffix(name, ".safetensors") })
+}
+
+func (s *selection) topNames() []string {
+	return slices.DeleteFunc(s.names(""), func(name string) bool { return strings.Contains(name, "/") })
+}
+
+func (s *selection) rdrrFiles(ctx context.Context) ([]string, error) {
+	if _, err := s.peek(ctx, rdrr.ManifestFile); err != nil {
+		return nil, err
+	}
+	return rdrr.Files(s.path(""))
 }
 
 // transformersFiles puts the weights last, so that a cached model that has them has everything.
@@ -160,7 +193,7 @@ func (s *selection) transformersFiles(ctx context.Context, entry string) ([]stri
 	})
 	names = slices.DeleteFunc(names, func(name string) bool { return !s.has(name) })
 	if entry == "" {
-		if entry, err = weights.EntryFile(slices.DeleteFunc(s.names(""), func(name string) bool { return strings.Contains(name, "/") })); err != nil {
+		if entry, err = weights.EntryFile(s.topNames()); err != nil {
 			return nil, err
 		}
 	}

@@ -135,7 +135,6 @@ type Step struct {
 		SpecialToken *struct{ ID string } // nil for the text itself
 	} `json:"single"`
 	SpecialTokens map[string]struct{ IDs []int } `json:"special_tokens"`
-	affixes       *affixes                       // set by Around in place of the two above
 
 	// BertProcessing and RobertaProcessing: a token and its id.
 	Class     [2]any `json:"cls"`

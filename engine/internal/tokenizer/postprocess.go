@@ -8,11 +8,6 @@ import (
 // affixes are the ids that a post-processor puts around those of a text.
 type affixes struct{ before, after []int }
 
-// Around returns the post-processor that puts these ids before and after those of a text.
-func Around(before, after []int) *Step {
-	return &Step{Type: "TemplateProcessing", affixes: &affixes{before, after}}
-}
-
 func newAffixes(s *Step) (affixes, error) {
 	switch s.Type {
 	case "ByteLevel": // changes offsets only
@@ -25,9 +20,6 @@ func newAffixes(s *Step) (affixes, error) {
 		}
 		return affixes{[]int{int(class)}, []int{int(separator)}}, nil
 	case "TemplateProcessing":
-		if s.affixes != nil {
-			return *s.affixes, nil
-		}
 		return templateAffixes(s)
 	}
 	return affixes{}, errUnsupported

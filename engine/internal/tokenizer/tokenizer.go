@@ -74,15 +74,23 @@ func New(d *Definition) (*Tokenizer, error) {
 	if err != nil {
 		return nil, err
 	}
+	var before, after []int
 	for _, w := range wrappers {
-		t.before, t.after = slices.Concat(w.before, t.before), slices.Concat(t.after, w.after)
+		before, after = slices.Concat(w.before, before), slices.Concat(after, w.after)
 	}
-	for _, id := range slices.Concat(t.before, t.after) {
+	return t.WithAffixes(before, after)
+}
+
+// WithAffixes returns a tokenizer whose Encode puts these ids before and after those of a text.
+func (t *Tokenizer) WithAffixes(before, after []int) (*Tokenizer, error) {
+	for _, id := range slices.Concat(before, after) {
 		if id < 0 || id >= t.Size() {
-			return nil, fmt.Errorf("the post-processor adds id %d, but there are %d tokens", id, t.Size())
+			return nil, fmt.Errorf("id %d is to be added to every text, but there are %d tokens", id, t.Size())
 		}
 	}
-	return t, nil
+	changed := *t
+	changed.before, changed.after = before, after
+	return &changed, nil
 }
 
 func newModel(m *Model) (model, error) {

@@ -44,7 +44,7 @@ func (s *Set) readSafetensors(path string, wanted func(name string) bool) error 
 		}
 		format, err := ParseType(e.DType)
 		if err != nil || format.BlockValues() > 1 {
-			s.Refuse(e.name, fmt.Errorf("%s: tensor %s has type %s, and only F32, F16 and BF16 can be read from safetensors; convert it, or use a GGUF file for quantised weights",
+			s.refuse(e.name, fmt.Errorf("%s: tensor %s has type %s, and only F32, F16 and BF16 can be read from safetensors; convert it, or use a GGUF file for quantised weights",
 				path, e.name, e.DType))
 			continue
 		}

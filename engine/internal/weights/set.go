@@ -39,8 +39,11 @@ func NewSet(source string, tensors ...*Tensor) *Set {
 // Put adds t under its Name, in place of any tensor of that name.
 func (s *Set) Put(t *Tensor) { s.entries[t.Name] = entry{tensor: t} }
 
-// Refuse lists a name for which Get returns err.
-func (s *Set) Refuse(name string, err error) { s.entries[name] = entry{err: err} }
+// Remove takes a tensor out of the set, if it is there.
+func (s *Set) Remove(name string) { delete(s.entries, name) }
+
+// refuse lists a name for which Get returns err.
+func (s *Set) refuse(name string, err error) { s.entries[name] = entry{err: err} }
 
 // Names returns every tensor's name, sorted, with those that Get refuses for their type.
 func (s *Set) Names() []string { return slices.Sorted(maps.Keys(s.entries)) }

@@ -58,21 +58,21 @@ func TestRendersAsTransformersDoes(t *testing.T) {
 func TestRunawayTemplatesAreRefused(t *testing.T) {
 	const many = "{% set ns = namespace(x=['a'], s='ab') %}{% for i in range(200) %}"
 	for source, message := range map[string]string{
-		"{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}": "loop for ever",
-		"{% macro f(n) %}{{ f(n) }}{% endmacro %}{{ f(1) }}": "500 deep",
+		"{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}":             "loop for ever",
+		"{% macro f(n) %}{{ f(n) }}{% endmacro %}{{ f(1) }}":                                         "500 deep",
 		"{% macro f(n) %}{% if n %}{{ f(n - 1) }}{{ f(n - 1) }}{% endif %}{% endmacro %}{{ f(60) }}": "loop for ever",
-		many + "{% set ns.x = [ns.x, ns.x] %}{% endfor %}{{ ns.x | tojson }}": "loop for ever",
-		many + "{% set ns.x = [ns.x, ns.x] %}{% endfor %}{{ ns.x == ns.x }}": "loop for ever",
-		many + "{% set ns.x = ns.x + ns.x %}{% endfor %}": "256 MB",
-		many + "{% set ns.s = ns.s | replace('', ns.s) %}{% endfor %}": "256 MB",
-		"{{ 'a' * 10 ** 15 }}": "256 MB",
-		"{{ [[1]] | tojson(indent=10 ** 12) }}": "256 MB",
-		"{{ (['a' * 100000] * 100000) | join }}": "256 MB",
-		"{{ range(10 ** 9) }}": "at most 100000",
-		"{{ 9 ** 9 ** 9 }}": "2**53",
-		"{{ " + strings.Repeat("(", 100_000) + " }}": "500 deep",
+		many + "{% set ns.x = [ns.x, ns.x] %}{% endfor %}{{ ns.x | tojson }}":                        "loop for ever",
+		many + "{% set ns.x = [ns.x, ns.x] %}{% endfor %}{{ ns.x == ns.x }}":                         "loop for ever",
+		many + "{% set ns.x = ns.x + ns.x %}{% endfor %}":                                            "256 MB",
+		many + "{% set ns.s = ns.s | replace('', ns.s) %}{% endfor %}":                               "256 MB",
+		"{{ 'a' * 10 ** 15 }}":                         "256 MB",
+		"{{ [[1]] | tojson(indent=10 ** 12) }}":        "256 MB",
+		"{{ (['a' * 100000] * 100000) | join }}":       "256 MB",
+		"{{ range(10 ** 9) }}":                         "at most 100000",
+		"{{ 9 ** 9 ** 9 }}":                            "2**53",
+		"{{ " + strings.Repeat("(", 100_000) + " }}":   "500 deep",
 		"{{ 1" + strings.Repeat("+1", 100_000) + " }}": "500 deep",
-		strings.Repeat("a", MaxSource+1): "the limit is",
+		strings.Repeat("a", MaxSource+1):               "the limit is",
 	} {
 		_, err := example{Template: source}.render()
 		assert.ErrorContains(t, err, message, "%.80s", source)
@@ -84,8 +84,8 @@ func TestErrorsNameTheLineAndTheCause(t *testing.T) {
 		"a\n{{ raise_exception('roles must alternate') }}": "line 2: roles must alternate",
 		"a\n\n{% if x %}": "line 3: the template ends without {% endif %}",
 		"{% if false %}\n{% elif nothing.here %}{% endif %}": "line 2: cannot take here of an undefined value (nothing)",
-		"{{ 'a' | wordwrap }}": `the filter "wordwrap" is not supported`,
-		"{% include 'other' %}": "{% include %} is out of place or not supported",
+		"{{ 'a' | wordwrap }}":                               `the filter "wordwrap" is not supported`,
+		"{% include 'other' %}":                              "{% include %} is out of place or not supported",
 	} {
 		_, err := example{Template: source}.render()
 		assert.ErrorContains(t, err, message)
