@@ -49,7 +49,13 @@ func (r *run) lookup(op graph.Lookup, out vector.Matrix) {
 
 func (r *run) linear(op graph.Linear, out, x vector.Matrix) {
 	weight, bias := r.packed(op.Weight), r.vectors[op.Bias]
-	r.split(out.Columns, panelRows, func(w *worker, from, to int) {
+	size := panelRows
+	if r.streams(x, weight) {
+		// Memory is fastest when each thread reads a long stretch of it.
+		const longest = 1 << 20 // bytes
+		size = max(size, min(out.Columns/r.device.team.size+1, longest/weight.format.RowBytes(x.Columns)))
+	}
+	r.split(out.Columns, size, func(w *worker, from, to int) {
 		part := out.Part(0, out.Rows, from, to-from)
 		r.multiply(w, part, x, weight.from(from))
 		for i := 0; bias != nil && i < part.Rows; i++ {
@@ -58,16 +64,18 @@ func (r *run) linear(op graph.Linear, out, x vector.Matrix) {
 	})
 }
 
+// streams reports whether a product reads its weight packed, since x has too few rows to repay expanding it.
+func (r *run) streams(x vector.Matrix, weight packed) bool {
+	return x.Rows == 1 && r.unit.Reads(weight.format, x.Columns)
+}
+
 // multiply sets out to x times the transpose of the first out.Columns rows of a weight.
 func (r *run) multiply(w *worker, out, x vector.Matrix, weight packed) {
-	const rowsWorthAPanel = 3
 	for i := range out.Rows {
 		clear(out.Row(i))
 	}
-	if x.Rows < rowsWorthAPanel && r.unit.Reads(weight.format, x.Columns) {
-		for i := range x.Rows {
-			r.unit.Dots(out.Row(i), weight.format, weight.data, x.Row(i))
-		}
+	if r.streams(x, weight) {
+		r.unit.Dots(out.Row(0), weight.format, weight.data, x.Row(0))
 		return
 	}
 	for left := 0; left < x.Columns; left += panelColumns {

@@ -1,6 +1,8 @@
 package vector
 
 import (
+	"maps"
+
 	"golang.org/x/sys/cpu"
 
 	"github.com/dopplernb/dopplernb/engine/internal/weights"
@@ -18,63 +20,60 @@ func native() []*Unit {
 	}
 	avx2 := &Unit{
 		Name: "AVX2", tile: tileAVX2, tileRows: 3, weigh: weighAVX2,
-		dots:   dotsKernels{weights.F32: dotsF32AVX2, weights.F16: dotsF16AVX2, weights.BF16: dotsBF16AVX2, weights.Q8_0: dotsQ8AVX2},
-		expand: expandKernels{weights.F32: expandF32AVX2, weights.F16: expandF16AVX2, weights.BF16: expandBF16AVX2, weights.Q8_0: expandQ8AVX2},
+		dots: dotsKernels{
+			weights.F32: dotsF32, weights.F16: dotsF16, weights.BF16: dotsBF16, weights.Q8_0: dotsQ8_0,
+			weights.Q4_0: dotsQ4_0, weights.Q4_1: dotsQ4_1, weights.Q5_0: dotsQ5_0, weights.Q5_1: dotsQ5_1, weights.IQ4NL: dotsIQ4NL,
+			weights.Q2K: dotsQ2K, weights.Q3K: dotsQ3K, weights.Q4K: dotsQ4K, weights.Q5K: dotsQ5K, weights.Q6K: dotsQ6K,
+		},
+		expand: expandKernels{
+			weights.F32: expandF32, weights.F16: expandF16, weights.BF16: expandBF16, weights.Q8_0: expandQ8_0,
+			weights.Q4_0: expandQ4_0, weights.Q4_1: expandQ4_1, weights.Q5_0: expandQ5_0, weights.Q5_1: expandQ5_1, weights.IQ4NL: expandIQ4NL,
+			weights.Q2K: expandQ2K, weights.Q3K: expandQ3K, weights.Q4K: expandQ4K, weights.Q5K: expandQ5K, weights.Q6K: expandQ6K,
+		},
 	}
 	if !cpu.X86.HasAVX512F || !cpu.X86.HasAVX512VL || !cpu.X86.HasAVX512DQ || !cpu.X86.HasAVX512BW {
 		return []*Unit{avx2}
 	}
-	avx512 := &Unit{
-		Name: "AVX-512", tile: tileAVX512, tileRows: 6, weigh: weighAVX512, expand: avx2.expand,
-		dots: dotsKernels{weights.F32: dotsF32AVX512, weights.F16: dotsF16AVX512, weights.BF16: dotsBF16AVX512, weights.Q8_0: dotsQ8AVX512},
-	}
+	avx512 := &Unit{Name: "AVX-512", tile: tileAVX512, tileRows: 6, weigh: weighAVX512, expand: avx2.expand, dots: maps.Clone(avx2.dots)}
+	maps.Copy(avx512.dots, dotsKernels{weights.F32: dotsF32AVX512, weights.F16: dotsF16AVX512, weights.BF16: dotsBF16AVX512, weights.Q8_0: dotsQ8_0AVX512})
 	return []*Unit{avx512, avx2}
 }
 
-//go:noescape
-func dotsF32AVX2(out *float32, count int, rows *byte, stride int, x *float32, columns int)
-
-//go:noescape
-func dotsF16AVX2(out *float32, count int, rows *byte, stride int, x *float32, columns int)
-
-//go:noescape
-func dotsBF16AVX2(out *float32, count int, rows *byte, stride int, x *float32, columns int)
-
-//go:noescape
-func dotsQ8AVX2(out *float32, count int, rows *byte, stride int, x *float32, columns int)
-
-//go:noescape
-func tileAVX2(out *float32, outStride int, x *float32, xStride int, w *float32, wStride, count, columns int)
-
-//go:noescape
-func weighAVX2(out *float32, columns int, factors *float32, count int, rows *float32, stride int)
-
-//go:noescape
+func dotsF32(out *float32, count int, rows *byte, stride int, x *float32, columns int)
+func dotsF16(out *float32, count int, rows *byte, stride int, x *float32, columns int)
+func dotsBF16(out *float32, count int, rows *byte, stride int, x *float32, columns int)
+func dotsQ8_0(out *float32, count int, rows *byte, stride int, x *float32, columns int)
+func dotsQ4_0(out *float32, count int, rows *byte, stride int, x *float32, columns int)
+func dotsQ4_1(out *float32, count int, rows *byte, stride int, x *float32, columns int)
+func dotsQ5_0(out *float32, count int, rows *byte, stride int, x *float32, columns int)
+func dotsQ5_1(out *float32, count int, rows *byte, stride int, x *float32, columns int)
+func dotsIQ4NL(out *float32, count int, rows *byte, stride int, x *float32, columns int)
+func dotsQ2K(out *float32, count int, rows *byte, stride int, x *float32, columns int)
+func dotsQ3K(out *float32, count int, rows *byte, stride int, x *float32, columns int)
+func dotsQ4K(out *float32, count int, rows *byte, stride int, x *float32, columns int)
+func dotsQ5K(out *float32, count int, rows *byte, stride int, x *float32, columns int)
+func dotsQ6K(out *float32, count int, rows *byte, stride int, x *float32, columns int)
 func dotsF32AVX512(out *float32, count int, rows *byte, stride int, x *float32, columns int)
-
-//go:noescape
 func dotsF16AVX512(out *float32, count int, rows *byte, stride int, x *float32, columns int)
-
-//go:noescape
 func dotsBF16AVX512(out *float32, count int, rows *byte, stride int, x *float32, columns int)
+func dotsQ8_0AVX512(out *float32, count int, rows *byte, stride int, x *float32, columns int)
 
-//go:noescape
-func dotsQ8AVX512(out *float32, count int, rows *byte, stride int, x *float32, columns int)
+func expandF32(out *float32, packed *byte, count int)
+func expandF16(out *float32, packed *byte, count int)
+func expandBF16(out *float32, packed *byte, count int)
+func expandQ8_0(out *float32, packed *byte, count int)
+func expandQ4_0(out *float32, packed *byte, count int)
+func expandQ4_1(out *float32, packed *byte, count int)
+func expandQ5_0(out *float32, packed *byte, count int)
+func expandQ5_1(out *float32, packed *byte, count int)
+func expandIQ4NL(out *float32, packed *byte, count int)
+func expandQ2K(out *float32, packed *byte, count int)
+func expandQ3K(out *float32, packed *byte, count int)
+func expandQ4K(out *float32, packed *byte, count int)
+func expandQ5K(out *float32, packed *byte, count int)
+func expandQ6K(out *float32, packed *byte, count int)
 
-//go:noescape
+func tileAVX2(out *float32, outStride int, x *float32, xStride int, w *float32, wStride, count, columns int)
+func weighAVX2(out *float32, columns int, factors *float32, count int, rows *float32, stride int)
 func tileAVX512(out *float32, outStride int, x *float32, xStride int, w *float32, wStride, count, columns int)
-
-//go:noescape
 func weighAVX512(out *float32, columns int, factors *float32, count int, rows *float32, stride int)
-
-//go:noescape
-func expandF32AVX2(out *float32, packed *byte, count int)
-
-//go:noescape
-func expandF16AVX2(out *float32, packed *byte, count int)
-
-//go:noescape
-func expandBF16AVX2(out *float32, packed *byte, count int)
-
-//go:noescape
-func expandQ8AVX2(out *float32, packed *byte, count int)
