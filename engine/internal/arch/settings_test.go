@@ -193,6 +193,24 @@ func TestPresetsExtend(t *testing.T) {
 	}
 }
 
+// A model that is accepted must also run: no value of any key that it reads may end in a panic, here or in a backend.
+func TestOddValuesAreRefusedOrRun(t *testing.T) {
+	odd := []any{nil, 0, 1, 3, -1, 0.5, maxCount, true, "text", []int{}, []int{7}, object{}}
+	for _, name := range []string{"llama3", "qwen2", "gpt2", "bert", "gemma3", "gemma4", "gemma4_experts", "lfm2", "qwen3_5", "qwen3_moe"} {
+		source := open(t, name)
+		for _, key := range sortedNames(build(source).config.read) {
+			for _, value := range odd {
+				source.Overrides = object{key: value}
+				require.NotPanics(t, func() {
+					if model, err := Build(source); err == nil {
+						run(t, model, []int{2}, 1, "final_norm")
+					}
+				}, "%s with %s = %v", name, key, value)
+			}
+		}
+	}
+}
+
 // FuzzBuild holds that no config or pipeline makes Build panic.
 func FuzzBuild(f *testing.F) {
 	var sources []Source

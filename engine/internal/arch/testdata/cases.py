@@ -216,6 +216,10 @@ CASES = {
         ),
         respelled=True,
     ),
+    "gemma4_unified": Case(
+        "Gemma4UnifiedForConditionalGeneration",
+        {"model_type": "gemma4_unified", "text_config": sized("gemma4_unified_text", **GEMMA4, attention_k_eq_v=True)},
+    ),
     "lfm2": Case(
         "Lfm2ForCausalLM",
         sized("lfm2", num_hidden_layers=3, full_attn_idxs=[1], block_ff_dim=29, block_multiple_of=7, conv_bias=True),
