@@ -1,0 +1,189 @@
+// Package check type-checks each cell against the names that earlier cells left.
+//
+// All cells belong to one package. When a cell redefines a name, the earlier declarations that use it are checked
+// again along with the cell, as if the user had run them again; one that no longer compiles stays as it was.
+package check
+
+import (
+	"go/ast"
+	"go/token"
+	"go/types"
+	"maps"
+	"slices"
+
+	"github.com/dopplernb/dopplernb/internal/kernel/cell/host"
+	"github.com/dopplernb/dopplernb/internal/kernel/cell/syntax"
+	"github.com/dopplernb/dopplernb/internal/kernel/cell/typeid"
+)
+
+// BodyName is the name of the function that holds a cell's statements. Like the other names that this package makes
+// up, it is not an identifier, so no cell can clash with it.
+const BodyName = "·cell"
+
+// Scope is the top-level names of a session. It is not safe for concurrent use.
+type Scope struct {
+	Files    *syntax.Files
+	Importer *host.Importer
+	// Objects holds the names, and Docs their comments under the keys of host.DocKey.
+	Objects map[string]types.Object
+	Docs    map[string]string
+	// Checked cells call two functions that have no body: Show, a func(...any), with their last expression, and Raise,
+	// a func(error), with an error that must end the cell unless it is nil.
+	Show, Raise *types.Func
+
+	pkg          *types.Package
+	info         *types.Info
+	imports      importTable
+	declarations []*declaration
+}
+
+// Unit is a checked cell, with the earlier declarations that it affects.
+type Unit struct {
+	Positions    *token.FileSet
+	Package      *types.Package
+	Info         *types.Info
+	Declarations []ast.Decl
+	Variables    []Variable
+	// Functions lists the declared functions and methods that are not generic. Entries run the cell, in order.
+	Functions, Entries []*types.Func
+	// Shown says which of the values that Show gets matter.
+	Shown Shown
+	// Reached is an int that counts the variables whose defining statement has run.
+	Reached  *types.Var
+	Warnings syntax.Errors
+
+	attempt *attempt
+}
+
+// Variable is a top-level variable that a cell declares.
+type Variable struct {
+	*types.Var
+	// Replaces, if not nil, is the earlier variable whose memory it takes over, so that old functions see it.
+	Replaces *types.Var
+	// Reset says that the memory must be zeroed before the cell runs.
+	Reset bool
+}
+
+// NewScope returns a scope with no names, in which the packages can be imported.
+func NewScope(packages []host.Package) *Scope {
+	s := &Scope{
+		Files: syntax.NewFiles(), Objects: map[string]types.Object{}, Docs: map[string]string{},
+		pkg: types.NewPackage(typeid.Main, "main"), info: newInfo(),
+	}
+	s.Show = nativeFunction(s.pkg, "·show", types.NewSlice(types.Universe.Lookup("any").Type()), true)
+	s.Raise = nativeFunction(s.pkg, "·raise", errorType, false)
+	s.Importer = host.NewImporter(packages, s.Files.Positions, s.info)
+	return s
+}
+
+func newInfo() *types.Info {
+	return &types.Info{
+		Types: map[ast.Expr]types.TypeAndValue{}, Instances: map[*ast.Ident]types.Instance{},
+		Defs: map[*ast.Ident]types.Object{}, Uses: map[*ast.Ident]types.Object{}, Implicits: map[ast.Node]types.Object{},
+		Selections: map[*ast.SelectorExpr]*types.Selection{}, Scopes: map[ast.Node]*types.Scope{},
+	}
+}
+
+// Package returns the package of all cells.
+func (s *Scope) Package() *types.Package { return s.pkg }
+
+// Check checks a cell, which can also use the extra objects. It changes no name. An error is a syntax.Errors.
+func (s *Scope) Check(source *syntax.Source, extra ...types.Object) (*Unit, error) {
+	var warnings syntax.Errors
+	left := map[any]bool{} // the declarations and variables that stay as they were
+	for {
+		// Each attempt has syntax of its own, since checking rewrites it.
+		cell, err := s.Files.Parse(source)
+		if err != nil {
+			return nil, err
+		}
+		a := s.newAttempt(source, cell, s.info)
+		a.includeDependents(left)
+		a.check(extra)
+		if casualties, found := a.casualties(left); found {
+			warnings = append(warnings, casualties...)
+			continue
+		}
+		if a.errors != nil {
+			return nil, a.errors
+		}
+		unit := a.finish()
+		unit.Warnings = append(warnings, unit.Warnings...)
+		return unit, nil
+	}
+}
+
+// Probe checks a cell as far as it can be checked, for completion and help. It returns the checked files.
+func (s *Scope) Probe(source *syntax.Source) ([]*ast.File, *types.Info) {
+	cell, _ := s.Files.Parse(source)
+	a := s.newAttempt(source, cell, newInfo())
+	a.includeDependents(map[any]bool{})
+	a.check(nil)
+	return a.files, a.info
+}
+
+// Commit makes a compiled unit's declarations the session's. It returns the variables that they replace.
+func (s *Scope) Commit(unit *Unit) (replaced []*types.Var) {
+	a := unit.attempt
+	s.imports = a.imports
+	for _, spec := range a.cell.Imports {
+		replaced = s.bind(replaced, a.importName(spec), nil)
+	}
+	s.declarations = a.survivingDeclarations()
+	for _, node := range unit.Declarations {
+		for _, name := range declaredIdentifiers(node) {
+			if name.Name != BodyName && name.Name != "_" && name.Name != "init" {
+				replaced = s.bind(replaced, name.Name, a.info.Defs[name])
+			}
+		}
+		if function, ok := node.(*ast.FuncDecl); ok && isGeneric(a.info.Defs[function.Name].(*types.Func)) {
+			s.Importer.Bodies[a.info.Defs[function.Name].(*types.Func)] = function
+		}
+	}
+	for _, carried := range a.body.carried {
+		replaced = s.bind(replaced, carried.global.Name(), carried.global)
+	}
+	for _, node := range a.cell.Declarations {
+		for _, name := range declaredNames(node) {
+			delete(s.Docs, name)
+		}
+		maps.Copy(s.Docs, host.DocComments(node))
+	}
+	return replaced
+}
+
+// Settle names the variables whose defining statements ran, given the final value of unit.Reached.
+// It returns the variables that no later cell can use.
+func (s *Scope) Settle(unit *Unit, reached int) (dropped []*types.Var) {
+	for i, defined := range unit.attempt.body.defined {
+		if i < reached {
+			dropped = s.bind(dropped, defined.global.Name(), defined.global)
+		} else {
+			dropped = append(dropped, defined.global)
+		}
+	}
+	return append(dropped, unit.Reached)
+}
+
+// bind gives a name to an object, or to nothing, and adds the variable that had it to a list.
+func (s *Scope) bind(replaced []*types.Var, name string, object types.Object) []*types.Var {
+	if old, ok := s.Objects[name].(*types.Var); ok && old != object {
+		replaced = append(replaced, old)
+	}
+	if _, ok := object.(*types.Var); ok || object == nil {
+		delete(s.Docs, name)
+		for _, d := range s.declarations {
+			d.names = slices.DeleteFunc(d.names, func(declared string) bool { return declared == name })
+		}
+	}
+	if s.Objects[name] = object; object == nil {
+		delete(s.Objects, name)
+	} else {
+		delete(s.imports.explicit, name)
+	}
+	return replaced
+}
+
+func isGeneric(function *types.Func) bool {
+	return function.Signature().TypeParams().Len()+function.Signature().RecvTypeParams().Len() > 0
+}

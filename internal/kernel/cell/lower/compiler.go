@@ -1,0 +1,202 @@
+// Package lower turns a checked cell into code that yaegi runs correctly.
+//
+// go/ssa reduces the cell to a few dozen kinds of instruction, which settles generics, closures, loops over functions
+// and implicit conversions. Each function is then written out as flat Go, with one operation a line and only the
+// types of package reflect, and given an interpreter of its own. Where yaegi's version of an operation differs from
+// Go's, the line calls a compiled helper. Variables and functions live outside the interpreters, so cells share them.
+package lower
+
+import (
+	"fmt"
+	"go/token"
+	"go/types"
+	"reflect"
+	"unsafe"
+
+	"golang.org/x/tools/go/ssa"
+	"golang.org/x/tools/go/types/typeutil"
+
+	"github.com/dopplernb/dopplernb/internal/kernel/cell/check"
+	"github.com/dopplernb/dopplernb/internal/kernel/cell/forge"
+	"github.com/dopplernb/dopplernb/internal/kernel/cell/host"
+	"github.com/dopplernb/dopplernb/internal/kernel/cell/machine"
+	"github.com/dopplernb/dopplernb/internal/kernel/cell/syntax"
+	"github.com/dopplernb/dopplernb/internal/kernel/cell/typeid"
+)
+
+// Compiler holds the run-time side of a session's declarations. It is not safe for concurrent use.
+type Compiler struct {
+	importer *host.Importer
+	machine  *machine.Machine
+	types    typeutil.Map            // to reflect.Type
+	forged   map[string]reflect.Type // by typeid.Identity
+	versions versions
+	slots    map[string]*forge.Slot
+	storage  map[*types.Var]unsafe.Pointer
+}
+
+// NewCompiler returns a compiler whose functions run on a machine.
+func NewCompiler(importer *host.Importer, machine *machine.Machine) *Compiler {
+	return &Compiler{
+		importer: importer, machine: machine, forged: map[string]reflect.Type{},
+		slots: map[string]*forge.Slot{}, storage: map[*types.Var]unsafe.Pointer{},
+	}
+}
+
+// build is the compilation of one cell. Nothing that earlier cells can see changes until its effects are applied.
+type build struct {
+	*Compiler
+	unit     *check.Unit
+	program  *ssa.Program
+	natives  map[types.Object]any
+	codes    map[*ssa.Function]*machine.Code
+	private  map[*ssa.Function]*forge.Slot
+	queue    []func()
+	effects  []func()
+	newTypes []types.Type
+}
+
+// Compile lowers a cell, replaces the functions that it redefines, and returns a function that runs it.
+// Natives gives the values of the unit's functions that have no body. After an error nothing has changed.
+func (c *Compiler) Compile(unit *check.Unit, natives map[types.Object]any) (run func(), err error) {
+	b := &build{
+		Compiler: c, unit: unit, natives: natives,
+		codes: map[*ssa.Function]*machine.Code{}, private: map[*ssa.Function]*forge.Slot{},
+	}
+	defer func() {
+		if failure := recover(); failure != nil {
+			err = b.abandon(failure)
+		}
+	}()
+	main := b.buildSSA()
+	for _, variable := range unit.Variables {
+		b.allocate(variable)
+	}
+	for _, function := range unit.Functions {
+		b.slot(b.program.FuncValue(function))
+	}
+	entries := []*forge.Slot{b.slot(main.Func("init"))}
+	for _, function := range unit.Entries {
+		entries = append(entries, b.slot(b.program.FuncValue(function)))
+	}
+	for i := 0; i < len(b.queue); i++ {
+		b.queue[i]()
+	}
+	for _, effect := range b.effects {
+		effect()
+	}
+	return func() {
+		for _, entry := range entries {
+			entry.Pointer(reflect.TypeFor[func()]()).Elem().Call(nil)
+		}
+	}, nil
+}
+
+func (b *build) abandon(failure any) error {
+	for _, typ := range b.newTypes {
+		b.types.Delete(typ) // their methods were never installed
+	}
+	for _, variable := range b.unit.Variables {
+		b.Release(variable.Var)
+	}
+	if refusal, ok := failure.(syntax.Errors); ok {
+		return refusal
+	}
+	return syntax.Errors{{Message: fmt.Sprint("the kernel cannot compile this cell: ", failure)}}
+}
+
+func refuse(position token.Pos, format string, arguments ...any) {
+	panic(syntax.Errors{{Position: position, Message: fmt.Sprintf(format, arguments...)}})
+}
+
+func (b *build) allocate(variable check.Variable) {
+	pointer := reflect.New(b.typeOf(variable.Type()))
+	if shared := b.storage[variable.Replaces]; shared != nil {
+		pointer = reflect.NewAt(pointer.Type().Elem(), shared)
+	}
+	b.storage[variable.Var] = pointer.UnsafePointer()
+	if variable.Reset {
+		b.effects = append(b.effects, pointer.Elem().SetZero)
+	}
+}
+
+// Variable returns a top-level variable of a compiled cell.
+func (c *Compiler) Variable(variable *types.Var) reflect.Value {
+	return reflect.NewAt(c.types.At(variable.Type()).(reflect.Type), c.storage[variable]).Elem()
+}
+
+// Release lets the collector have a variable that no later cell can name.
+func (c *Compiler) Release(variable *types.Var) { delete(c.storage, variable) }
+
+// code returns a function's code, which is filled in later so that functions can refer to each other.
+func (b *build) code(fn *ssa.Function) *machine.Code {
+	if b.codes[fn] == nil {
+		code := &machine.Code{Machine: b.machine, Name: displayName(fn), Wrapper: isWrapper(fn)}
+		b.codes[fn] = code
+		b.queue = append(b.queue, func() { code.Body = b.lower(fn) })
+	}
+	return b.codes[fn]
+}
+
+// slot returns the place from which an interpreted function is called.
+// A declared function shares it with its earlier definitions, unless its signature has changed.
+func (b *build) slot(fn *ssa.Function) *forge.Slot {
+	if slot := b.private[fn]; slot != nil {
+		return slot
+	}
+	slot := forge.NewSlot()
+	if object, ok := fn.Object().(*types.Func); ok && !isWrapper(fn) && len(fn.TypeArgs()) == 0 && object.Name() != "init" {
+		var receiver types.Type
+		if fn.Signature.Recv() != nil {
+			receiver = fn.Signature.Recv().Type()
+		}
+		slot = b.sharedSlot(receiver, object)
+	}
+	b.private[fn] = slot
+	b.define(slot, fn)
+	return slot
+}
+
+func (b *build) sharedSlot(receiver types.Type, function *types.Func) *forge.Slot {
+	key := function.Pkg().Path() + "." + function.Name() + typeid.Layout(function.Type())
+	if receiver != nil {
+		key += typeid.Layout(receiver)
+	}
+	if b.slots[key] == nil {
+		slot := forge.NewSlot()
+		if receiver != nil {
+			var err error
+			if slot, err = forge.NewMethodSlot(); err != nil {
+				refuse(function.Pos(), "%v", err)
+			}
+		}
+		b.slots[key] = slot
+	}
+	return b.slots[key]
+}
+
+// define fills a slot with a function, if this cell has its body.
+func (b *build) define(slot *forge.Slot, fn *ssa.Function) {
+	if fn.Blocks != nil {
+		function := b.code(fn).Func(b.funcType(fn.Signature.Recv(), fn.Signature), nil)
+		b.effects = append(b.effects, func() { slot.Set(function) })
+	}
+}
+
+// isWrapper reports whether go/ssa made the function to forward to a method.
+func isWrapper(fn *ssa.Function) bool {
+	return fn.Syntax() == nil && fn.Blocks != nil && fn.Object() != nil
+}
+
+// displayName names a function in a traceback. A cell's own statements have no name.
+func displayName(fn *ssa.Function) string {
+	switch {
+	case fn.Synthetic == "range-over-func yield":
+		return displayName(fn.Parent())
+	case fn.Parent() != nil:
+		return "a function literal"
+	case fn.Object() == nil || fn.Name() == check.BodyName:
+		return ""
+	}
+	return host.DocKey(nil, fn.Object())
+}

@@ -1,0 +1,149 @@
+package lower
+
+import (
+	"fmt"
+	"go/token"
+	"reflect"
+	"slices"
+	"strings"
+
+	"golang.org/x/tools/go/ssa"
+
+	"github.com/dopplernb/dopplernb/internal/kernel/cell/machine"
+	"github.com/dopplernb/dopplernb/internal/kernel/cell/typeid"
+)
+
+// function writes one function as source for yaegi.
+type function struct {
+	*build
+	fn        *ssa.Function
+	symbols   map[string]reflect.Value
+	typeNames map[reflect.Type]string
+	zeros     map[reflect.Type]operand
+	values    map[ssa.Value][]operand // one for each component of a tuple
+	variables strings.Builder
+	body      strings.Builder
+	position  token.Pos // of the instruction being written
+	stored    token.Pos // the position that the frame holds at this point of the block
+}
+
+// operand is an expression of the written source.
+type operand struct {
+	text string
+	typ  reflect.Type
+}
+
+func (o operand) String() string { return o.text }
+
+var frame = operand{"frame", reflect.TypeFor[*machine.Frame]()}
+
+// lower returns the Body of a machine.Code.
+func (b *build) lower(fn *ssa.Function) reflect.Value {
+	f := &function{
+		build: b, fn: fn, symbols: map[string]reflect.Value{}, position: fn.Pos(),
+		typeNames: map[reflect.Type]string{}, zeros: map[reflect.Type]operand{}, values: map[ssa.Value][]operand{},
+	}
+	parameters := []string{"frame " + f.typeName(frame.typ), "position *int"}
+	parameter := func(value ssa.Value) {
+		f.values[value] = []operand{{fmt.Sprint("p", len(parameters)), f.typeOf(value.Type())}}
+		parameters = append(parameters, f.values[value][0].text+" "+f.typeName(f.values[value][0].typ))
+	}
+	for _, captured := range fn.FreeVars {
+		parameter(captured)
+	}
+	for _, declared := range fn.Params {
+		parameter(declared)
+	}
+	var results []string
+	for _, result := range f.resultTypes() {
+		results = append(results, f.typeName(result))
+	}
+	// Dominators come first, so that a value is written before its uses.
+	for _, block := range fn.DomPreorder() {
+		if block != fn.Recover {
+			f.block(block)
+		}
+	}
+
+	// The jump skips the declarations, since yaegi has already made every variable when it enters a function.
+	source := fmt.Sprintf("func F(%s) (%s) {\ngoto B0\n%s%sEnd:\n_ = frame\n}\n",
+		strings.Join(parameters, ", "), strings.Join(results, ", "), &f.variables, &f.body)
+	body, err := interpret(source, f.symbols)
+	if err != nil {
+		refuse(fn.Pos(), "the kernel cannot compile this function: %v", err)
+	}
+	return body
+}
+
+func (f *function) resultTypes() []reflect.Type {
+	return f.typesOf(typeid.Parts(f.fn.Signature.Results()))
+}
+
+func (f *function) block(block *ssa.BasicBlock) {
+	f.line("B%d:", block.Index)
+	f.stored = token.NoPos
+	for _, instruction := range schedule(block) {
+		if instruction.Pos().IsValid() {
+			f.position = instruction.Pos()
+		}
+		f.instruction(instruction)
+	}
+}
+
+func (f *function) line(format string, arguments ...any) {
+	fmt.Fprintf(&f.body, format+"\n", arguments...)
+}
+
+// locate records the position before an operation that may panic.
+func (f *function) locate() {
+	if f.stored != f.position {
+		f.stored = f.position
+		f.line("*position = %d", f.position)
+	}
+}
+
+// panicIf writes a run-time check, which costs no position unless it fails.
+func (f *function) panicIf(condition string, raise any, arguments ...operand) {
+	f.line("if %s { *position = %d; %s(%s) }", condition, f.position, f.bind(reflect.ValueOf(raise)), join(arguments))
+}
+
+func (f *function) poll() {
+	f.line("_ = %s", f.convert(frame, reflect.TypeFor[checkpoint]()))
+}
+
+// jump writes an edge of the control flow graph, with the assignments to the target's φ-nodes.
+func (f *function) jump(from *ssa.BasicBlock, successor int) {
+	to := from.Succs[successor]
+	edge := slices.Index(to.Preds, from)
+	var moves []string
+	for _, instruction := range to.Instrs {
+		phi, ok := instruction.(*ssa.Phi)
+		if !ok || phi.Edges[edge] == phi {
+			continue
+		}
+		target := f.result(phi)
+		source := f.operandAs(phi.Edges[edge], target.typ)
+		if other, ok := phi.Edges[edge].(*ssa.Phi); ok && other.Block() == to {
+			source = f.temporary(source) // the assignments are simultaneous
+		}
+		moves = append(moves, target.text+" = "+source.text)
+	}
+	for _, move := range moves {
+		f.line("%s", move)
+	}
+	if to.Index <= from.Index { // every loop has such an edge
+		stored := f.stored
+		f.locate()
+		f.poll()
+		f.stored = stored
+	}
+	f.line("goto B%d", to.Index)
+}
+
+func join(operands []operand) string {
+	var texts []string
+	for _, operand := range operands {
+		texts = append(texts, operand.text)
+	}
+	return strings.Join(texts, ", ")
+}

@@ -1,0 +1,112 @@
+package lower
+
+import (
+	"go/ast"
+	"go/token"
+	"go/types"
+
+	"golang.org/x/tools/go/ssa"
+
+	"github.com/dopplernb/dopplernb/internal/kernel/cell/typeid"
+)
+
+// buildSSA makes a program of the cell and of just those objects, from earlier cells and from packages, that it uses.
+// Generic functions bring their bodies, to be instantiated; everything else is a bare declaration.
+func (b *build) buildSSA() (main *ssa.Package) {
+	members := &members{build: b, files: map[*types.Package]*ast.File{}, seen: map[any]bool{}}
+	defer members.forgetBareNames()
+	members.add(b.unit.Package, b.unit.Declarations...)
+
+	b.program = ssa.NewProgram(b.unit.Positions, ssa.BareInits|ssa.InstantiateGenerics)
+	var packages []*ssa.Package
+	for pkg, file := range members.files {
+		info := *b.unit.Info
+		if pkg != b.unit.Package {
+			info.InitOrder = nil
+		}
+		packages = append(packages, b.program.CreatePackage(pkg, []*ast.File{file}, &info, false))
+	}
+	for _, pkg := range packages {
+		pkg.Build()
+	}
+	return b.program.Package(b.unit.Package)
+}
+
+// members collects the declarations of each package in the program.
+type members struct {
+	*build
+	files     map[*types.Package]*ast.File
+	seen      map[any]bool
+	bareNames []*ast.Ident
+}
+
+func (m *members) add(pkg *types.Package, declarations ...ast.Decl) {
+	if m.files[pkg] == nil {
+		m.files[pkg] = &ast.File{}
+	}
+	m.files[pkg].Decls = append(m.files[pkg].Decls, declarations...)
+	var used []types.Object
+	for _, declaration := range declarations {
+		for node := range ast.Preorder(declaration) {
+			if name, ok := node.(*ast.Ident); ok {
+				m.seen[m.unit.Info.Defs[name]] = true
+				used = append(used, m.unit.Info.ObjectOf(name))
+			}
+		}
+	}
+	for _, object := range used {
+		if object != nil {
+			m.addObject(object)
+			m.addMethods(object.Type())
+		}
+	}
+}
+
+func (m *members) addObject(object types.Object) {
+	if m.seen[object] {
+		return
+	}
+	m.seen[object] = true
+	switch object := object.(type) {
+	case *types.Func:
+		if body := m.importer.Bodies[object]; body != nil {
+			m.add(object.Pkg(), body)
+		} else if object.Signature().Recv() == nil {
+			m.add(object.Pkg(), &ast.FuncDecl{Name: m.bareName(object), Type: &ast.FuncType{}})
+		}
+	case *types.Var:
+		if object.Kind() == types.PackageVar {
+			spec := &ast.ValueSpec{Names: []*ast.Ident{m.bareName(object)}}
+			m.add(object.Pkg(), &ast.GenDecl{Tok: token.VAR, Specs: []ast.Spec{spec}})
+		}
+	}
+}
+
+// addMethods adds the methods of the generic types that a type leads to, since any of them may enter an interface.
+func (m *members) addMethods(typ types.Type) {
+	for _, named := range typeid.Mentioned(typ) {
+		origin := named.Origin()
+		if m.seen[origin] || m.importer.IsCompiled(origin.Obj()) {
+			continue
+		}
+		m.seen[origin] = true
+		m.addMethods(origin.Underlying())
+		for method := range origin.Methods() {
+			m.addObject(method)
+			m.addMethods(method.Type())
+		}
+	}
+}
+
+func (m *members) bareName(object types.Object) *ast.Ident {
+	name := ast.NewIdent(object.Name())
+	m.unit.Info.Defs[name] = object
+	m.bareNames = append(m.bareNames, name)
+	return name
+}
+
+func (m *members) forgetBareNames() {
+	for _, name := range m.bareNames {
+		delete(m.unit.Info.Defs, name)
+	}
+}

@@ -1,0 +1,145 @@
+package machine
+
+import "reflect"
+
+// MaxDepth is how deep calls can nest. It keeps the goroutine's stack under the size at which Go ends the process.
+const MaxDepth = 100_000
+
+// Code is an interpreted function.
+type Code struct {
+	Machine *Machine
+	Name    string
+	// Body takes the *Frame, a pointer to its position, the captured variables and then the arguments.
+	Body reflect.Value
+	// Wrapper marks a function that only forwards to a method, which recover looks through.
+	Wrapper bool
+}
+
+// Frame is a call in progress.
+type Frame struct {
+	thread   *thread
+	caller   *Frame
+	code     *Code
+	depth    int
+	position int
+	deferred []func()
+	crash    *crash
+	results  []reflect.Value // pointers to the result variables, from which a recovered call returns
+}
+
+// Func returns the code as a Go function of the given type.
+func (c *Code) Func(typ reflect.Type, captured []reflect.Value) reflect.Value {
+	return reflect.MakeFunc(typ, func(arguments []reflect.Value) []reflect.Value {
+		all := make([]reflect.Value, 2+len(captured)+len(arguments))
+		copy(all[2+copy(all[2:], captured):], arguments)
+		if t := currentThread(); t != nil {
+			return c.call(t, all)
+		}
+		return c.adopt(all)
+	})
+}
+
+// adopt runs a call on a goroutine that compiled code started. After a failure it returns zero values.
+func (c *Code) adopt(arguments []reflect.Value) []reflect.Value {
+	t, results := &thread{run: c.Machine.owner()}, c.zeroResults()
+	t.execute(func() { results = c.call(t, arguments) })
+	return results
+}
+
+func (c *Code) zeroResults() (results []reflect.Value) {
+	for result := range c.Body.Type().Outs() {
+		results = append(results, reflect.Zero(result))
+	}
+	return results
+}
+
+func (c *Code) call(t *thread, arguments []reflect.Value) (results []reflect.Value) {
+	t.poll()
+	t.pending = nil // compiled code recovered it
+	frame := &Frame{thread: t, caller: t.top, code: c}
+	if t.top != nil {
+		frame.depth = t.top.depth + 1
+	}
+	if frame.depth > MaxDepth {
+		t.abort(Overflowed, nil)
+	}
+	t.top = frame
+	arguments[0], arguments[1] = reflect.ValueOf(frame), reflect.ValueOf(&frame.position)
+	frame.protect(func() { results = c.Body.Call(arguments) })
+	if frame.crash == nil {
+		t.top = frame.caller
+		return results
+	}
+	return frame.unwind()
+}
+
+// protect ends a panic at this frame. Raising it again afterwards, and not from a deferred call, keeps the cost of
+// unwinding linear in the depth.
+func (f *Frame) protect(body func()) {
+	returned := false
+	defer func() {
+		if returned {
+			return
+		}
+		if value := recover(); value != nil {
+			f.crash = f.thread.caught(value)
+			return
+		}
+		f.unwind() // runtime.Goexit
+	}()
+	body()
+	returned = true
+}
+
+// unwind runs the deferred calls of a frame that did not return, then passes its panic on unless one recovered it.
+func (f *Frame) unwind() []reflect.Value {
+	t := f.thread
+	for len(f.deferred) > 0 && !t.exiting {
+		f.protect(f.RunDefers)
+	}
+	t.top = f.caller
+	if f.crash != nil {
+		t.pending = f.crash
+		panic(f.crash.value)
+	}
+	results := f.code.zeroResults()
+	for i, pointer := range f.results {
+		results[i] = pointer.Elem()
+	}
+	return results
+}
+
+// Poll unwinds the goroutine if its cell was stopped.
+func (f *Frame) Poll() { f.thread.poll() }
+
+// Defer adds a deferred call.
+func (f *Frame) Defer(call func()) { f.deferred = append(f.deferred, call) }
+
+// AddResult records the variable of the function's next result.
+func (f *Frame) AddResult(pointer reflect.Value) { f.results = append(f.results, pointer) }
+
+// RunDefers runs the deferred calls, last first.
+func (f *Frame) RunDefers() {
+	f.thread.cleaning++
+	defer func() { f.thread.cleaning-- }()
+	for len(f.deferred) > 0 {
+		call := f.deferred[len(f.deferred)-1]
+		f.deferred = f.deferred[:len(f.deferred)-1]
+		call()
+	}
+}
+
+// Recover is the built-in recover, called by this frame's function.
+func (f *Frame) Recover() any {
+	deferrer := f.caller
+	for deferrer != nil && deferrer.code.Wrapper {
+		deferrer = deferrer.caller
+	}
+	if deferrer == nil || deferrer.crash == nil || deferrer.crash.cause == Interrupted {
+		return nil
+	}
+	value := deferrer.crash.value
+	deferrer.crash = nil
+	f.thread.setUnwinding(false)
+	return value
+}
