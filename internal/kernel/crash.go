@@ -49,7 +49,7 @@ func (w *witness) explain(state *os.ProcessState) *link.Failure {
 }
 
 func newFailure(name, message string, notes ...string) *link.Failure {
-	return &link.Failure{Name: name, Message: message, Traceback: append([]string{name + ": " + message}, notes...)}
+	return &link.Failure{Name: name, Message: message, Traceback: append([]string{message}, notes...)}
 }
 
 // tailBytes is how much of the end of a stream a tail keeps.

@@ -56,6 +56,8 @@ type Session struct {
 	life  context.Context
 	end   context.CancelCauseFunc
 	ended chan struct{}
+	// farewell is held while a shutdown request is answered.
+	farewell sync.Mutex
 
 	// Only the goroutine that serves the queue uses these.
 	surroundings link.Surroundings
@@ -131,15 +133,20 @@ func (s *Session) Busy() bool {
 	return s.current != nil
 }
 
+// Ending reports whether the session has been told to end.
+func (s *Session) Ending() bool { return s.life.Err() != nil }
+
 // Close ends the session, and returns when its processes have ended.
 func (s *Session) Close() {
 	s.end(nil)
-	<-s.ended
+	s.Wait()
 }
 
 // Wait returns when the session has ended, and reports whether a client asked for a restart.
 func (s *Session) Wait() (restart bool) {
 	<-s.ended
+	s.farewell.Lock()
+	defer s.farewell.Unlock()
 	return errors.Is(context.Cause(s.life), errRestart)
 }
 
@@ -183,6 +190,15 @@ func (s *Session) answer(asked request, handler func(request) (protocol.Content,
 	if err != nil {
 		reply = errorReply(newFailure("BadRequest", asked.Type+": "+err.Error()))
 	}
+	if asked.Type == "shutdown_request" && err == nil {
+		// The session is over before the client hears of it, but Wait returns only after.
+		s.farewell.Lock()
+		defer s.farewell.Unlock()
+		if reply["restart"] == true {
+			s.end(errRestart)
+		}
+		s.end(nil)
+	}
 	if name, isRequest := strings.CutSuffix(asked.Type, "_request"); isRequest {
 		if reply["status"] == nil {
 			reply["status"] = "ok"
@@ -190,13 +206,6 @@ func (s *Session) answer(asked request, handler func(request) (protocol.Content,
 		asked.respond(protocol.New(s.id, asked.Channel, name+"_reply", asked.Message, reply))
 	}
 	s.publish("status", asked.Message, protocol.Content{"execution_state": "idle"})
-
-	if asked.Type == "shutdown_request" && err == nil {
-		if reply["restart"] == true {
-			s.end(errRestart)
-		}
-		s.end(nil)
-	}
 }
 
 func (s *Session) shell(current *turn) (protocol.Content, error) {

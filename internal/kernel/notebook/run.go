@@ -106,7 +106,7 @@ func (r *runner) run(ctx context.Context, c cell) error {
 		return nil
 	default:
 		summary, _, _ := strings.Cut(failure.Message, "\n")
-		return fmt.Errorf("cell %d failed: %s", r.count, summary)
+		return fmt.Errorf("cell %d failed: %s", r.count, strings.TrimPrefix(summary, fmt.Sprintf("cell %d, ", r.count)))
 	}
 }
 

@@ -22,6 +22,9 @@ const (
 var upgrader = websocket.Upgrader{
 	Subprotocols: []string{binaryProtocol},
 	CheckOrigin:  func(*http.Request) bool { return true }, // the guard has checked it, as for every request
+	Error: func(writer http.ResponseWriter, _ *http.Request, status int, reason error) {
+		writeError(writer, refuse(status, "%v", reason))
+	},
 }
 
 // connection is one websocket to a kernel.
@@ -87,7 +90,7 @@ func (c *connection) receive() error {
 		if err != nil {
 			return err
 		}
-		c.kernel.current().Handle(message, func(reply protocol.Message) { c.kernel.journal.add(reply, c.client) })
+		c.kernel.handle(message, c.client)
 	}
 }
 

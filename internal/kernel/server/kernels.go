@@ -51,6 +51,17 @@ func (k *hosted) current() *kernel.Session {
 	return k.session
 }
 
+// handle passes on a client's message. One that follows a shutdown_request goes to the session after, if there is one.
+func (k *hosted) handle(message protocol.Message, from *client) {
+	if session := k.current(); session.Ending() {
+		k.follow(session)
+	}
+	k.current().Handle(message, func(reply protocol.Message) { k.journal.add(reply, from) })
+}
+
+// follow does what a client asked for, once the session has ended. A failure to restart shows as a kernel that is gone.
+func (k *hosted) follow(session *kernel.Session) { _ = k.replace(session, session.Wait()) }
+
 func (k *hosted) broadcast(message protocol.Message) {
 	k.lastActivity.Store(time.Now().UnixMicro())
 	k.journal.add(message, nil)
@@ -78,8 +89,7 @@ func (k *hosted) replace(old *kernel.Session, restart bool) error {
 	}
 	k.session = session
 	k.lastActivity.Store(time.Now().UnixMicro())
-	// A client can also end the session by a shutdown_request. A failure to restart then shows as a kernel that is gone.
-	go func() { _ = k.replace(session, session.Wait()) }()
+	go k.follow(session)
 	return nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -91,7 +92,7 @@ func (e *execution) runGo(next step) error {
 	return e.cells.Run(e.context, e.Count, next.code(e.Text))
 }
 
-// describe turns the error of a step into the failure of its cell.
+// describe turns the error of a step into the failure of its cell, in the manner of Go's errors.
 func (e *execution) describe(failed step, err error) *link.Failure {
 	name, message := cell.Failure, err.Error()
 	line, column := failed.line(e.Text), 0
@@ -100,38 +101,34 @@ func (e *execution) describe(failed step, err error) *link.Failure {
 	switch {
 	case errors.Is(context.Cause(e.context), errNoInput):
 		message = errNoInput.Error()
-		return &link.Failure{Name: name, Message: message, Traceback: []string{name + ": " + message}}
+		return &link.Failure{Name: name, Message: message, Traceback: []string{message}}
 	case errors.As(err, &fromGo):
 		return &link.Failure{Name: fromGo.Name, Message: fromGo.Message, Traceback: fromGo.Traceback}
 	case e.context.Err() != nil:
-		name, message = cell.Interrupted, "the cell was stopped"
+		return &link.Failure{Name: cell.Interrupted, Message: "interrupted", Traceback: []string{"interrupted"}}
 	case errors.As(err, &inBody):
 		name, message = cell.CompileError, inBody.Message
 		line, column = line+inBody.Line, inBody.Column
 	}
-	traceback := append([]string{name + ": " + message}, quote(e.Text, e.Count, line, column)...)
-	return &link.Failure{Name: name, Message: message, Traceback: traceback}
+	message = fmt.Sprintf("cell %d, line %d: %s", e.Count, line, message)
+	return &link.Failure{Name: name, Message: message, Traceback: append([]string{message}, quote(e.Text, line, column)...)}
 }
 
 // quote shows a line of a cell, with a mark under the column if that is known.
-func quote(source string, count, line, column int) []string {
+func quote(source string, line, column int) []string {
+	const indent = "    "
 	lines := strings.Split(source, "\n")
 	if line < 1 || line > len(lines) {
 		return nil
 	}
 	text := []rune(strings.TrimSuffix(lines[line-1], "\r"))
-	quoted := []string{fmt.Sprintf("cell %d, line %d:", count, line), "    " + string(text)}
 	if column < 1 || column > len(text)+1 {
-		return quoted
+		return []string{indent + string(text)}
 	}
-	margin := strings.Map(func(character rune) rune {
-		if character == '\t' {
-			return character
-		}
-		return ' '
-	}, string(text[:column-1]))
-	return append(quoted, "    "+margin+"^")
+	return []string{indent + string(text), indent + notTab.ReplaceAllString(string(text[:column-1]), " ") + "^"}
 }
+
+var notTab = regexp.MustCompile(`[^\t]`)
 
 // evaluateExpressions answers the request's user_expressions, which front ends use to watch values.
 func (e *execution) evaluateExpressions() {
