@@ -3,6 +3,9 @@ package contract
 import (
 	"context"
 	"math"
+	"os"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"testing"
 
@@ -189,3 +192,23 @@ func (p samplingPlan) Decode(ctx context.Context, session backend.Session, run *
 }
 
 func TestBehaviourOfADecoder(t *testing.T) { Behaviour(t, sampling{cpu.Open()}, Options{}) }
+
+// TestEveryOpHasACase reads package graph's source, so that a new op cannot be left out.
+func TestEveryOpHasACase(t *testing.T) {
+	files, err := filepath.Glob("../../graph/*.go")
+	require.NoError(t, err)
+	covered, declared := map[string]bool{graph.Alias{}.Kind(): true, graph.ByPhase{}.Kind(): true}, map[string]bool{}
+	for _, file := range files {
+		source, err := os.ReadFile(file)
+		require.NoError(t, err)
+		for _, match := range regexp.MustCompile(`Kind\(\) string\s+\{\s*return "(\w+)"`).FindAllSubmatch(source, -1) {
+			declared[string(match[1])] = true
+		}
+	}
+	for _, c := range Cases() {
+		for _, kind := range c.Kinds() {
+			covered[kind] = true
+		}
+	}
+	require.Equal(t, declared, covered)
+}
