@@ -86,7 +86,7 @@ func (m *Model) buildForm(ctx context.Context, parent *Model) (*form, error) {
 	for i := range m.adapters {
 		a := &m.adapters[i]
 		if a.read == nil {
-			path, err := m.fetch(ctx, a.source)
+			path, err := m.fetch(ctx, a.source, nil)
 			if err == nil {
 				a.read, err = arch.ReadAdapter(path)
 			}
@@ -155,7 +155,7 @@ func summarise(described *arch.Model) ModelConfig {
 		config.Parameters += values
 		config.WeightBytes += int64(w.Tensor.Size())
 		if w.Kind != arch.Small {
-			formats[w.Tensor.Type.String()] += values
+			formats[strings.ToUpper(w.Tensor.Type.String())] += values
 		}
 	}
 	config.Format = strings.Join(slices.SortedFunc(maps.Keys(formats), func(a, b string) int {

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -11,6 +12,8 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/backend"
 	"github.com/dopplernb/dopplernb/engine/internal/checkpoint"
 	"github.com/dopplernb/dopplernb/engine/internal/hub"
+	"github.com/dopplernb/dopplernb/engine/internal/jsonfile"
+	"github.com/dopplernb/dopplernb/engine/internal/kernelpath"
 	"github.com/dopplernb/dopplernb/engine/internal/runner"
 )
 
@@ -25,7 +28,7 @@ func Load(ctx context.Context, source string, options ...Option) (*Model, error)
 	}
 	// The device comes up while the files are read. If it fails, the model's own attempt says why.
 	go func(v variant) { _, _ = v.open() }(s.variant)
-	path, err := s.fetch(ctx, source)
+	path, err := s.fetch(ctx, source, func(config []byte) error { return arch.Accept(config, s.overrides) })
 	if err != nil {
 		return nil, err
 	}
@@ -56,6 +59,9 @@ func Load(ctx context.Context, source string, options ...Option) (*Model, error)
 	return m, nil
 }
 
+// CacheFolder is where downloads go: the standard Hugging Face cache, which HF_HOME and HF_HUB_CACHE move.
+func CacheFolder() string { return hub.FromEnvironment().Cache }
+
 // prepare uploads the weights and compiles the plans that most calls use, for as long as the model lives.
 func (m *Model) prepare(ctx context.Context) error {
 	for _, phase := range m.phases() {
@@ -68,9 +74,9 @@ func (m *Model) prepare(ctx context.Context) error {
 	return nil
 }
 
-// fetch returns the local path of a source, after any download.
-func (v *variant) fetch(ctx context.Context, source string) (string, error) {
-	return checkpoint.Fetch(ctx, source, checkpoint.Options{Progress: func(p hub.Progress) {
+// fetch returns the local path of a source, after any download. accept, if set, may refuse a config before the weights come.
+func (v *variant) fetch(ctx context.Context, source string, accept func(config []byte) error) (string, error) {
+	return checkpoint.Fetch(ctx, source, checkpoint.Options{Accept: accept, Progress: func(p hub.Progress) {
 		v.report(Progress{Task: p.File, Unit: "bytes", Done: p.Done, Total: p.Total})
 	}})
 }
@@ -165,6 +171,22 @@ func stamp(path string) string {
 		}
 	}
 	return string(key)
+}
+
+// path returns the kernel path that an RDRR manifest describes, or nil.
+func (f *files) path() (*kernelpath.Path, error) {
+	if f.Manifest == nil {
+		return nil, nil
+	}
+	var manifest struct{ Inference json.RawMessage }
+	if err := jsonfile.Decode(f.Manifest, &manifest); err != nil {
+		return nil, err
+	}
+	path, err := kernelpath.FromManifest(manifest.Inference)
+	if err != nil {
+		return nil, fmt.Errorf("the manifest's execution steps: %w; Path(\"fast\") runs the model without them", err)
+	}
+	return path, nil
 }
 
 func (f *files) retain() {

@@ -88,16 +88,26 @@ func (m *Model) With(ctx context.Context, options ...Option) (*Model, error) {
 func (f *family) derive(ctx context.Context, parent *Model, s *settings) (*Model, error) {
 	m := &Model{variant: s.variant, family: f}
 	var err error
+	if parent != nil && m.backend == parent.backend && m.path == parent.path && m.requireGPU == parent.requireGPU {
+		m.device = parent.device
+	} else if m.device, err = m.open(); err != nil {
+		return nil, err
+	}
+	if m.path == nil && m.device.Info().Backend == webgpuBackend {
+		if m.path, err = f.files.path(); err != nil {
+			return nil, err
+		}
+	}
 	if m.form, err = m.buildForm(ctx, parent); err != nil {
 		return nil, err
 	}
 	if m.Config, err = m.configure(parent); err != nil {
 		return nil, err
 	}
-	if parent != nil && m.backend == parent.backend && m.path == parent.path && m.requireGPU == parent.requireGPU {
-		m.device = parent.device
-	} else if m.device, err = m.open(); err != nil {
-		return nil, err
+	if parent == nil || m.path != parent.path {
+		for _, conflict := range m.path.Conflicts(m.graph) {
+			m.warn(conflict)
+		}
 	}
 	m.runner = runner.Model{Group: m.key + "\n" + m.pathKey(), Graph: m.graph, Path: m.path, Causal: m.described.Config.Causal}
 	if m.runner.Changes, err = m.placeChanges(); err != nil {

@@ -1,0 +1,151 @@
+package engine
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/dopplernb/dopplernb/engine/tensor"
+)
+
+func TestAnIdentityPatchChangesNothing(t *testing.T) {
+	each(t, everyTarget, func(t *testing.T, on target) {
+		m, want := on.load(t, fixture("qwen3")), reference(fixture("qwen3"))
+		patched := must(m.With(t.Context(), Patch("*", func(x *tensor.Tensor, _ Site) *tensor.Tensor { return x.Mul(1) })))
+		requireNear(t, want["logits"], forced(t.Context(), patched, ints(want["tokens"]), 20), on.tolerance)
+	})
+}
+
+func TestAHeadIsZeroedAsItsWeightsWouldBe(t *testing.T) {
+	each(t, mainTargets, func(t *testing.T, on target) {
+		const weight = "model.layers.1.self_attn.o_proj.weight"
+		m := on.load(t, fixture("llama"))
+		ids := must(m.Encode(text))
+		without := must(m.Weight(weight)).Reshape(30, 5, 6).Put(1, 2, 0).Reshape(30, 30)
+		edited := must(m.With(t.Context(), SetWeight(weight, without)))
+		require.Equal(t, without, must(edited.Weight(weight)))
+		want := forced(t.Context(), edited, ids, 20)
+		require.Greater(t, gap(t, want, must(m.Logits(t.Context(), ids))), 0.05)
+		for name, axis := range map[string]int{"layer.1.attn_out": 1, "layer.1.head_out": 1, "layer.1.attn_probs": 0} {
+			patched := must(m.With(t.Context(), Patch(name, func(x *tensor.Tensor, _ Site) *tensor.Tensor { return x.Put(axis, 2, 0) })))
+			requireNear(t, want, forced(t.Context(), patched, ids, 20), on.tolerance, name)
+		}
+	})
+}
+
+func TestAPatchSplicesAcrossChunksAndSteps(t *testing.T) {
+	each(t, mainTargets, func(t *testing.T, on target) {
+		m := on.load(t, fixture("llama"))
+		ids := m.madeUp(602)
+		source := must(m.Trace(t.Context(), ids, "layer.0.layer_out logits"))
+		stream := must(source.Get("layer.0.layer_out"))
+		var sites []Site
+		spliced := must(m.With(t.Context(), Patch("layer.0.layer_out", func(x *tensor.Tensor, at Site) *tensor.Tensor {
+			sites = append(sites, at)
+			return stream.Slice(0, at.Start, at.Start+x.Dim(0))
+		})))
+		g := must(spliced.Generate(t.Context(), make([]int, 600), MaxTokens(3), EndTokens(), Keep("logits")))
+		requireNear(t, must(source.Get("logits")), must(g.Trace.Get("logits")), on.tolerance)
+		site := func(phase Phase, start int) Site { return Site{"layer.0.layer_out", 0, phase, start} }
+		require.Equal(t, []Site{site(PrefillPhase, 0), site(PrefillPhase, 512), site(DecodePhase, 600), site(DecodePhase, 601)}, sites)
+	})
+}
+
+func TestAPatchOfLogitsKnowsItsPositions(t *testing.T) {
+	m := onCPU.load(t, fixture("llama"), Patch("logits", func(x *tensor.Tensor, at Site) *tensor.Tensor {
+		return x.Mul(0).Add(tensor.Range(x.Dim(0)).Add(at.Start).Unsqueeze(1))
+	}))
+	require.Equal(t, []float32{9, 2, 3, 22}, must(m.Logits(t.Context(), text, Positions(9, 2, 3, -1))).Select(1, 0).Floats())
+}
+
+func TestAddIsAPatchOnTheDevice(t *testing.T) {
+	each(t, mainTargets, func(t *testing.T, on target) {
+		m, vector := on.load(t, fixture("llama")), tensor.Noise(1, 30)
+		plus := func(x *tensor.Tensor, _ Site) *tensor.Tensor { return x.Add(vector) }
+		double := Patch("*.post_attn", func(x *tensor.Tensor, _ Site) *tensor.Tensor { return x.Mul(2) })
+		added := must(must(m.With(t.Context(), Add("*.post_attn", vector))).With(t.Context(), double))
+		want := must(must(m.With(t.Context(), Patch("*.post_attn", plus), double)).Logits(t.Context(), text))
+		requireNear(t, want, must(added.Logits(t.Context(), text)), on.tolerance)
+		require.Greater(t, gap(t, want, must(must(m.With(t.Context(), double, Add("*.post_attn", vector))).Logits(t.Context(), text))), 0.01, "order matters")
+
+		must(m.Chat(t.Context(), "hi", MaxTokens(1)))
+		for _, token := range []int{40, 41} {
+			steered := must(m.With(t.Context(), Add("logits", tensor.Full(0, 67).Put(0, token, 100))))
+			g := must(steered.Chat(t.Context(), "hi", MaxTokens(5)))
+			require.Equal(t, slices.Repeat([]int{token}, 5), g.Tokens)
+			require.Zero(t, g.Stats.ReusedTokens)
+		}
+		require.ErrorContains(t, errorOf(m.With(t.Context(), Add("embed_out", tensor.Noise(1, 31)))), "[31]")
+	})
+}
+
+func TestAPatchMayRunTheModel(t *testing.T) {
+	each(t, mainTargets, func(t *testing.T, on target) {
+		m := on.load(t, fixture("llama"))
+		var seen []*tensor.Tensor
+		nested := must(m.With(t.Context(), Patch("layer.0.ffn_out", func(x *tensor.Tensor, _ Site) *tensor.Tensor {
+			seen = append(seen, x)
+			must(m.Generate(t.Context(), "other", MaxTokens(2)))
+			return x.Mul(0)
+		})))
+		plain := must(m.With(t.Context(), Patch("layer.0.ffn_out", func(x *tensor.Tensor, _ Site) *tensor.Tensor { return x.Mul(0) })))
+		require.Equal(t, must(plain.Generate(t.Context(), text, varied(MaxTokens(4))...)).Tokens, must(nested.Generate(t.Context(), text, varied(MaxTokens(4))...)).Tokens)
+		requireNear(t, must(must(m.Trace(t.Context(), text, "layer.0.ffn_out")).Get("layer.0.ffn_out")), seen[0], on.tolerance, "the x that the patch kept")
+	})
+}
+
+func TestAFailedPatchLeavesTheModelWhole(t *testing.T) {
+	each(t, mainTargets, func(t *testing.T, on target) {
+		before := must(FindDevice(on.backend)).Allocated
+		m := on.load(t, fixture("llama"))
+		run := func(edit func(*tensor.Tensor, Site) *tensor.Tensor) error {
+			return errorOf(must(m.With(t.Context(), Patch("layer.1.q_rope", edit))).Logits(t.Context(), text))
+		}
+		require.ErrorContains(t, run(func(*tensor.Tensor, Site) *tensor.Tensor { return nil }), "returned nil")
+		require.ErrorContains(t, run(func(x *tensor.Tensor, _ Site) *tensor.Tensor { return x.Select(0, 0) }), "shape [5 6] for shape [23 5 6]")
+		require.PanicsWithValue(t, "stop", func() { _ = run(func(*tensor.Tensor, Site) *tensor.Tensor { panic("stop") }) })
+		requireNear(t, reference(fixture("llama"))["logits"], must(m.Logits(t.Context(), text)), on.tolerance)
+		require.NoError(t, m.Close())
+		require.Equal(t, before, m.Device().Allocated)
+	})
+}
+
+func TestConfigTriesAGuess(t *testing.T) {
+	want := reference(fixture("llama"))["logits"]
+	wrong := onCPU.load(t, fixture("llama"), Config("rope_theta", 1e6))
+	require.Greater(t, gap(t, want, must(wrong.Logits(t.Context(), text))), 0.01)
+	requireNear(t, want, must(must(wrong.With(t.Context(), Config("rope_theta", 500))).Logits(t.Context(), text)), 1e-4)
+	require.ErrorContains(t, errorOf(wrong.With(t.Context(), Config("rope_thta", 500))), "rope_thta")
+	require.ErrorContains(t, errorOf(wrong.With(t.Context(), SetWeight("norm", tensor.Full(1, 30)))), `no weight named "norm"`)
+	require.ErrorContains(t, errorOf(wrong.With(t.Context(), SetWeight("model.norm.weight", tensor.Full(1, 31)))), "[31]")
+}
+
+func TestAPipelineSkipsALayer(t *testing.T) {
+	each(t, mainTargets, func(t *testing.T, on target) {
+		m := on.load(t, fixture("llama"), Pipeline(`{"overrides": [{"layers": [1], "steps": [{"op": "noop"}]}]}`))
+		want := must(m.Unembed(t.Context(), reference(fixture("llama"))["layer.0.layer_out"]))
+		requireNear(t, want, must(m.Logits(t.Context(), text)), on.tolerance)
+	})
+}
+
+func TestQuantizeRunsWhatWeightShows(t *testing.T) {
+	each(t, mainTargets, func(t *testing.T, on target) {
+		m := on.load(t, fixture("gpt2"))
+		plain, errors := must(m.Logits(t.Context(), text)), map[string]float64{}
+		for format, formats := range map[string]string{"q8_0": "Q8_0", "q4_k": "Q4_K, Q8_0"} {
+			quantised := must(m.With(t.Context(), Quantize(format)))
+			require.Equal(t, formats, quantised.Config.Format)
+			require.Equal(t, m.Config.Parameters, quantised.Config.Parameters)
+			var expanded []Option
+			for _, name := range m.WeightNames() {
+				expanded = append(expanded, SetWeight(name, must(quantised.Weight(name))))
+			}
+			got := forced(t.Context(), quantised, must(m.Encode(text)), 20)
+			requireNear(t, must(must(m.With(t.Context(), expanded...)).Logits(t.Context(), text)), got, on.tolerance, format)
+			errors[format] = gap(t, plain, got)
+		}
+		require.Less(t, errors["q8_0"], 0.03)
+		require.Greater(t, errors["q4_k"], 2*errors["q8_0"])
+	})
+}

@@ -1,0 +1,3 @@
+package engine
+
+func pathExact() Option { return Quiet() }
