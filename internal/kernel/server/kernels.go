@@ -118,7 +118,8 @@ type kernelRequest struct {
 // startKernel needs the server's mutex.
 func (s *Server) startKernel(asked kernelRequest) (*hosted, error) {
 	switch {
-	case asked.Name != "" && asked.Name != spec.Name:
+	// nbconvert and papermill never tell the gateway client a name, and its default is python3.
+	case !slices.Contains([]string{"", spec.Name, "python3"}, asked.Name):
 		return nil, refuse(http.StatusNotFound, "there is no kernel named %q: this server has only %s", asked.Name, spec.Name)
 	case s.closed:
 		return nil, refuse(http.StatusServiceUnavailable, "the server is shutting down")

@@ -123,7 +123,7 @@ func TestAShutdownRequestRemovesTheKernel(t *testing.T) {
 
 func TestBadRequestsAndLimitsAreExplained(t *testing.T) {
 	h := serve(t)
-	h.call("POST", "/api/kernels", `{"name": "python3"}`, http.StatusNotFound)
+	h.call("POST", "/api/kernels", `{"name": "julia"}`, http.StatusNotFound)
 	h.call("POST", "/api/kernels", `{"name": `, http.StatusBadRequest)
 	h.call("POST", "/api/kernels", `{"env": {"A=B": "c"}}`, http.StatusBadRequest)
 	h.call("POST", "/api/kernels", `{"name": "`+strings.Repeat("x", maxBodyBytes), http.StatusRequestEntityTooLarge)

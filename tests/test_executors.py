@@ -1,0 +1,158 @@
+"""Three ways to execute a notebook must save the same outputs: nbconvert, papermill and `dopplernb run`."""
+
+import fcntl
+import json
+import os
+import pty
+import signal
+import struct
+import subprocess
+import sys
+import termios
+
+import nbformat
+import pytest
+from harness import BINARY, GATEWAY_MANAGER, PATIENCE, dopplernb, nbconvert, outputs_text, write_notebook
+
+CELLS = (
+    'for i := range steps { fmt.Println(label, i) }\nprintln("warning")',
+    'doppler.Update("bar", "0%")\nfmt.Println("working")\ntime.Sleep(6e7)\ndoppler.Update("bar", "100%")',
+    'fmt.Println("erased")\ntime.Sleep(6e7)\ndoppler.Clear()\ndoppler.HTML("<b>a\\nb</b>")',
+    "image.NewGray(image.Rect(0, 0, 2, 2))",
+)
+
+
+@pytest.fixture
+def sample(tmp_path):
+    return write_notebook(tmp_path / "sample.ipynb", *CELLS, parameters='label := "step"\nsteps := 2')
+
+
+def read_valid(path):
+    """Validates the file itself, since nbformat.read would first mend it."""
+    saved = json.loads(path.read_text())
+    assert (saved["nbformat"], saved["nbformat_minor"]) == (4, 5)
+    assert list(nbformat.validator.iter_validate(saved)) == []
+    return nbformat.read(path, as_version=4)
+
+
+def run(path, *flags, status=0):
+    done = dopplernb("run", path, "-o", path.with_name("out.ipynb"), *flags)
+    assert done.returncode == status, done.stdout + done.stderr
+    return read_valid(path.with_name("out.ipynb")), done
+
+
+def outputs(notebook):
+    """Each cell's outputs, with neighbouring pieces of a stream joined, since where those are cut is chance."""
+    cells = []
+    for cell in notebook.cells:
+        cells.append(joined := [])
+        for output in cell.outputs:
+            if joined and output.output_type == "stream" and joined[-1].get("name") == output.name:
+                joined[-1]["text"] += output.text
+            else:
+                joined.append(dict(output))
+    return cells
+
+
+@pytest.mark.parametrize("transport", ["zeromq", "serve"])
+def test_run_saves_what_nbconvert_saves(sample, server, transport):
+    theirs = nbconvert(sample, server if transport == "serve" else None)
+    ours, _ = run(sample)
+    assert outputs_text(theirs) == "step 0\nstep 1\nwarning\n100%working\n<b>a\nb</b>image 2×2"
+    assert outputs(ours) == outputs(theirs)
+    assert ours.metadata.language_info == theirs.metadata.language_info
+    assert server.request("GET", "/api/kernels").json() == []
+
+
+@pytest.mark.parametrize("transport", ["zeromq", "serve"])
+def test_papermill(sample, server, transport):
+    result = sample.with_name("papermill.ipynb")
+    command = [sys.executable, "-m", "papermill", sample, result]
+    if transport == "serve":
+        call = f"execute_notebook(*sys.argv[1:], kernel_manager_class={GATEWAY_MANAGER!r})"
+        command[1:3] = ["-c", f"import papermill, sys; papermill.{call}"]
+    subprocess.run(command, check=True, timeout=PATIENCE, env=os.environ | server.gateway_environment)
+    assert outputs(nbformat.read(result, as_version=4)) == outputs(run(sample)[0])
+
+
+def test_run_lays_the_file_out_as_jupyter_does(sample):
+    notebook, _ = run(sample)
+    assert sample.with_name("out.ipynb").read_text() == nbformat.writes(notebook) + "\n"
+
+
+def test_parameters(sample):
+    notebook, done = run(sample, "-p", "steps=1", "-p", 'label=a "b"')
+    assert notebook.cells[1].metadata.tags == ["injected-parameters"]
+    assert outputs_text(notebook).startswith('a "b" 0\nwarning')
+    assert 'a "b" 0\n' in done.stdout and "\x1b" not in done.stdout
+    assert "cannot use" in run(sample, "-p", "steps=1.5", status=1)[1].stderr
+
+
+def test_an_untidy_notebook_is_run_in_place_and_in_its_own_folder(tmp_path):
+    (tmp_path / "data.txt").write_text("beside")
+    path = tmp_path / "untidy.ipynb"
+    cells = [{"cell_type": "code", "source": "x := 1\r\n!cat data.txt\r\nx", "metadata": {"mine": 1}}]
+    text = json.dumps({"nbformat": 4, "nbformat_minor": 0, "metadata": {"mine": [2]}, "cells": cells}, indent=2)
+    path.write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
+    assert dopplernb("run", "-o", path, path).returncode == 0
+    notebook = read_valid(path)
+    assert (outputs_text(notebook), notebook.metadata.mine, notebook.cells[0].metadata.mine) == ("beside1", [2], 1)
+
+
+def test_failures_keep_the_outputs_so_far(tmp_path):
+    path = write_notebook(tmp_path / "a.ipynb", '"first"', "nosuch()", '"third"')
+    notebook, done = run(path, status=1)
+    assert outputs_text(notebook) == "first" and "cell 2 failed: line 1: undefined: nosuch" in done.stderr
+    assert outputs_text(run(path, "--allow-errors")[0]) == "firstthird"
+
+    path = write_notebook(path, "for {}", '"second"')
+    notebook, done = run(path, "--timeout", "300ms", status=1)
+    assert notebook.cells[0].outputs[0].ename == "Interrupted" and "time-out of 300ms" in done.stderr
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_keeps_the_outputs_so_far(tmp_path, number):
+    path = write_notebook(tmp_path / "a.ipynb", 'fmt.Println("started")\nfor {}')
+    with subprocess.Popen([BINARY, "run", path, "-o", path], stdout=subprocess.PIPE, text=True) as process:
+        assert "started\n" in process.stdout
+        process.send_signal(number)
+        assert process.wait(PATIENCE) == 1
+    assert outputs_text(read_valid(path)) == "started\n"
+
+
+def test_a_terminal_gets_progress_in_place_and_pictures(sample):
+    screen, terminal = pty.openpty()
+    size = struct.pack("4H", 24, 80, 0, 0)
+    fcntl.ioctl(terminal, termios.TIOCSWINSZ, size)
+    environment = os.environ | {"TERM": "xterm", "NO_COLOR": ""}
+    subprocess.run([BINARY, "run", sample], stdout=terminal, env=environment, check=True, timeout=PATIENCE)
+    shown = b""
+    while b"Ran " not in shown:
+        shown += os.read(screen, 1 << 16)
+    os.close(screen)
+    os.close(terminal)
+    assert "100%\r\n\x1b[1F\x1b[J100%" in shown.decode() and "▀" in shown.decode()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        ([], 2, "Usage"),
+        (["nosuch"], 2, 'no command "nosuch"'),
+        (["run"], 2, "an argument is missing"),
+        (["run", "sample.ipynb", "extra"], 2, 'unexpected argument "extra"'),
+        (["run", "sample.ipynb", "--timeout", "5"], 2, "invalid value"),
+        (["run", "missing.ipynb"], 1, "missing.ipynb: no such file"),
+        (["run", "sample.ipynb", "-o", "no/folder.ipynb"], 1, "no/folder.ipynb"),
+        (["run", "sample.ipynb", "-p", "step=1"], 1, "it has: label, steps"),
+        (["kernel"], 2, "-f is missing"),
+        (["kernel", "-f", "sample.ipynb"], 1, "not a Jupyter connection file"),
+        (["serve", "--addr", "8888"], 2, "missing port"),
+        (["install", "--user", "--prefix", "."], 2, "not both"),
+        (["worker"], 1, "not by hand"),
+    ],
+)
+def test_mistakes_on_the_command_line_are_explained_before_anything_runs(sample, arguments, status, message):
+    done = dopplernb(*arguments, cwd=sample.parent)
+    assert (done.returncode, done.stdout) == (status, "")
+    assert message in done.stderr

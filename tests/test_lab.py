@@ -1,0 +1,127 @@
+"""JupyterLab in Chromium, used as a person would use it. DOPPLERNB_SCREENSHOTS=FOLDER saves what it showed."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from harness import PATIENCE, eventually, write_notebook
+from playwright.sync_api import expect, sync_playwright
+
+# Nothing is to be fetched from outside, and every cell stays in the page.
+SETTINGS = {
+    "@jupyterlab/apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
+    "@jupyterlab/notebook-extension/tracker": {"windowingMode": "none"},
+}
+CELLS = {
+    "run": 'total := 0\nfor i := range 10 {\n\ttotal += i\n}\nfmt.Println("sum:", total)',
+    "complete": "",
+    "loop": 'fmt.Println("spinning")\nfor {\n}',
+    "picture": 'p := plot.New()\np.Title.Text = fmt.Sprint("total is still ", total)\n'
+    "p.Add(plotter.NewFunction(math.Sin))\np.X.Min, p.X.Max, p.Y.Min, p.Y.Max = 0, 7, -1, 1\np",
+    "input": 'var name string\nfmt.Print("Name? ")\nfmt.Scan(&name)\n"hello " + name',
+    "error": "total = total + nosuch",
+}
+
+
+@pytest.fixture(scope="module")
+def browser():
+    executable = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if not executable:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("Chromium is not on PATH: run `make setup`")
+    expect.set_options(timeout=PATIENCE * 1000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=executable)
+
+
+@contextmanager
+def running_lab(folder, *flags):
+    """Yields the address of a notebook in a new JupyterLab."""
+    for plugin, values in SETTINGS.items():
+        settings = folder / "settings" / f"{plugin}.jupyterlab-settings"
+        settings.parent.mkdir(parents=True)
+        settings.write_text(json.dumps(values))
+    (folder / "work").mkdir()
+    write_notebook(folder / "work" / "try.ipynb", *CELLS.values())
+    environment = os.environ | {
+        "JUPYTER_RUNTIME_DIR": str(folder / "runtime"),
+        "JUPYTERLAB_SETTINGS_DIR": str(folder / "settings"),
+        "JUPYTERLAB_WORKSPACES_DIR": str(folder / "workspaces"),
+    }
+    options = "--no-browser --allow-root --ip=127.0.0.1 --port=0 --LabApp.extension_manager=readonly"
+    command = [sys.executable, "-m", "jupyterlab", *options.split(), *flags]
+    with subprocess.Popen(command, cwd=folder / "work", env=environment) as process:
+        try:
+            # The server writes this page after the file that holds its address.
+            eventually(lambda: list(folder.glob("runtime/*-open.html")) or process.poll() is not None, "JupyterLab")
+            (described,) = folder.glob("runtime/jpserver-*.json")
+            info = json.loads(described.read_text())
+            yield f"{info['url']}lab/tree/try.ipynb?token={info['token']}"
+        finally:
+            process.terminate()
+
+
+@pytest.mark.parametrize("transport", ["gateway", "zeromq"])
+def test_run_complete_stop_and_show_a_picture(browser, server, tmp_path, transport):
+    gateway = [f"--gateway-url={server.url}", f"--GatewayClient.auth_token={server.token}"]
+    with running_lab(tmp_path, *(gateway if transport == "gateway" else [])) as url:
+        page = browser.new_page(viewport={"width": 1200, "height": 1400})
+        page.set_default_timeout(PATIENCE * 1000)
+
+        def screenshot(name):
+            if folder := os.environ.get("DOPPLERNB_SCREENSHOTS"):
+                page.screenshot(path=Path(folder, f"{transport}-{name}.png"))
+
+        try:
+            page.goto(url)
+            use_notebook(page, screenshot)
+            assert len(server.request("GET", "/api/kernels").json()) == (transport == "gateway")
+        finally:
+            screenshot("end")
+            page.close()
+
+
+def use_notebook(page, screenshot):
+    cells = {name: page.locator(".jp-Notebook .jp-Cell").nth(index) for index, name in enumerate(CELLS)}
+
+    def run(name):
+        cells[name].locator(".cm-content").click()
+        page.keyboard.press("Control+Enter")
+        return cells[name].locator(".jp-OutputArea")
+
+    expect(page.get_by_text("Go (dopplernb) | Idle")).to_be_visible()
+    expect(run("run")).to_contain_text("sum: 45")
+    # Highlighting wraps each token in an element of its own.
+    expect(cells["run"].locator(".cm-line span", has_text=re.compile("^range$"))).to_be_visible()
+
+    editor = cells["complete"].locator(".cm-content")
+    editor.click()
+    page.keyboard.type("strings.ToU")
+    page.keyboard.press("Tab")
+    expect(page.locator(".jp-Completer")).to_contain_text("ToUpperSpecial")
+    screenshot("complete")
+    page.keyboard.press("Enter")
+    expect(editor).to_have_text("strings.ToUpper")
+    page.keyboard.press("Shift+Tab")
+    expect(page.locator(".jp-Tooltip")).to_contain_text("upper case")
+    screenshot("help")
+    page.keyboard.press("Escape")
+
+    loop = run("loop")
+    expect(loop).to_contain_text("spinning")
+    page.locator('.jp-NotebookPanel-toolbar [data-command="notebook:interrupt-kernel"]').click()
+    expect(loop).to_contain_text("interrupted")
+
+    expect(run("picture").locator("img")).to_have_js_property("naturalWidth", 1152)
+
+    asking = run("input")
+    asking.locator(".jp-Stdin-input").fill("Ada")
+    page.keyboard.press("Enter")
+    expect(asking).to_contain_text("hello Ada")
+
+    expect(run("error")).to_contain_text("undefined: nosuch")
