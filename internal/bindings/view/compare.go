@@ -44,7 +44,9 @@ func notable(c *engine.Comparison) figure.Table {
 	if at := slices.IndexFunc(c.Tensors, func(d engine.Difference) bool { return d.Name == c.First && d.Phase == c.Phase }); at >= 0 {
 		return differences("Around the first fault", c.Tensors[max(at-2, 0):min(at+4, len(c.Tensors))])
 	}
-	worst := slices.SortedStableFunc(slices.Values(c.Tensors), func(a, b engine.Difference) int { return cmp.Compare(b.Accumulated, a.Accumulated) })
+	worst := slices.SortedStableFunc(slices.Values(c.Tensors), func(a, b engine.Difference) int {
+		return cmp.Or(cmp.Compare(b.Alone, a.Alone), cmp.Compare(b.Accumulated, a.Accumulated))
+	})
 	return differences("Largest errors", worst[:min(4, len(worst))])
 }
 
@@ -90,6 +92,6 @@ func errorChart(c *engine.Comparison, phase engine.Phase) figure.Chart {
 	alone.X = accumulated.X
 	return figure.Chart{
 		Series: []figure.Series{accumulated, alone, faults}, XAxis: fmt.Sprint("layer, in ", phase), YAxis: "relative error",
-		Log: true, RuleName: "tolerance", Rule: c.Tolerance, Width: 320, Height: 160,
+		Log: true, RuleName: "op's tolerance", Rule: c.Tolerance, Width: 320, Height: 160,
 	}
 }
