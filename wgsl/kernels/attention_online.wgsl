@@ -7,7 +7,7 @@
 // (to PAIRS pairs) itself and appends to the caches, which saves up to six launches a layer.
 //
 //! op attention
-//! let SHARES = min(groups(SPAN, SHARE_KEYS), max(1, MAX_SHARES / T))
+//! let SHARES = min(groups(select(SPAN, min(SPAN, WINDOW), WINDOW > 0), SHARE_KEYS), max(1, MAX_SHARES / T))
 //! grid main: H, T, SHARES
 //! grid merge: H, T, min(SHARES - 1, 1)
 //! scratch shares max(T, MAX_SHARES) * H * (D + 3)
@@ -36,7 +36,7 @@ const THREADS: u32 = TEAMS * SLICES;
 // For each share: D weighed sums, the largest score, the sum of weights, and the number of shares.
 @group(0) @binding(0) var<storage, read_write> shares: array<f32>;
 
-var<workgroup> rotated: array<vec2<f32>, 8u * SLICES>; // (q, k), not yet scaled by their norms
+var<workgroup> rotated: array<vec2<f32>, (8u * SLICES)>; // (q, k), not yet scaled by their norms
 var<workgroup> squares: array<vec2<f32>, SLICES>;
 var<workgroup> exchange: array<array<vec4<f32>, THREADS>, 2>;
 var<workgroup> softmaxes: array<vec2<f32>, TEAMS>; // (largest score, sum of weights)

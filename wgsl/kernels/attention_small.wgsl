@@ -66,7 +66,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
         }
     }
 
-    var sums: array<mat2x4<f32>, (D + 7u) / 8u>;
+    var sums: array<mat2x4<f32>, ((D + 7u) / 8u)>;
     var total = 0.0;
     for (var start = all_seen.x; start < all_seen.y; start += TILE) {
         score_tile(id, head, ring(min(start + id, all_seen.y - 1u), RING) * KV_HEADS + kv_head);

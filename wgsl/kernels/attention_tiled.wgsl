@@ -28,9 +28,9 @@ const FOURS: u32 = 2u * SLICES;
 const PER_D: u32 = (FOURS + LANES - 1u) / LANES;
 
 // Odd row lengths keep invocations on different banks.
-var<workgroup> queries: array<array<vec4<f32>, FOURS + 1u>, QUERIES>;
-var<workgroup> tile: array<array<vec4<f32>, FOURS + 1u>, TILE>;
-var<workgroup> scores: array<array<f32, TILE + 1u>, QUERIES>;
+var<workgroup> queries: array<array<vec4<f32>, (FOURS + 1u)>, QUERIES>;
+var<workgroup> tile: array<array<vec4<f32>, (FOURS + 1u)>, TILE>;
+var<workgroup> scores: array<array<f32, (TILE + 1u)>, QUERIES>;
 var<workgroup> spans: array<vec2<u32>, QUERIES>;
 
 fn fill_tile(id: u32, kv_head: u32, start: u32, end: u32, values: bool) {

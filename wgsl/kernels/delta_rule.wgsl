@@ -19,7 +19,7 @@ override LANES: u32 = 8;
 const SHARE: u32 = (DK + LANES - 1u) / LANES;
 
 // Two of each, used in turn, so that one barrier a token is enough.
-var<workgroup> products: array<array<vec2<f32>, LANES * COLUMNS>, 2>; // (qᵀS, kᵀS)
+var<workgroup> products: array<array<vec2<f32>, (LANES * COLUMNS)>, 2>; // (qᵀS, kᵀS)
 var<workgroup> lengths: array<array<vec3<f32>, LANES>, 2>;            // (q·q, k·k, q·k)
 
 fn softplus(x: f32) -> f32 {

@@ -18,7 +18,7 @@ override ENTRIES: u32;
 override LANES: u32 = 32;
 override TEAMS: u32 = 4;
 
-var<workgroup> partial: array<array<vec2<f32>, LANES + 1u>, TEAMS>;
+var<workgroup> partial: array<array<vec2<f32>, (LANES + 1u)>, TEAMS>;
 
 @compute @workgroup_size(LANES * TEAMS)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) id: u32) {

@@ -11,7 +11,7 @@ override N: u32;
 override TILE: u32 = 16;
 
 var<workgroup> x_tile: array<array<f32, TILE>, TILE>;
-var<workgroup> w_tile: array<array<f32, TILE + 1u>, TILE>;
+var<workgroup> w_tile: array<array<f32, (TILE + 1u)>, TILE>;
 
 @compute @workgroup_size(TILE, TILE)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_id) own: vec3<u32>) {

@@ -25,8 +25,8 @@ const X_LOADS: u32 = (TILE_T * PIECES + THREADS - 1u) / THREADS;
 const W_LOADS: u32 = (TILE_N * PIECES + THREADS - 1u) / THREADS;
 
 // [column / 4][row]. The odd row length keeps writers on different banks.
-var<workgroup> x_slab: array<array<vec4<f32>, TILE_T + 1u>, DEPTH / 4u>;
-var<workgroup> w_slab: array<array<vec4<f32>, TILE_N + 1u>, DEPTH / 4u>;
+var<workgroup> x_slab: array<array<vec4<f32>, (TILE_T + 1u)>, (DEPTH / 4u)>;
+var<workgroup> w_slab: array<array<vec4<f32>, (TILE_N + 1u)>, (DEPTH / 4u)>;
 
 var<private> x_next: array<mat2x4<f32>, X_LOADS>;
 var<private> w_next: array<mat2x4<f32>, W_LOADS>;

@@ -18,7 +18,7 @@ override COLUMNS: u32 = 2;
 override TEAMS: u32 = 4;
 
 // Each lane's (sum, sum of x²) for each output. The odd row length keeps readers on different banks.
-var<workgroup> partial: array<array<vec2<f32>, LANES + 1u>, TEAMS * COLUMNS>;
+var<workgroup> partial: array<array<vec2<f32>, (LANES + 1u)>, (TEAMS * COLUMNS)>;
 
 fn finish(sums: vec2<f32>) -> f32 {
     return select(sums.x, sums.x * inverseSqrt(sums.y / f32(K) + EPSILON), NORM);

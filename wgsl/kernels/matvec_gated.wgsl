@@ -16,7 +16,7 @@ override LANES: u32 = 32;
 override TEAMS: u32 = 4;
 
 // Each lane's (gate, up, sum of x²).
-var<workgroup> partial: array<array<vec3<f32>, LANES + 1u>, TEAMS>;
+var<workgroup> partial: array<array<vec3<f32>, (LANES + 1u)>, TEAMS>;
 
 @compute @workgroup_size(LANES * TEAMS)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) id: u32) {

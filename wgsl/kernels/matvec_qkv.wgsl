@@ -24,7 +24,7 @@ const PAIRS: u32 = FIRST_V + (N_V + 1u) / 2u;
 const TURNS: u32 = (K + 8u * LANES - 1u) / (8u * LANES);
 
 // Each lane's (first sum, second sum, sum of x²).
-var<workgroup> partial: array<array<vec3<f32>, LANES + 1u>, TEAMS>;
+var<workgroup> partial: array<array<vec3<f32>, (LANES + 1u)>, TEAMS>;
 
 fn accumulate(sums: vec3<f32>, t: u32, k: u32, a: mat2x4<f32>, b: mat2x4<f32>) -> vec3<f32> {
     var input = x_at8(t, k);

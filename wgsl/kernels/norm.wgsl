@@ -15,7 +15,7 @@ override CENTRE: bool;
 override LANES: u32 = 32;
 override TEAMS: u32 = 2;
 
-var<workgroup> partial: array<f32, LANES * TEAMS>;
+var<workgroup> partial: array<f32, (LANES * TEAMS)>;
 
 fn team_mean(id: u32, sum: f32) -> f32 {
     if LANES == 1u {

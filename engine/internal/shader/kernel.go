@@ -219,3 +219,17 @@ func (k *Kernel) Binds(tensor string) bool {
 func (k *Kernel) calls(tensor string, accessors ...string) bool {
 	return slices.ContainsFunc(accessors, func(accessor string) bool { return k.words[tensor+"_"+accessor] })
 }
+
+var accessorCall = regexp.MustCompile(`^(\w+)_(?:at|set)[48]?$`)
+
+// Accessed lists the tensors whose accessors the kernel calls.
+func (k *Kernel) Accessed() []string {
+	var names []string
+	for word := range k.words {
+		if match := accessorCall.FindStringSubmatch(word); match != nil {
+			names = append(names, match[1])
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}

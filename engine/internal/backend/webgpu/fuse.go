@@ -1,0 +1,269 @@
+package webgpu
+
+import (
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+
+	"github.com/dopplernb/dopplernb/engine/internal/graph"
+	"github.com/dopplernb/dopplernb/engine/internal/kernelpath"
+	"github.com/dopplernb/dopplernb/engine/internal/shader"
+)
+
+// step is one kernel and the nodes that it computes. Without a kernel it is the host's: an input or an edit.
+type step struct {
+	*call
+	nodes    []*graph.Node // all that it computes, in program order
+	results  []*graph.Node // those of them that it stores
+	kernel   *shader.Kernel
+	rule     *kernelpath.Rule // nil if the platform chose
+	side     bool
+	launches []*launch // more than one if the matrix is in parts
+}
+
+// fuser covers a program with steps. It works back from what is needed, and gives each needed node the widest step that
+// ends in it. Which names are kept plays no part in that choice: a name that a fused step hides is simply needed too,
+// and so gets a step of its own on the side. Tracing therefore never changes the kernels that make the result.
+//
+// A kernel's source says what it can take in: NORM for a norm before it, residual for a sum after it, and FRESH for
+// all that lies between the projections and attention.
+type fuser struct {
+	*plan
+	size    size
+	index   map[*graph.Node]int
+	readers map[*graph.Node][]*graph.Node
+}
+
+func (p *plan) cover(s size) ([]*step, error) {
+	f := &fuser{plan: p, size: s, index: map[*graph.Node]int{}, readers: map[*graph.Node][]*graph.Node{}}
+	for i, n := range p.program.Nodes {
+		f.index[n] = i
+		for _, input := range n.Inputs {
+			f.readers[input] = append(f.readers[input], n)
+		}
+	}
+	var steps []*step
+	stored, read, readByMain, hidden := map[*graph.Node]bool{}, map[*graph.Node]bool{}, map[*graph.Node]bool{}, map[*graph.Node]bool{}
+	for _, n := range slices.Backward(p.program.Nodes) {
+		_, appends := n.Op.(graph.Append)
+		if stored[n] || !read[n] && !appends && p.program.Kept[n] == nil && hidden[n] {
+			continue
+		}
+		s, err := f.widest(n)
+		if err != nil {
+			return nil, err
+		}
+		slices.SortFunc(s.nodes, func(a, b *graph.Node) int { return f.index[a] - f.index[b] })
+		s.side = hidden[n] && !readByMain[n]
+		for _, covered := range s.nodes {
+			hidden[covered], stored[covered] = true, slices.Contains(s.results, covered)
+		}
+		for _, o := range s.operands {
+			if o.node != nil && !o.output {
+				read[o.node], readByMain[o.node] = true, readByMain[o.node] || !s.side
+			}
+		}
+		steps = append(steps, s)
+	}
+	// Inputs are written before anything runs. Any other step runs at the place of its first result.
+	place := func(s *step) int {
+		if s.op == "input" {
+			return -1
+		}
+		return f.index[s.results[0]]
+	}
+	slices.SortStableFunc(steps, func(a, b *step) int { return place(a) - place(b) })
+	return steps, nil
+}
+
+func (f *fuser) widest(n *graph.Node) (*step, error) {
+	var fused *step
+	var err error
+	switch n.Op.(type) {
+	case graph.Linear:
+		fused, err = f.qkv(n)
+	case graph.Activate:
+		fused, err = f.gated(n)
+	case graph.Add:
+		fused, err = f.residual(n)
+	}
+	if fused != nil || err != nil {
+		return fused, err
+	}
+	return f.single(n)
+}
+
+// single is the step for a node's own op, with as much of what precedes it as its kernel takes in.
+func (f *fuser) single(n *graph.Node) (*step, error) {
+	c, err := describe(n)
+	if err != nil {
+		return nil, err
+	}
+	s := &step{call: c, nodes: []*graph.Node{n}, results: []*graph.Node{n}}
+	if c.op == "input" || c.op == "edit" {
+		return s, nil
+	}
+	if s.kernel, s.rule = f.choose(c.op, n); s.kernel == nil {
+		s.kernel, s.rule = f.platformKernel(c.op, n), nil
+	}
+	switch n.Op.(type) {
+	case graph.Linear:
+		f.takeNorm(s, n.Inputs[0])
+	case graph.Attention:
+		f.takeFresh(s, n)
+	}
+	return s, nil
+}
+
+// choose returns no kernel if the nodes' rule is for another op, or if the op is a fusion that nobody asks for.
+func (f *fuser) choose(op string, nodes ...*graph.Node) (*shader.Kernel, *kernelpath.Rule) {
+	rule := f.path.Choose(f.program.Phase, nodes...)
+	switch {
+	case rule != nil && rule.Kernel.Op == op:
+		return rule.Kernel, rule
+	case rule != nil || len(nodes) > 1 && !f.path.Fuse:
+		return nil, nil
+	}
+	return f.platformKernel(op, nodes[0]), nil
+}
+
+func (f *fuser) platformKernel(op string, n *graph.Node) *shader.Kernel {
+	return f.device.platform.kernel(op, f.size.many[n.Rows])
+}
+
+// free reports whether the path lets another node's kernel compute this one.
+func (f *fuser) free(n *graph.Node) bool {
+	return f.path.Fuse && f.path.Choose(f.program.Phase, n) == nil
+}
+
+// plainNorm reports whether a node is an RMS norm that another kernel may apply.
+func (f *fuser) plainNorm(n *graph.Node) bool {
+	op, ok := n.Op.(graph.Norm)
+	return ok && !op.Centre && op.Bias == nil && f.free(n)
+}
+
+func (f *fuser) takeNorm(s *step, x *graph.Node) {
+	s.normFirst(nil)
+	if s.kernel.Declares("NORM") && f.plainNorm(x) && x.Last() == x.Width(0) {
+		s.normFirst(x)
+		s.nodes = append(s.nodes, x)
+	}
+}
+
+// residual has the product or norm before a sum add the other term itself.
+func (f *fuser) residual(sum *graph.Node) (*step, error) {
+	for i := 1; i >= 0 && f.free(sum); i-- {
+		n, other := sum.Inputs[i], sum.Inputs[1-i]
+		if kind := n.Op.Kind(); kind != "linear" && kind != "norm" || len(f.readers[n]) > 1 || f.siblings(n) != nil {
+			continue
+		}
+		s, err := f.single(n)
+		if err != nil {
+			return nil, err
+		}
+		if s.kernel.Uses("residual") {
+			width := s.operands["y"].width
+			s.set(nil, operands{"residual": {node: other, width: width}, "y": {node: sum, width: width, output: true}})
+			s.nodes, s.results = append(s.nodes, sum), []*graph.Node{sum}
+			return s, nil
+		}
+	}
+	return nil, nil
+}
+
+// siblings returns the q, k and v projections if the node is one of them and all read the same input.
+func (f *fuser) siblings(n *graph.Node) []*graph.Node {
+	var found []*graph.Node
+	for _, role := range []string{"q_proj", "k_proj", "v_proj"} {
+		i := slices.IndexFunc(f.readers[n.Inputs[0]], func(r *graph.Node) bool { return r.Role == role && r.Layer == n.Layer && r.Op.Kind() == "linear" })
+		if i < 0 {
+			return nil
+		}
+		found = append(found, f.readers[n.Inputs[0]][i])
+	}
+	if !slices.Contains(found, n) {
+		return nil
+	}
+	return found
+}
+
+// products starts a step for several products of one input, or returns nil if they are not to be fused.
+// Their operands are named w_ and bias_ with each suffix.
+func (f *fuser) products(op string, suffixes []string, nodes ...*graph.Node) (*step, error) {
+	kernel, rule := f.choose(op, nodes...)
+	if kernel == nil {
+		return nil, nil
+	}
+	x := nodes[0].Inputs[0]
+	s := &step{call: &call{op: op, shapes: shapes{"K": x.Width(0)}, operands: operands{"x": whole(x)}}, nodes: slices.Clone(nodes), kernel: kernel, rule: rule}
+	for i, suffix := range suffixes {
+		linear := nodes[i].Op.(graph.Linear)
+		if len(f.parts(linear.Weight, kernel.Binds("w_"+suffix))) > 1 {
+			if rule != nil && rule.Custom {
+				return nil, fmt.Errorf("kernel %s cannot run at %s: the weights are too large for one binding, so use a kernel for the op linear", kernel.Name, nodes[i])
+			}
+			return nil, nil
+		}
+		s.set(nil, operands{"w_" + suffix: matrix(linear.Weight), "bias_" + suffix: vector(linear.Bias)})
+	}
+	f.takeNorm(s, x)
+	return s, nil
+}
+
+func (f *fuser) qkv(n *graph.Node) (*step, error) {
+	nodes := f.siblings(n)
+	if nodes == nil {
+		return nil, nil
+	}
+	s, err := f.products(kernelpath.QKVLinear, []string{"q", "k", "v"}, nodes...)
+	if s != nil {
+		s.set(shapes{"N_Q": nodes[0].Width(0), "N_K": nodes[1].Width(0), "N_V": nodes[2].Width(0)},
+			operands{"q": written(whole(nodes[0])), "k": written(whole(nodes[1])), "v": written(whole(nodes[2]))})
+		s.results = slices.SortedFunc(slices.Values(nodes), func(a, b *graph.Node) int { return f.index[a] - f.index[b] })
+	}
+	return s, err
+}
+
+func (f *fuser) gated(n *graph.Node) (*step, error) {
+	op := n.Op.(graph.Activate)
+	if len(n.Inputs) < 2 || op.Inner != 1 || op.Outer != 1 {
+		return nil, nil
+	}
+	gate, up := n.Inputs[0], n.Inputs[1]
+	if gate.Op.Kind() != "linear" || up.Op.Kind() != "linear" || gate.Inputs[0] != up.Inputs[0] || len(f.readers[gate]) > 1 || len(f.readers[up]) > 1 {
+		return nil, nil
+	}
+	s, err := f.products(kernelpath.GatedLinear, []string{"gate", "up"}, gate, up, n)
+	if s != nil {
+		s.set(shapes{"N": n.Width(0), "ACTIVATION": int(op.Function)}, operands{"y": written(whole(n))})
+		s.results = []*graph.Node{n}
+	}
+	return s, err
+}
+
+// takeFresh has attention append its one token's key and value, and norm and rotate q and k if both are treated alike.
+func (f *fuser) takeFresh(s *step, n *graph.Node) {
+	q, keys, values := n.Inputs[0], n.Inputs[1], n.Inputs[2]
+	appendable := func(cache *graph.Node) bool { return f.free(cache) && f.readers[cache][0] == n }
+	if f.program.Phase != graph.Decode || !s.kernel.Declares("FRESH") || keys == values || !appendable(keys) || !appendable(values) {
+		return
+	}
+	k := keys.Inputs[0]
+	s.nodes, s.results = append(s.nodes, keys, values), append(s.results, keys, values)
+	if rope, ok := q.Op.(graph.RoPE); ok && q != k && reflect.DeepEqual(q.Op, k.Op) && f.free(q) && f.free(k) {
+		s.rotate(rope)
+		s.nodes, q, k = append(s.nodes, q, k), q.Inputs[0], k.Inputs[0]
+	}
+	if q != k && f.plainNorm(q) && f.plainNorm(k) {
+		if a, b := q.Op.(graph.Norm), k.Op.(graph.Norm); a.Epsilon == b.Epsilon && normOffset(a) == normOffset(b) {
+			s.set(shapes{"NORM": true, "EPSILON": a.Epsilon}, operands{"q_norm": vector(a.Weight), "k_norm": vector(b.Weight)})
+			s.need("NORM_OFFSET", normOffset(a), float32(0))
+			s.nodes, q, k = append(s.nodes, q, k), q.Inputs[0], k.Inputs[0]
+		}
+	}
+	s.shapes["FRESH"] = true
+	maps.Copy(s.operands, operands{
+		"q": byHead(q), "k": byHead(k), "v": byHead(values.Inputs[0]), "k_cache": written(byHead(keys)), "v_cache": written(byHead(values)),
+	})
+}

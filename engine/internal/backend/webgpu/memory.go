@@ -1,0 +1,215 @@
+package webgpu
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/dopplernb/dopplernb/engine/internal/backend"
+	"github.com/dopplernb/dopplernb/engine/internal/backend/ledger"
+	"github.com/dopplernb/dopplernb/engine/internal/backend/webgpu/gpu"
+	"github.com/dopplernb/dopplernb/engine/internal/graph"
+	"github.com/dopplernb/dopplernb/engine/internal/weights"
+)
+
+// memory is what a session carries from batch to batch under one name: a cache or a recurrent state.
+type memory struct {
+	ledger.Extent
+	buffer *gpu.Buffer
+	format weights.Type
+	width  int // values in a slot
+	kind   memoryKind
+}
+
+type memoryKind int
+
+const (
+	appended memoryKind = iota
+	ring
+	recurrent
+)
+
+// leastSlots spares a new cache its first few doublings.
+const leastSlots = 256
+
+func freeAll(memories map[string]*memory) {
+	for _, m := range memories {
+		m.buffer.Free()
+	}
+	clear(memories)
+}
+
+func (s *session) memory(name string) *memory {
+	if s.memories[name] == nil {
+		s.memories[name] = &memory{}
+	}
+	return s.memories[name]
+}
+
+// record notes that a batch is about to be written, unless what it continues is not there.
+func (s *session) record(program *graph.Program, batch *backend.Batch) error {
+	for _, cache := range program.Caches() {
+		m := s.memory(cache.Name)
+		if width := (&graph.Node{Shape: cache.Shape}).Width(0); width != m.width {
+			m.width, m.Extent = width, ledger.Extent{}
+		}
+		if err := m.Append(cache, batch); err != nil {
+			return err
+		}
+	}
+	for _, state := range program.States() {
+		if err := s.memory(state.Name).Continue(state, batch); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// reserveMemories gives each cache the schedule's type and room for that many keys, keeping the slots before start.
+func (s *session) reserveMemories(ctx context.Context, sched *schedule, start, keys int) error {
+	var moves gpu.Commands
+	var retired []*gpu.Buffer
+	defer func() {
+		for _, buffer := range retired {
+			buffer.Free()
+		}
+	}()
+	var err error
+	for _, step := range sched.steps {
+		for _, n := range step.results {
+			if err == nil {
+				err = s.reserveMemory(ctx, sched, n, start, keys, &moves, &retired)
+			}
+		}
+	}
+	if retired != nil {
+		if _, failed := s.device.gpu.Submit(&moves, nil); failed != nil {
+			freeAll(s.memories)
+			return failed
+		}
+	}
+	return err
+}
+
+func (s *session) reserveMemory(ctx context.Context, sched *schedule, n *graph.Node, start, keys int, moves *gpu.Commands, retired *[]*gpu.Buffer) error {
+	var m *memory
+	var need, want int
+	format := weights.F32
+	if op, ok := n.Op.(graph.Append); ok {
+		m, format = s.memories[op.Cache.Name], sched.types[n]
+		m.kind = map[bool]memoryKind{true: ring}[op.Cache.Window > 0]
+		need = op.Cache.Capacity(keys) * format.RowBytes(m.width)
+		want = op.Cache.Capacity(max(leastSlots, keys+keys/8)) * format.RowBytes(m.width)
+		if capacityFor(need) < capacityFor(want) && keys >= leastSlots && capacityFor(need) <= 32<<20 {
+			want = need // doubling is headroom enough
+		}
+	} else if state := n.State(); state != nil {
+		m, need, want = s.memories[state.Name], 4*state.Size(), 4*state.Size()
+		m.kind = recurrent
+	}
+	if m == nil || m.buffer != nil && m.buffer.Size >= need && m.format == format {
+		return nil
+	}
+	if need > s.device.gpu.BindingLimit {
+		return fmt.Errorf("at %d tokens a cache of layer %d passes the %d MB that %s can bind", keys, n.Layer, s.device.gpu.BindingLimit>>20, s.device.gpu.Name)
+	}
+	buffer, err := s.device.gpu.NewBuffer(min(capacityFor(want), s.device.gpu.BindingLimit))
+	if err != nil {
+		return err
+	}
+	switch {
+	case start == 0 || m.buffer == nil:
+	case m.format == format:
+		moves.Copy(m.buffer.Whole(), buffer, 0)
+	default:
+		err = s.convert(ctx, m, buffer, format)
+	}
+	if err != nil {
+		buffer.Free()
+		return err
+	}
+	*retired = append(*retired, m.buffer)
+	m.buffer, m.format = buffer, format
+	s.generation++
+	return nil
+}
+
+// convert copies a cache to a buffer of another type by way of the host. It happens once after an overflow.
+func (s *session) convert(ctx context.Context, m *memory, to *gpu.Buffer, format weights.Type) error {
+	values, err := s.read(m.buffer, m.format, min(m.buffer.Size/m.format.BlockBytes(), to.Size/format.BlockBytes()))
+	if err != nil {
+		return err
+	}
+	data := weights.Encode(format, values)
+	return to.Upload(ctx, []gpu.Piece{{Size: len(data), Fill: func(dst []byte) { copy(dst, data) }}})
+}
+
+func (s *session) read(buffer *gpu.Buffer, format weights.Type, count int) ([]float32, error) {
+	var c gpu.Commands
+	c.Read(gpu.Range{Buffer: buffer, Size: format.RowBytes(count)})
+	values := make([]float32, count)
+	return values, s.device.gpu.Do(&c, func(data []byte) error {
+		weights.Decode(format, data, values)
+		return nil
+	})
+}
+
+// ReadCache returns the slots [from, to) of a cache.
+func (s *session) ReadCache(cache *graph.Cache, from, to int) ([]float32, error) {
+	m := s.memory(cache.Name)
+	if err := m.Check(cache, from, to); err != nil || from == to {
+		return nil, err
+	}
+	held, err := s.read(m.buffer, m.format, cache.Capacity(to)*m.width)
+	if err != nil {
+		return nil, err
+	}
+	values := make([]float32, 0, (to-from)*m.width)
+	for slot := from; slot < to; slot++ {
+		at := slot
+		if cache.Window > 0 {
+			at %= cache.Window + graph.MaxRows
+		}
+		values = append(values, held[at*m.width:][:m.width]...)
+	}
+	return values, nil
+}
+
+// Snapshot saves the rings and recurrent states.
+func (s *session) Snapshot() error { return s.copyMemories(s.saved, s.memories, ring) }
+
+// Restore puts them back.
+func (s *session) Restore() error { return s.copyMemories(s.memories, s.saved, ring) }
+
+// copyMemories copies those of that kind or a later one, into buffers of the same size where there are such.
+func (s *session) copyMemories(to, from map[string]*memory, least memoryKind) error {
+	var c gpu.Commands
+	for name, m := range to {
+		if source := from[name]; m.kind >= least && (source == nil || source.buffer == nil) {
+			m.Extent = ledger.Extent{}
+		}
+	}
+	for name, m := range from {
+		if m.kind < least || m.buffer == nil {
+			continue
+		}
+		twin := *m
+		if old := to[name]; old != nil && old.buffer != nil && old.buffer.Size == m.buffer.Size {
+			twin.buffer = old.buffer
+		} else {
+			var err error
+			if twin.buffer, err = s.device.gpu.NewBuffer(m.buffer.Size); err != nil {
+				freeAll(to) // half a copy must not pass for a whole one
+				s.generation++
+				return err
+			}
+			if old != nil {
+				old.buffer.Free()
+			}
+			s.generation++
+		}
+		to[name] = &twin
+		c.Copy(m.buffer.Whole(), twin.buffer, 0)
+	}
+	_, err := s.device.gpu.Submit(&c, nil)
+	return err
+}

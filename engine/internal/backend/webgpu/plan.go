@@ -1,0 +1,196 @@
+package webgpu
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/dopplernb/dopplernb/engine/internal/backend"
+	"github.com/dopplernb/dopplernb/engine/internal/backend/webgpu/gpu"
+	"github.com/dopplernb/dopplernb/engine/internal/graph"
+	"github.com/dopplernb/dopplernb/engine/internal/kernelpath"
+	"github.com/dopplernb/dopplernb/engine/internal/shader"
+	"github.com/dopplernb/dopplernb/engine/internal/weights"
+)
+
+// size picks among a plan's schedules.
+type size struct {
+	many [2]bool // by graph.Axis: whether there are too many rows for the matrix-vector kernels
+	// After an overflow, what the path stores as f16 is stored as f32.
+	wideActivations, wideCaches bool
+}
+
+type plan struct {
+	device  *Device
+	program *graph.Program
+	path    *kernelpath.Path
+
+	mu        sync.Mutex
+	schedules map[size]*schedule // nil once closed
+	weights   map[weightPart]gpu.Range
+}
+
+var errClosed = errors.New("the plan is closed")
+
+// Compile readies a program for batches of every size, so that a new length compiles nothing.
+func (d *Device) Compile(ctx context.Context, program *graph.Program, path *kernelpath.Path) (backend.Plan, error) {
+	if path == nil {
+		var err error
+		if path, err = d.DefaultPath(); err != nil {
+			return nil, err
+		}
+	}
+	p := &plan{device: d, program: program, path: path, schedules: map[size]*schedule{}, weights: map[weightPart]gpu.Range{}}
+	sizes := []size{{}}
+	if program.Phase == graph.Prefill {
+		sizes = append(sizes, size{many: [2]bool{true, false}})
+		if slices.ContainsFunc(program.Nodes, func(n *graph.Node) bool { return n.Rows == graph.Picked }) {
+			sizes = append(sizes, size{many: [2]bool{true, true}})
+		}
+	}
+	if err := p.build(ctx, sizes...); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+// build adds schedules, or on failure changes nothing.
+func (p *plan) build(ctx context.Context, sizes ...size) error {
+	built := map[size]*schedule{}
+	var pipelines []*pipeline
+	var parts []weightPart
+	listed := map[weightPart]bool{}
+	for _, size := range sizes {
+		s, err := p.newSchedule(size)
+		if err != nil {
+			return err
+		}
+		built[size], pipelines = s, append(pipelines, s.pipelines...)
+		for _, part := range s.weights {
+			if _, held := p.weights[part]; !held && !listed[part] {
+				parts, listed[part] = append(parts, part), true
+			}
+		}
+	}
+	if err := p.device.compile(pipelines); err != nil {
+		return err
+	}
+	ranges, err := p.device.acquire(ctx, parts)
+	if err != nil {
+		return err
+	}
+	maps.Copy(p.weights, ranges)
+	for size, s := range built {
+		s.ranges, p.schedules[size] = maps.Clone(p.weights), s
+	}
+	return nil
+}
+
+func (p *plan) schedule(ctx context.Context, s size) (*schedule, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.schedules == nil {
+		return nil, errClosed
+	}
+	if p.schedules[s] == nil {
+		if err := p.build(ctx, s); err != nil {
+			return nil, err
+		}
+	}
+	return p.schedules[s], nil
+}
+
+func (p *plan) sizeOf(rows, picks int) size {
+	few := p.device.platform.FewRows
+	return size{many: [2]bool{rows > few, picks > few}}
+}
+
+// stored is a weight in the form that the path asks for, or as f32 for a kernel that binds it itself.
+func (p *plan) stored(w *weights.Tensor, plain bool) *weights.Tensor {
+	switch {
+	case plain || p.path.Weights == "f32":
+		return w.As(weights.F32)
+	case p.path.Weights == "f16" && w.Type.BlockValues() > 1:
+		return w.As(weights.F16)
+	}
+	return w
+}
+
+// parts cuts a weight into as few runs of rows as the binding limit allows.
+func (p *plan) parts(w *weights.Tensor, plain bool) []weightPart {
+	w = p.stored(w, plain)
+	most := max(8, (p.device.gpu.BindingLimit-gpu.Alignment)/shader.RowBytes(w.Type, w.Columns())/8*8)
+	count := (w.Rows() + most - 1) / most
+	var parts []weightPart
+	for from, rows := 0, roundUp((w.Rows()+count-1)/count, 8); from < w.Rows(); from += rows {
+		parts = append(parts, weightPart{tensor: w, from: from, to: min(from+rows, w.Rows())})
+	}
+	return parts
+}
+
+// Limits keeps each tensor within a binding, and logits, which are far wider than the rest, small beside the weights.
+func (p *plan) Limits(keys int) (rows, picks int) {
+	const mostRows, mostBytes, logitBytes = 1 << 15, 128 << 20, 16 << 20
+	widest := [2]int{1, 1}
+	for _, n := range p.program.Nodes {
+		widest[n.Rows] = max(widest[n.Rows], 4*n.Width(max(keys, 1)))
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	held := 0
+	for _, r := range p.weights {
+		held += r.Size
+	}
+	limit := min(mostBytes, p.device.gpu.BindingLimit)
+	pickBytes := min(limit, max(logitBytes, capacityFor(held/32)/2))
+	return max(1, min(mostRows, limit/widest[graph.Tokens])), max(1, min(mostRows, pickBytes/widest[graph.Picked]))
+}
+
+// Steps lists the schedule for a batch that picks one row.
+func (p *plan) Steps(rows int) []backend.Step {
+	s, err := p.schedule(context.Background(), p.sizeOf(min(rows, p.mostRows()), 1))
+	if err != nil {
+		return nil
+	}
+	steps := make([]backend.Step, len(s.steps))
+	for i, step := range s.steps {
+		steps[i] = backend.Step{Nodes: step.nodes, Kernel: "host", Side: step.side}
+		if step.kernel == nil {
+			continue
+		}
+		steps[i].Kernel, steps[i].Constants = step.kernel.Name, step.launches[0].pipeline.tuning
+		var notes []string
+		if step.rule != nil && step.rule.Note != "" {
+			notes = append(notes, step.rule.Note)
+		}
+		if result := step.results[0]; s.types[result] == weights.F16 && result.Op.Kind() != "append" {
+			notes = append(notes, "f16 storage with f32 arithmetic")
+		}
+		steps[i].Note = strings.Join(notes, "; ")
+	}
+	return steps
+}
+
+func (p *plan) mostRows() int {
+	if p.program.Phase == graph.Decode {
+		return 1
+	}
+	return graph.MaxRows
+}
+
+// Close releases the plan's weights.
+func (p *plan) Close() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.device.weights.release(slices.Collect(maps.Keys(p.weights)))
+	p.schedules, p.weights = nil, nil
+}
+
+func (p *plan) closed() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.schedules == nil
+}

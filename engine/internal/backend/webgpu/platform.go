@@ -1,0 +1,83 @@
+package webgpu
+
+import (
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"github.com/dopplernb/dopplernb/engine/internal/jsonfile"
+	"github.com/dopplernb/dopplernb/engine/internal/shader"
+	"github.com/dopplernb/dopplernb/presets"
+)
+
+// platform is a file of presets/platforms: the kernels and tuning that suit a kind of adapter.
+type platform struct {
+	ID           string
+	AdapterTypes []string
+	AdapterName  string // a part of the name; a platform that has one wins over one that has none
+	DefaultPath  string
+
+	FewRows         int     // the most rows for which Few is faster than Many
+	WorkPerSubmit   float64 // in floating-point operations; it keeps a submission short enough for Stop
+	TokensPerSubmit int
+	GuardLoops      bool
+
+	Few, Many map[string]string            // the kernel for an op, where it is not the one named like the op
+	Tuning    map[string]map[string]string // for a kernel, its constants as expressions of its shapes
+}
+
+func findPlatform(name, adapterType string) (*platform, error) {
+	files, err := fs.Glob(presets.Files, "platforms/*.json")
+	if err != nil {
+		return nil, err
+	}
+	var best *platform
+	for _, file := range files {
+		p := &platform{}
+		data, err := presets.Files.ReadFile(file)
+		if err == nil {
+			err = jsonfile.Decode(data, p)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", file, err)
+		}
+		if slices.Contains(p.AdapterTypes, adapterType) && strings.Contains(name, p.AdapterName) && (best == nil || best.AdapterName == "") {
+			best = p
+		}
+	}
+	if best == nil {
+		return nil, fmt.Errorf("no platform preset fits %s, an adapter of type %s", name, adapterType)
+	}
+	return best, nil
+}
+
+// kernel returns nil if the platform does not fuse that op at that size.
+func (p *platform) kernel(op string, many bool) *shader.Kernel {
+	table := p.Few
+	if many {
+		table = p.Many
+	}
+	if name, ok := table[op]; ok {
+		return shader.Builtin(name)
+	}
+	return shader.Builtin(op)
+}
+
+// tune adds the platform's constants for a kernel to values, in the kernel's order, where none is set yet.
+func (p *platform) tune(k *shader.Kernel, values shader.Values) error {
+	for _, name := range k.Overrides() {
+		text, ok := p.Tuning[k.Name][name]
+		if !ok || values[name] != nil {
+			continue
+		}
+		expression, err := shader.ParseExpression(text)
+		if err == nil {
+			values[name], err = expression.Value(values)
+		}
+		if err != nil {
+			return fmt.Errorf("platform %s, kernel %s, constant %s: %w", p.ID, k.Name, name, err)
+		}
+	}
+	return nil
+}

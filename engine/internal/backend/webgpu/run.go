@@ -1,0 +1,284 @@
+package webgpu
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/dopplernb/dopplernb/engine/internal/backend"
+	"github.com/dopplernb/dopplernb/engine/internal/backend/ledger"
+	"github.com/dopplernb/dopplernb/engine/internal/backend/webgpu/gpu"
+	"github.com/dopplernb/dopplernb/engine/internal/graph"
+	"github.com/dopplernb/dopplernb/engine/internal/weights"
+)
+
+// run is one batch on its way through a schedule, and through a wider one if it overflows.
+type run struct {
+	queue
+	batch  *backend.Batch
+	extent extent
+
+	commands gpu.Commands
+	work     float64                   // in commands
+	arrivals []func(data []byte) error // what to do with the reads in commands
+
+	// What the host has seen and answered, so that a second try calls back for nothing twice.
+	observed map[*graph.Node]bool
+	answers  map[*graph.Node][]float32
+}
+
+// mostRead is how much a submission reads before it is sent, so that the host unpacks while the device works on.
+const mostRead = 4 << 20
+
+func (p *plan) sessionOf(s backend.Session) (*session, error) {
+	own, ok := s.(*session)
+	if !ok || own.device != p.device {
+		return nil, errors.New("the session belongs to another device")
+	}
+	return own, nil
+}
+
+func (p *plan) extentOf(batch *backend.Batch) extent {
+	e := extent{counts: [2]int{len(batch.Rows), len(batch.Picks)}, keys: batch.Keys()}
+	if p.program.Phase == graph.Decode {
+		e.counts[graph.Picked] = 1
+	}
+	for _, row := range batch.Rows {
+		e.span = max(e.span, row.End-row.First)
+	}
+	return e
+}
+
+// Run computes one batch.
+func (p *plan) Run(ctx context.Context, session backend.Session, batch *backend.Batch) error {
+	s, err := p.sessionOf(session)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(ctx.Err(), ledger.Check(p.program, batch)); err != nil {
+		return err
+	}
+	if err := s.record(p.program, batch); err != nil {
+		return err
+	}
+	r := &run{queue: queue{session: s}, batch: batch, extent: p.extentOf(batch), observed: map[*graph.Node]bool{}, answers: map[*graph.Node][]float32{}}
+	size := p.sizeOf(r.extent.counts[graph.Tokens], r.extent.counts[graph.Picked])
+	s.wideCaches = s.wideCaches && batch.Start > 0
+	for {
+		size.wideCaches = s.wideCaches
+		if r.schedule, err = p.schedule(ctx, size); err != nil {
+			return err
+		}
+		var fault *overflow
+		if err := r.attempt(ctx); !errors.As(err, &fault) {
+			return err
+		}
+		s.wideCaches, size.wideActivations = s.wideCaches || fault.inCache(), true
+		if batch.Warn != nil {
+			batch.Warn(fault.Error())
+		}
+		if err := s.undoStates(r.schedule); err != nil {
+			return err
+		}
+	}
+}
+
+// prepare readies all that the schedule needs for a batch, but for its grids and bind groups.
+func (s *session) prepare(ctx context.Context, sched *schedule, batch *backend.Batch, e extent) error {
+	if err := s.reserveMemories(ctx, sched, batch.Start, e.keys); err != nil {
+		return err
+	}
+	if sched.hasHalves && sched.plan.program.States() != nil {
+		if err := s.copyMemories(s.undo, s.memories, recurrent); err != nil {
+			return err
+		}
+	}
+	if err := s.reserveTensors(sched, e); err != nil {
+		return err
+	}
+	return s.begin(batch, e)
+}
+
+func (s *session) undoStates(sched *schedule) error {
+	if sched.plan.program.States() == nil {
+		return nil
+	}
+	return s.copyMemories(s.memories, s.undo, recurrent)
+}
+
+func (r *run) ready(ctx context.Context) ([]*gpu.Group, grids, error) {
+	if err := r.session.prepare(ctx, r.schedule, r.batch, r.extent); err != nil {
+		return nil, nil, err
+	}
+	grids, err := r.session.measure(r.schedule, r.extent)
+	if err != nil {
+		return nil, nil, err
+	}
+	groups, err := r.session.bind(r.schedule)
+	return groups, grids, err
+}
+
+func (r *run) attempt(ctx context.Context) error {
+	defer r.abandon()
+	s, sched := r.session, r.schedule
+	r.commands, r.arrivals, r.work = gpu.Commands{}, nil, 0
+	groups, grids, err := r.ready(ctx)
+	if err != nil {
+		return err
+	}
+	for i, step := range sched.steps {
+		if r.extent.counts[step.results[0].Rows] == 0 {
+			continue
+		}
+		if step.kernel == nil {
+			err = r.hostStep(i, step)
+		} else {
+			err = r.deviceStep(i, step, groups, grids)
+		}
+		for _, n := range step.results {
+			if err == nil && r.batch.Observe != nil && sched.plan.program.Kept[n] != nil {
+				err = r.observe(n)
+			}
+		}
+		if err == nil && (r.work > s.device.platform.WorkPerSubmit || r.commands.ReadSize() > mostRead) {
+			err = errors.Join(r.flush(s.device.ahead()), ctx.Err())
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return r.flush(0)
+}
+
+// ahead is how many submissions the host leaves in flight. A software driver gains nothing from a queue.
+func (d *Device) ahead() int {
+	if d.gpu.Hardware {
+		return 2
+	}
+	return 0
+}
+
+func (r *run) deviceStep(index int, step *step, groups []*gpu.Group, grids grids) error {
+	var before int
+	if r.batch.Timed != nil {
+		before = r.commands.Stamp()
+	}
+	for _, l := range step.launches {
+		r.commands.Launch(groups[l.index], grids.of(l))
+	}
+	r.work += step.work(r.extent)
+	if r.batch.Timed == nil {
+		return nil
+	}
+	after := r.commands.Stamp()
+	tick, err := r.session.device.tick()
+	r.arrivals = append(r.arrivals, func(data []byte) error {
+		r.batch.Timed(index, between(data, before, after, tick))
+		return nil
+	})
+	return err
+}
+
+// work is roughly the floating-point operations in a step. A launch counts for some, which also bounds their number.
+func (s *step) work(e extent) float64 {
+	n := s.results[0]
+	perRow := 16 * n.Width(e.keys)
+	for name, o := range s.operands {
+		switch {
+		case name == "k_cache" || name == "v_cache":
+			perRow += 4 * e.span * s.shapes["H"].(int) * o.width
+		case name == "w" && s.op == "expert_linear":
+			perRow += 2 * n.Width(0) * o.width
+		case o.weight != nil && name != "table":
+			perRow += 2 * o.weight.Rows() * o.width
+		}
+	}
+	return float64(max(perRow*e.counts[n.Rows], 1<<20))
+}
+
+func (r *run) hostStep(index int, step *step) error {
+	n, start := step.results[0], time.Now()
+	data := r.batch.Inputs[n.Name]
+	if step.op == "edit" {
+		if data = r.answers[n]; data == nil {
+			r.read(n.Inputs[0], func(values []float32) error {
+				data, start = values, time.Now()
+				return r.batch.Edit(n, values)
+			})
+			if err := r.flush(0); err != nil {
+				return err
+			}
+			if r.schedule.hasHalves {
+				r.answers[n] = slices.Clone(data)
+			}
+		}
+	}
+	if r.batch.Timed != nil {
+		r.batch.Timed(index, time.Since(start))
+	}
+	return r.write(n, data)
+}
+
+func (r *run) observe(n *graph.Node) error {
+	if !r.observed[n] {
+		r.read(n, func(values []float32) error {
+			r.observed[n] = true
+			err := r.batch.Observe(n, values)
+			if r.batch.Force {
+				r.answers[n] = slices.Clone(values)
+			}
+			return err
+		})
+	}
+	if !r.batch.Force {
+		return nil
+	}
+	if err := r.flush(0); err != nil {
+		return err
+	}
+	return r.write(n, r.answers[n])
+}
+
+// read has a node's values, as they are after the commands so far, handed to use when they arrive.
+func (r *run) read(n *graph.Node, use func([]float32) error) {
+	format, count := r.schedule.types[n], r.extent.counts[n.Rows]*n.Width(r.extent.keys)
+	offset := r.commands.Read(gpu.Range{Buffer: r.session.scratch[r.schedule.slots[n]], Size: format.RowBytes(count)})
+	r.arrivals = append(r.arrivals, func(data []byte) error {
+		values := make([]float32, count)
+		weights.Decode(format, data[offset:], values)
+		return use(values)
+	})
+}
+
+// write replaces a node's values. A write goes ahead of any commands not yet submitted, so those are submitted first.
+func (r *run) write(n *graph.Node, values []float32) error {
+	if r.work > 0 || r.arrivals != nil {
+		if err := r.flush(r.session.device.ahead()); err != nil {
+			return err
+		}
+	}
+	data := asBytes(values)
+	if format := r.schedule.types[n]; format != weights.F32 {
+		data = weights.Encode(format, values)
+		data = append(data, make([]byte, len(data)%4)...)
+	}
+	return r.session.scratch[r.schedule.slots[n]].Write(0, data)
+}
+
+// flush submits the commands so far, and waits until no more than that many submissions are in flight.
+func (r *run) flush(leave int) error {
+	commands, arrivals := r.commands, r.arrivals
+	r.commands, r.arrivals, r.work = gpu.Commands{}, nil, 0
+	err := r.submit(&commands, func(data, status []byte) error {
+		err := r.fault(status)
+		for i := 0; i < len(arrivals) && err == nil; i++ {
+			err = arrivals[i](data)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return r.land(leave)
+}

@@ -1,0 +1,226 @@
+package webgpu
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/dopplernb/dopplernb/engine/internal/backend/webgpu/gpu"
+	"github.com/dopplernb/dopplernb/engine/internal/graph"
+	"github.com/dopplernb/dopplernb/engine/internal/shader"
+	"github.com/dopplernb/dopplernb/engine/internal/weights"
+)
+
+// schedule is all that a plan knows about running batches of one size. It never changes once built.
+type schedule struct {
+	plan     *plan
+	size     size
+	steps    []*step
+	sampler  *step // set if the program can decode without the host
+	launches []*launch
+
+	types     map[*graph.Node]weights.Type // of each stored node
+	slots     map[*graph.Node]slot
+	hasHalves bool
+
+	pipelines []*pipeline
+	weights   []weightPart
+	ranges    map[weightPart]gpu.Range
+}
+
+// launch is a pipeline with its operands.
+type launch struct {
+	index    int // among the schedule's launches
+	step     int
+	rows     graph.Axis
+	pipeline *pipeline
+	operands operands
+}
+
+// slot names a scratch buffer. Nodes whose lifetimes do not overlap share one, as do all plans that use a session.
+type slot struct {
+	rows     graph.Axis
+	rowBytes int // at one key, for tensors that grow with the cache
+	perKey   bool
+	ordinal  int
+	kernel   string // instead of the above: the name of scratch memory that a kernel's header asks for
+}
+
+// The bindings that the library declares, and the sampler's.
+var controls = []string{"batch", "rows", "status", "step_mark", "settings", "seen"}
+
+func (p *plan) newSchedule(size size) (*schedule, error) {
+	steps, err := p.cover(size)
+	if err != nil {
+		return nil, err
+	}
+	s := &schedule{plan: p, size: size, steps: steps, types: map[*graph.Node]weights.Type{}, slots: map[*graph.Node]slot{}}
+	all := steps
+	if s.sampler = p.samplerStep(); s.sampler != nil {
+		all = append(slices.Clone(steps), s.sampler)
+	}
+	s.chooseTypes()
+	s.assignSlots(all)
+	for i, step := range all {
+		if step.kernel == nil {
+			continue
+		}
+		if err := s.addLaunches(i, step); err != nil {
+			return nil, fmt.Errorf("at %s: %w", step.nodes[len(step.nodes)-1], err)
+		}
+	}
+	return s, nil
+}
+
+func (p *plan) samplerStep() *step {
+	logits := p.program.Nodes[len(p.program.Nodes)-1]
+	if p.program.Phase != graph.Decode || len(p.program.Edits) > 0 || len(p.program.Kept) != 1 || p.program.Kept[logits] == nil ||
+		!slices.ContainsFunc(p.program.Nodes, func(n *graph.Node) bool { return n.Op.Kind() == "lookup" }) {
+		return nil
+	}
+	return &step{
+		call:  &call{op: "sample", shapes: shapes{"N": logits.Width(1)}, operands: operands{"x": whole(logits)}},
+		nodes: []*graph.Node{logits}, kernel: shader.Builtin("sample"),
+	}
+}
+
+// chooseTypes gives each stored node the path's type, unless something about it needs f32.
+func (s *schedule) chooseTypes() {
+	path, plain, read := s.plan.path, map[*graph.Node]bool{}, map[*graph.Node]bool{}
+	for _, step := range s.steps {
+		for name, o := range step.operands {
+			plain[o.node] = plain[o.node] || step.kernel == nil && o.output || step.kernel != nil && step.kernel.Binds(name)
+			read[o.node] = read[o.node] || !o.output
+		}
+	}
+	for _, step := range s.steps {
+		for _, n := range step.results {
+			t := path.Activations
+			switch kind := n.Op.Kind(); {
+			case kind == "append":
+				if t = path.Cache; s.size.wideCaches {
+					t = weights.F32
+				}
+			case s.size.wideActivations || plain[n] || !read[n] && !step.side || n.Last() == graph.Keys || kind == "top_k":
+				t = weights.F32
+			}
+			s.types[n], s.hasHalves = t, s.hasHalves || t == weights.F16
+		}
+	}
+}
+
+func (s *schedule) assignSlots(steps []*step) {
+	lastRead := map[*graph.Node]int{}
+	for i, step := range steps {
+		for _, o := range step.operands {
+			lastRead[o.node] = i
+		}
+	}
+	busy := map[slot]int{} // until which step
+	for i, step := range steps {
+		for _, n := range step.results {
+			if n.Op.Kind() == "append" {
+				continue
+			}
+			free := slot{rows: n.Rows, rowBytes: s.types[n].RowBytes(n.Width(1)), perKey: n.Last() == graph.Keys}
+			for until, used := busy[free]; used && (until >= i || step.op == "input"); until, used = busy[free] {
+				free.ordinal++
+			}
+			s.slots[n], busy[free] = free, max(i, lastRead[n])
+		}
+	}
+}
+
+func (s *schedule) addLaunches(index int, step *step) error {
+	calls := []*call{step.call}
+	if step.matrix != "" {
+		if parts := s.plan.parts(step.operands[step.matrix].weight, step.kernel.Binds(step.matrix)); len(parts) > 1 {
+			calls = nil
+			for _, part := range parts {
+				calls = append(calls, step.part(part.from, part.to))
+			}
+		}
+	}
+	var constants map[string]float64
+	if step.rule != nil {
+		constants = step.rule.Constants
+	}
+	for _, c := range calls {
+		l := &launch{index: len(s.launches), step: index, rows: step.nodes[len(step.nodes)-1].Rows, operands: maps.Clone(c.operands)}
+		tensors, err := s.store(step, l.operands)
+		if err == nil {
+			l.pipeline, err = s.plan.device.specialise(step.kernel, c.shapes, constants, tensors)
+		}
+		if err == nil {
+			err = checkContract(c, l.pipeline.Module)
+		}
+		if err != nil {
+			return err
+		}
+		if !slices.Contains(s.pipelines, l.pipeline) {
+			s.pipelines = append(s.pipelines, l.pipeline)
+		}
+		step.launches, s.launches = append(step.launches, l), append(s.launches, l)
+	}
+	return nil
+}
+
+// store settles the form of each weight among the operands, and describes them all for the kernel's accessors.
+func (s *schedule) store(step *step, operands operands) (map[string]shader.Tensor, error) {
+	tensors := make(map[string]shader.Tensor, len(operands))
+	for _, name := range slices.Sorted(maps.Keys(operands)) {
+		o, plain := operands[name], step.kernel.Binds(name)
+		t := shader.Tensor{Type: weights.F32, Width: o.width, Stride: cmp.Or(o.stride, o.width), Offset: o.offset}
+		if o.node != nil {
+			t.Type, t.Mark = s.types[o.node], max(0, slices.Index(step.results, o.node))
+		}
+		if o.weight != nil {
+			o.weight, o.to = s.plan.stored(o.weight, plain), cmp.Or(o.to, o.weight.Rows())
+			t.Type, operands[name] = o.weight.Type, o
+			s.weights = append(s.weights, o.part())
+		}
+		if plain && (t.Type != weights.F32 || o.stride != 0) {
+			return nil, &shader.Error{Kernel: step.kernel.Name, Message: fmt.Sprintf(
+				"it binds %[1]s as plain f32, but here %[1]s is an f16 cache or a part of a larger tensor: use the accessors %[1]s_at and %[1]s_set", name)}
+		}
+		tensors[name] = t
+	}
+	return tensors, nil
+}
+
+func (o operand) part() weightPart { return weightPart{tensor: o.weight, from: o.from, to: o.to} }
+
+// checkContract refuses a kernel that ignores something on which the result depends, or binds what the op does not offer.
+func checkContract(c *call, module *shader.Module) error {
+	k := module.Kernel
+	refuse := func(format string, args ...any) error {
+		return &shader.Error{Kernel: k.Name, Message: fmt.Sprintf(format, args...)}
+	}
+	for _, name := range c.needs {
+		if !k.Declares(name) {
+			return refuse("here %s is %v, but the kernel has no override %[1]s", name, c.shapes[name])
+		}
+	}
+	for name, o := range c.operands {
+		if !o.absent() && (!k.Uses(name) || o.output && !k.Writes(name)) {
+			return refuse("it never %s %s, which this op has", map[bool]string{false: "reads", true: "writes"}[o.output], name)
+		}
+	}
+	for _, b := range module.Bindings {
+		o, offered := c.operands[b.Name]
+		switch {
+		case !offered && (slices.Contains(controls, b.Name) || k.HasScratch(b.Name)):
+		case !offered:
+			return refuse("it binds %s, but the op %s offers only %s", b.Name, c.op, strings.Join(slices.Sorted(maps.Keys(c.operands)), ", "))
+		case o.absent():
+			return refuse("it binds %[1]s, which is absent here: read it with %[1]s_at, which then gives zeros", b.Name)
+		case k.Binds(b.Name) && !strings.Contains(b.Type, "f32") && !strings.HasSuffix(b.Type, "f>"):
+			return refuse("it binds %[1]s as %[2]s, but a tensor bound by hand is f32: use %[1]s_at8 to read it as stored", b.Name, b.Type)
+		case b.Access == shader.Write && !o.output && (o.node == nil || o.node.Op.Kind() != "append"):
+			return refuse("it may write %s, which is an input: bind it as var<storage, read>", b.Name)
+		}
+	}
+	return nil
+}
