@@ -59,6 +59,9 @@ func (d *Device) Compile(ctx context.Context, program *graph.Program, path *kern
 
 // build adds schedules, or on failure changes nothing.
 func (p *plan) build(ctx context.Context, sizes ...size) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
 	built := map[size]*schedule{}
 	var pipelines []*pipeline
 	var parts []weightPart

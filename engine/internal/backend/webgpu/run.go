@@ -148,7 +148,10 @@ func (r *run) attempt(ctx context.Context) error {
 			return err
 		}
 	}
-	return r.flush(0)
+	if err := r.flush(0); err != nil {
+		return err
+	}
+	return ctx.Err()
 }
 
 // ahead is how many submissions the host leaves in flight. A software driver gains nothing from a queue.
