@@ -27,7 +27,7 @@ func wrapTrace(t *engine.Trace) *Trace {
 
 func (t *Trace) unwrap() *engine.Trace {
 	if t == nil {
-		check(errors.New("the Trace is nil: a generation has one only if it was given Keep(pattern)"))
+		panic(errors.New("the Trace is nil: a generation has one only if it was given Keep(pattern)"))
 	}
 	return t.trace
 }

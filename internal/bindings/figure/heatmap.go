@@ -80,7 +80,11 @@ func (h HeatMap) panel(g grid, area box, colours scale) *drawing {
 		x, y := (float64(i%g.columns)+0.5)*width, (float64(i/g.columns)+0.5)*height
 		switch {
 		case width >= 36 && height >= 16:
-			d.place(label(cellText(v, max(colours.greatest, -colours.least)), small, legibleOn(colours.colour(v))), centre, x, y)
+			text, colour := cellText(v, max(colours.greatest, -colours.least)), legibleOn(colours.colour(v))
+			if strings.Trim(text, "-0.") == "" { // what rounds to zero recedes
+				text, colour = strings.TrimPrefix(text, "-"), frame
+			}
+			d.place(label(text, small, colour), centre, x, y)
 		case special(v) > 0 && min(width, height) < 4: // one pixel would be missed
 			across, down := max(width, 4)/2, max(height, 4)/2
 			d.fill(box{x - across, y - down, x + across, y + down}, colours.colour(v))
