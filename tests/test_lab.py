@@ -67,9 +67,9 @@ def running_lab(folder, *flags):
 
 
 @pytest.mark.parametrize("transport", ["gateway", "zeromq"])
-def test_run_complete_stop_and_show_a_picture(browser, server, tmp_path, transport):
-    gateway = [f"--gateway-url={server.url}", f"--GatewayClient.auth_token={server.token}"]
-    with running_lab(tmp_path, *(gateway if transport == "gateway" else [])) as url:
+def test_run_complete_stop_and_show_a_picture(browser, server, tmp_path, monkeypatch, transport):
+    monkeypatch.setenv("JUPYTER_GATEWAY_AUTH_TOKEN", server.token)
+    with running_lab(tmp_path, *([f"--gateway-url={server.url}"] if transport == "gateway" else [])) as url:
         page = browser.new_page(viewport={"width": 1200, "height": 1400})
         page.set_default_timeout(PATIENCE * 1000)
 
@@ -114,7 +114,8 @@ def use_notebook(page, screenshot):
 
     loop = run("loop")
     expect(loop).to_contain_text("spinning")
-    page.locator('.jp-NotebookPanel-toolbar [data-command="notebook:interrupt-kernel"]').click()
+    stop = page.locator('.jp-NotebookPanel-toolbar [data-command="notebook:interrupt-kernel"]')
+    stop.click()
     expect(loop).to_contain_text("interrupted")
 
     expect(run("picture").locator("img")).to_have_js_property("naturalWidth", 1152)
@@ -124,4 +125,18 @@ def use_notebook(page, screenshot):
     page.keyboard.press("Enter")
     expect(asking).to_contain_text("hello Ada")
 
-    expect(run("error")).to_contain_text("undefined: nosuch")
+    error = run("error")
+    expect(error).to_contain_text("cell 5, line 1: undefined: nosuch")
+    screenshot("outputs")
+
+    page.locator('.jp-NotebookPanel-toolbar [data-command="notebook:restart-run-all"]').click()
+    page.locator(".jp-Dialog .jp-mod-accept").click()
+    expect(loop).to_have_text("spinning")
+    expect(cells["run"].locator(".jp-InputPrompt")).to_have_text("[1]:")
+    stop.click()
+    expect(cells["error"].locator(".jp-InputPrompt")).to_have_text("[ ]:")
+    expect(error).to_be_empty()
+
+    page.get_by_title("New Launcher").first.click()
+    logo = page.locator('.jp-LauncherCard[title="Go (dopplernb)"] img').first
+    expect(logo).to_have_js_property("naturalWidth", 64)

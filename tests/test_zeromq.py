@@ -94,6 +94,34 @@ def test_stop_keeps_the_variables(kernel, how):
     assert kernel.run("next()") == "1"
 
 
+def test_stop_ends_a_download(kernel, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as hub:
+        hub.settimeout(PATIENCE)
+        kernel.run(f"%env HF_ENDPOINT=http://127.0.0.1:{hub.getsockname()[1]}\n%env HF_HUB_OFFLINE=0\n%env HF_TOKEN=")
+        cell = kernel.start(
+            f'%env HF_HOME={tmp_path}\n%env HF_HUB_CACHE={tmp_path}\nx := 1\ndoppler.Load("some/model")'
+        )
+        with hub.accept()[0] as stalled:
+            stalled.settimeout(PATIENCE)
+            assert b"some/model" in stalled.recv(1 << 16)
+            kernel.manager.interrupt_kernel()
+            assert kernel.finish(cell).reply["ename"] == "Interrupted"
+            assert stalled.recv(1) == b"", "the request is given up, not left running"
+    assert kernel.run("x") == "1"
+
+
+@pytest.mark.model
+def test_stop_ends_a_generation_and_the_model_still_works(kernel):
+    kernel.run('m := doppler.Load("HuggingFaceTB/SmolLM2-135M-Instruct")\ngreedy := doppler.Temperature(0)')
+    short = 'm.Generate("The capital of France is", greedy, doppler.MaxTokens(4), doppler.Quiet()).Text'
+    before = kernel.run(short)
+    assert "Paris" in before
+    cell = kernel.wait_for(kernel.start('m.Generate("1, 2, 3, 4, 5,", greedy, doppler.MaxTokens(4000))'), "7")
+    kernel.manager.interrupt_kernel()
+    assert kernel.finish(cell).reply["ename"] == "Interrupted"
+    assert kernel.run(short) == before
+
+
 def test_restart_and_shutdown_are_clean(kernel):
     processes = kernel.run(f"x := 1\n{PROCESS_IDS}")
     kernel.manager.restart_kernel()
@@ -109,7 +137,7 @@ def test_restart_and_shutdown_are_clean(kernel):
 
 def test_nothing_outlives_a_killed_kernel(kernel):
     processes = kernel.run(PROCESS_IDS)
-    kernel.wait_for(kernel.start('fmt.Print("started")\nfor {}'), "started")
+    kernel.wait_for(kernel.start('for { fmt.Println("printing") }'), "printing")
     kernel.manager.provisioner.process.kill()
     assert_ended(processes)
 

@@ -51,12 +51,13 @@ func (s *Session) execute(current *turn) (protocol.Content, error) {
 
 	reply := protocol.Content{"execution_count": count, "payload": []any{}, "user_expressions": protocol.Content{}}
 	maps.Copy(reply, done.Reply)
+	// A Stop that comes too late for its cell still stops the ones behind it.
+	if (done.Failure != nil || current.stop.Err() != nil) && asked.StopOnError && !asked.Silent {
+		s.doomQueue()
+	}
 	if done.Failure != nil {
 		maps.Copy(reply, errorReply(done.Failure))
 		if !asked.Silent {
-			if asked.StopOnError {
-				s.doomQueue()
-			}
 			s.publish("error", current.Message, done.Failure)
 		}
 	}

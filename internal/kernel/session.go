@@ -96,6 +96,7 @@ func Start(options Options, broadcast Sender) (*Session, error) {
 		return nil, err
 	}
 	s.life, s.end = context.WithCancelCause(context.Background())
+	s.publish("status", protocol.Message{}, protocol.Content{"execution_state": "starting"})
 	go s.serve()
 	return s, nil
 }

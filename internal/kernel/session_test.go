@@ -188,6 +188,7 @@ func TestCommands(t *testing.T) {
 	assert.Equal(t, "one\ntwo\n3", client.Run("x := 3\nfmt.Println(\"one\")\n!echo two\nx"))
 	assert.Equal(t, folder+"\n"+folder+"\n", client.Run("%cd \"a b\"\n!pwd -P"))
 	assert.Equal(t, "a=b c\nd\n", client.Run("%env ONE=a=b c\n%env MY_TOKEN 'd'\n%env ONE\n!echo $MY_TOKEN"))
+	assert.Equal(t, "d\ne\n", client.Run("fmt.Println(os.Getenv(\"MY_TOKEN\"))\nos.Setenv(\"TWO\", \"e\")\n%env TWO"))
 	assert.Contains(t, client.Run("%env"), "MY_TOKEN=<hidden>\n")
 	assert.Regexp(t, `Name +Type +Value\nx +int +3\n`, client.Run("%vars"))
 	assert.Regexp(t, `^Wall time \S+, CPU time \S+\n6$`, client.Run("%time for range 3 {\n\tx++\n}\nx"))

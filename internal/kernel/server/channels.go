@@ -31,7 +31,7 @@ var upgrader = websocket.Upgrader{
 type connection struct {
 	*websocket.Conn
 	kernel *hosted
-	client *client
+	reader *reader
 }
 
 func (s *Server) channels(writer http.ResponseWriter, request *http.Request) {
@@ -44,7 +44,7 @@ func (s *Server) channels(writer http.ResponseWriter, request *http.Request) {
 		return
 	}
 	// Joining first means that nothing is missed which the client causes once it sees the upgrade.
-	joined, position := k.journal.join(request.URL.Query().Get("session_id"))
+	joined := k.journal.join(request.URL.Query().Get("session_id"))
 	defer k.journal.leave(joined)
 	socket, err := upgrader.Upgrade(writer, request, nil)
 	if err != nil {
@@ -52,7 +52,7 @@ func (s *Server) channels(writer http.ResponseWriter, request *http.Request) {
 	}
 	defer socket.Close()
 
-	c := &connection{Conn: socket, kernel: k, client: joined}
+	c := &connection{Conn: socket, kernel: k, reader: joined}
 	c.SetReadLimit(protocol.MaxMessageBytes)
 	// Jupyter has no acknowledgements, and a write to a sleeping laptop succeeds. So each
 	// batch is followed by a ping with the position reached, which the pong then confirms.
@@ -70,7 +70,7 @@ func (s *Server) channels(writer http.ResponseWriter, request *http.Request) {
 			c.sayClosing(websocket.CloseInvalidFramePayloadData, err.Error())
 		}
 	}()
-	c.transmit(position, gone)
+	c.transmit(gone)
 }
 
 // receive passes on the client's messages until it leaves, or sends one that is malformed.
@@ -90,33 +90,33 @@ func (c *connection) receive() error {
 		if err != nil {
 			return err
 		}
-		c.kernel.handle(message, c.client)
+		c.kernel.handle(message, c.reader.client)
 	}
 }
 
-// transmit writes the journal from position on, until the client or the kernel is gone.
-func (c *connection) transmit(position uint64, gone <-chan struct{}) {
+// transmit writes the journal to the client, until either it or the kernel is gone.
+func (c *connection) transmit(gone <-chan struct{}) {
 	keepAlive := time.NewTicker(keepAliveInterval)
 	defer keepAlive.Stop()
-	for ending := false; ; {
-		messages, next, more := c.kernel.journal.read(c.client, position)
-		if next != position && c.write(messages, next) != nil {
-			return
-		}
-		if ending && next == position {
-			c.sayClosing(websocket.CloseNormalClosure, "the kernel was shut down")
-			return
-		}
-		position = next
-		select {
-		case <-more:
-		case <-keepAlive.C:
-			if c.write(nil, position) != nil {
+	for {
+		ended := c.kernel.hasEnded() // asked first, so that its last messages are in what is read
+		messages, position, grown := c.kernel.journal.read(c.reader)
+		if len(messages) == 0 {
+			if ended {
+				c.sayClosing(websocket.CloseNormalClosure, "the kernel was shut down")
 				return
 			}
-		case <-c.kernel.ended:
-			ending = true
-		case <-gone:
+			select {
+			case <-grown:
+				continue
+			case <-c.kernel.ended:
+				continue
+			case <-gone:
+				return
+			case <-keepAlive.C:
+			}
+		}
+		if c.write(messages, position) != nil {
 			return
 		}
 	}

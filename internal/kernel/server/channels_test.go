@@ -79,21 +79,31 @@ func TestAClientThatReadsNothingStallsNobody(t *testing.T) {
 
 func TestTheJournalIsBounded(t *testing.T) {
 	j := newJournal()
-	away, position := j.join("away")
-	j.leave(away)
+	j.leave(j.join("away"))
 	megabyte := protocol.Message{Content: make([]byte, 1<<20)}
 	for range 1000 {
 		j.add(megabyte, nil)
 	}
 	assert.Equal(t, journalBytes>>20, j.length())
-	_, next, _ := j.read(away, position)
+	back := j.join("away")
+	_, next, _ := j.read(back)
+	j.leave(back)
 	assert.Equal(t, uint64(1000-j.length()+1), next, "reading goes on from the oldest message kept")
 
 	for index := range maxAbsent {
-		later, _ := j.join(string(rune('a' + index)))
-		j.leave(later)
+		j.leave(j.join(string(rune('a' + index))))
 	}
 	assert.Zero(t, j.length(), "the client that left first is forgotten")
+}
+
+func TestOneConnectionsConfirmationTakesNothingFromItsTwin(t *testing.T) {
+	j := newJournal()
+	fast, slow := j.join("lab"), j.join("lab")
+	j.add(protocol.Message{Type: "execute_reply"}, slow.client)
+	_, position, _ := j.read(fast)
+	j.confirm(fast, position)
+	messages, _, _ := j.read(slow)
+	assert.Equal(t, []protocol.Message{{Type: "execute_reply"}}, messages)
 }
 
 func TestAMalformedFrameClosesOnlyItsOwnConnection(t *testing.T) {

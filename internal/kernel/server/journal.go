@@ -23,6 +23,7 @@ type journal struct {
 	first   uint64
 	bytes   int
 	clients []*client
+	readers []*reader
 	// grown is closed and replaced when an entry is added.
 	grown chan struct{}
 }
@@ -35,10 +36,16 @@ type entry struct {
 
 // client is a front end, which keeps its session id from one websocket to the next.
 type client struct {
-	sessionID   string
-	connections int
+	sessionID string
 	// confirmed numbers the first entry that it is not known to have received.
 	confirmed uint64
+}
+
+// reader is one websocket's place in the journal. A client can have several at once.
+type reader struct {
+	*client
+	// position numbers the first entry that it has not read.
+	position uint64
 }
 
 func newJournal() *journal { return &journal{grown: make(chan struct{})} }
@@ -53,31 +60,30 @@ func (j *journal) add(message protocol.Message, to *client) {
 	j.grown = make(chan struct{})
 }
 
-// join returns the client with a session id, and where its new connection starts reading.
-func (j *journal) join(sessionID string) (joined *client, position uint64) {
+// join adds a reader, which starts after what its client has confirmed, or for a new client at the end.
+func (j *journal) join(sessionID string) *reader {
 	j.mutex.Lock()
 	defer j.mutex.Unlock()
-	if index := slices.IndexFunc(j.clients, func(c *client) bool { return c.sessionID == sessionID }); index >= 0 && sessionID != "" {
-		joined = j.clients[index]
-	} else {
-		joined = &client{sessionID: sessionID, confirmed: j.end()}
-		j.clients = append(j.clients, joined)
+	index := slices.IndexFunc(j.clients, func(c *client) bool { return c.sessionID == sessionID })
+	if index < 0 || sessionID == "" {
+		index, j.clients = len(j.clients), append(j.clients, &client{sessionID: sessionID, confirmed: j.end()})
 	}
-	joined.connections++
-	return joined, joined.confirmed
+	joined := &reader{j.clients[index], j.clients[index].confirmed}
+	j.readers = append(j.readers, joined)
+	return joined
 }
 
-func (j *journal) leave(left *client) {
+func (j *journal) leave(left *reader) {
 	j.mutex.Lock()
 	defer j.mutex.Unlock()
-	left.connections--
-	j.clients = slices.DeleteFunc(j.clients, func(c *client) bool { return c == left })
+	j.readers = slices.DeleteFunc(j.readers, func(r *reader) bool { return r == left })
+	j.clients = slices.DeleteFunc(j.clients, func(c *client) bool { return c == left.client })
 	if left.sessionID != "" { // without one it can never be recognised
-		j.clients = append(j.clients, left)
+		j.clients = append(j.clients, left.client)
 	}
 	absent := 0
 	for index, c := range slices.Backward(j.clients) {
-		if c.connections == 0 {
+		if !slices.ContainsFunc(j.readers, func(r *reader) bool { return r.client == c }) {
 			if absent++; absent > maxAbsent {
 				j.clients = slices.Delete(j.clients, index, index+1)
 				break
@@ -87,43 +93,33 @@ func (j *journal) leave(left *client) {
 	j.trim()
 }
 
-// read returns some of a client's messages from position on, the position after them,
-// and a channel that is closed when there may be more.
-func (j *journal) read(reader *client, position uint64) (messages []protocol.Message, next uint64, more <-chan struct{}) {
+// read returns a reader's next messages and its position after them. If there are none, grown says when to try again.
+func (j *journal) read(r *reader) (messages []protocol.Message, position uint64, grown <-chan struct{}) {
 	const batchBytes = 1 << 20 // so that a stalled connection holds little of what the journal has dropped
 	j.mutex.Lock()
 	defer j.mutex.Unlock()
 	size := 0
-	for next = max(position, j.first); next < j.end() && size < batchBytes; next++ {
-		if e := j.entries[next-j.first]; e.to == nil || e.to == reader {
+	for r.position = max(r.position, j.first); r.position < j.end() && size < batchBytes; r.position++ {
+		if e := j.entries[r.position-j.first]; e.to == nil || e.to == r.client {
 			messages = append(messages, e.Message)
 			size += e.Size()
 		}
 	}
-	if next < j.end() {
-		ready := make(chan struct{})
-		close(ready)
-		return messages, next, ready
-	}
-	return messages, next, j.grown
+	return messages, r.position, j.grown
 }
 
-// confirm notes that a client has everything before position.
-func (j *journal) confirm(reader *client, position uint64) {
+// confirm notes that a reader's client has everything before position.
+func (j *journal) confirm(r *reader, position uint64) {
 	j.mutex.Lock()
 	defer j.mutex.Unlock()
-	reader.confirmed = max(reader.confirmed, min(position, j.end()))
+	r.confirmed = max(r.confirmed, min(position, r.position))
 	j.trim()
 }
 
 func (j *journal) connections() int {
 	j.mutex.Lock()
 	defer j.mutex.Unlock()
-	count := 0
-	for _, c := range j.clients {
-		count += c.connections
-	}
-	return count
+	return len(j.readers)
 }
 
 func (j *journal) end() uint64 { return j.first + uint64(len(j.entries)) }
@@ -132,6 +128,9 @@ func (j *journal) trim() {
 	needed := j.end()
 	for _, c := range j.clients {
 		needed = min(needed, c.confirmed)
+	}
+	for _, r := range j.readers {
+		needed = min(needed, r.position)
 	}
 	for j.first < needed || j.bytes > journalBytes && len(j.entries) > 1 {
 		j.bytes -= j.entries[0].Size()

@@ -61,8 +61,9 @@ func Main(factory extension.Factory) error {
 	if err != nil {
 		return err
 	}
-	// Stop sends SIGINT to the whole process group. A handler, unlike ignoring it, is not inherited by children.
-	signal.Notify(make(chan os.Signal, 1), os.Interrupt)
+	// Stop sends SIGINT to the whole process group, and SIGPIPE from a dead supervisor would end the worker
+	// before it had ended its children. A handler, unlike ignoring them, is not inherited by those.
+	signal.Notify(make(chan os.Signal, 1), os.Interrupt, syscall.SIGPIPE)
 
 	w := &worker{
 		events: json.NewEncoder(events), proceed: make(chan struct{}, 1),

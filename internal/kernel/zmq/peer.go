@@ -21,7 +21,9 @@ const (
 	handshakeTime = 10 * time.Second
 	// backlogBytes is how far a peer may fall behind before it is disconnected: more than any one cell can show.
 	backlogBytes = 128 << 20
-	maxFrames    = 1024
+	// frameOverhead makes empty frames count towards the backlog.
+	frameOverhead = 64
+	maxFrames     = 1024
 )
 
 // peer is one connection to a socket.
@@ -59,7 +61,7 @@ func greet(connection net.Conn, kind zmq4.SocketType) (p *peer, err error) {
 func (p *peer) send(frames [][]byte) bool {
 	size := 0
 	for _, frame := range frames {
-		size += len(frame)
+		size += len(frame) + frameOverhead
 	}
 	if p.outbox.Put(zmq4.NewMsgFrom(frames...), size) {
 		return true

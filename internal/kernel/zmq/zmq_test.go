@@ -184,11 +184,9 @@ func TestPromptsAndRepliesFindAClientThatConnectsLate(t *testing.T) {
 }
 
 func TestTheFirstSubscriberGetsWhatCameBeforeIt(t *testing.T) {
-	k := listen(t)
-	k.iopub.broadcast([][]byte{[]byte("early")})
-	received, err := open(t, &k.iopub, zmq4.Sub, "").RecvMsg()
+	received, err := open(t, &listen(t).iopub, zmq4.Sub, "").RecvMsg()
 	require.NoError(t, err)
-	assert.Equal(t, "early", string(received.Bytes()))
+	assert.Contains(t, string(received.Bytes()), `{"execution_state":"starting"}`)
 }
 
 func TestTheLastMessagesAreSentBeforeShutdown(t *testing.T) {
