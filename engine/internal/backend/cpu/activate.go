@@ -51,36 +51,44 @@ func exponentiate(scores []float32) (total float32) {
 			top = score
 		}
 	}
-	var sum float64
-	for i, score := range scores {
-		scores[i] = exp(score - top)
-		sum += float64(scores[i])
+	// Short sums keep the rounding of a long row small.
+	for len(scores) > 0 {
+		part := scores[:min(len(scores), 256)]
+		var sum float32
+		for i, score := range part {
+			power := exp(score - top)
+			part[i], sum = power, sum+power
+		}
+		total, scores = total+sum, scores[len(part):]
 	}
-	return float32(sum)
+	return total
 }
 
-// powers holds the bits of 2^(i/256), less i<<44, so that adding k<<44 to entry k%256 gives the bits of 2^(k/256).
-var powers = func() (table [256]uint64) {
+var infinity = float32(math.Inf(1))
+
+// powers holds the bits of 2^(i/1024), less i<<13, so that adding k<<13 to entry k%1024 gives the bits of 2^(k/1024).
+var powers = func() (table [1024]uint32) {
 	for i := range table {
-		table[i] = math.Float64bits(math.Exp2(float64(i)/256)) - uint64(i)<<44
+		table[i] = math.Float32bits(float32(math.Exp2(float64(i)/1024))) - uint32(i)<<13
 	}
 	return table
 }()
 
-// exp is e^x to the precision of a float32, several times faster than math.Exp.
+// exp is e^x, as nearly as the rounding of x itself allows, and several times faster than math.Exp.
 // It gives zero in place of the tiny values on which a processor is slow.
 func exp(x float32) float32 {
 	const (
-		unit  = math.Ln2 / 256
-		whole = 3 << 51 // adding this rounds a float64 to a whole number, which is then in its low bits
+		unit  = math.Ln2 / 1024
+		whole = 3 << 22 // adding this rounds a float32 to a whole number, which is then in its low bits
 	)
 	if x < -80 {
 		return 0
 	}
-	if x > 100 {
-		x = 100
+	if x > 88 {
+		return infinity
 	}
-	rounded := float64(x)*(1/unit) + whole
-	rest, k := float64(x)-(rounded-whole)*unit, math.Float64bits(rounded)
-	return float32(math.Float64frombits(powers[k%256]+k<<44) * (1 + rest*(1+rest/2)))
+	units := x * (1 / unit)
+	rounded := units + whole
+	k := math.Float32bits(rounded)
+	return math.Float32frombits(powers[k%1024]+k<<13) * (1 + (units-(rounded-whole))*unit)
 }

@@ -1,7 +1,6 @@
 package cpu
 
 import (
-	"math"
 	"slices"
 
 	"github.com/dopplernb/dopplernb/engine/internal/backend/cpu/vector"
@@ -70,7 +69,7 @@ func (r *run) weigh(sum, factors []float32, values *cache, head, first int) {
 // scores sets out [T, H, keys].
 func (r *run) scores(op graph.Attention, out, q vector.Matrix, keys *cache) {
 	for i := range out.Data {
-		out.Data[i] = float32(math.Inf(-1))
+		out.Data[i] = -infinity
 	}
 	r.eachScores(op, q, keys, func(row, head, first int, scores []float32) {
 		copy(out.Row(row)[head*r.batch.Keys()+first:], scores)
