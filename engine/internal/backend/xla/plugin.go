@@ -103,6 +103,10 @@ func newClient(path string) (*pjrt.Client, error) {
 	var options pjrt.NamedValuesMap
 	if strings.Contains(filepath.Base(path), "cuda") {
 		preload(filepath.Join(path, "..", "..", "..", "nvidia"))
+		// gopjrt expects those libraries in another place than pip's, and would warn that they are missing.
+		if err := os.Setenv("GOPJRT_CUDA_CHECKS", "0"); err != nil {
+			return nil, err
+		}
 		// By default a client takes three quarters of the GPU's memory, which webgpu may need.
 		options = pjrt.NamedValuesMap{"preallocate": false}
 	}
