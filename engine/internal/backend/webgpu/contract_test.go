@@ -2,12 +2,18 @@ package webgpu
 
 import (
 	"os"
+	"slices"
 	"sync"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/dopplernb/dopplernb/engine/internal/backend"
 	"github.com/dopplernb/dopplernb/engine/internal/backend/contract"
+	"github.com/dopplernb/dopplernb/engine/internal/kernelpath"
+	"github.com/dopplernb/dopplernb/engine/internal/shader"
+	"github.com/dopplernb/dopplernb/engine/internal/weights"
 )
 
 var cases = sync.OnceValue(contract.Cases)
@@ -22,10 +28,94 @@ func open(tb testing.TB) *Device {
 	return d
 }
 
+func pathNamed(tb testing.TB, id string) *kernelpath.Path {
+	tb.Helper()
+	path, err := kernelpath.Named(id)
+	require.NoError(tb, err)
+	return path
+}
+
+func use(tb testing.TB, path *kernelpath.Path, step kernelpath.Step, k *shader.Kernel) *kernelpath.Path {
+	tb.Helper()
+	path, _, err := path.Use(step, k)
+	require.NoError(tb, err)
+	return path
+}
+
+func optionsFor(path *kernelpath.Path) contract.Options {
+	return contract.Options{Path: path, HalfCache: path.Cache == weights.F16, HalfActivations: path.Activations == weights.F16}
+}
+
+// some is all the cases that fit a pattern in a full run and on a real GPU. Otherwise it is those that fit a narrower one,
+// because a software driver takes a fifth of a second to compile each shape.
+func some(d *Device, pattern, narrower string) []*contract.Case {
+	if os.Getenv("DOPPLERNB_TEST_FULL") == "" && !d.gpu.Hardware {
+		pattern = narrower
+	}
+	return contract.Named(cases(), pattern)
+}
+
+// check runs cases, and requires that the kernels named were among those that ran.
+func check(t *testing.T, d *Device, cases []*contract.Case, path *kernelpath.Path, kernels ...string) {
+	t.Helper()
+	require.NotEmpty(t, cases)
+	options, ran := optionsFor(path), map[string]bool{}
+	options.Ran = func(steps []backend.Step) {
+		for _, step := range steps {
+			ran[step.Kernel] = true
+		}
+	}
+	contract.Run(t, d, cases, options)
+	for _, kernel := range kernels {
+		assert.True(t, ran[kernel], "%s never ran", kernel)
+	}
+}
+
+// The kernels that only a platform or a path picks, each under the op that it replaces.
+var alternatives = map[string][]string{
+	"linear":    {"matvec", "matvec_row", "matmul_tiled", "matmul_16x16", "matmul_direct"},
+	"attention": {"attention_online", "attention_tiled", "attention_streaming", "attention_chunked", "attention_small"},
+}
+
 func TestContract(t *testing.T) {
-	contract.Run(t, open(t), cases(), contract.Options{HalfCache: true})
+	others := slices.Concat(alternatives["linear"], alternatives["attention"], []string{"sample", "measure"})
+	check(t, open(t), cases(), pathNamed(t, "fast"), slices.DeleteFunc(shader.Builtins(), func(name string) bool { return slices.Contains(others, name) })...)
 }
 
 func TestBehaviour(t *testing.T) {
-	contract.Behaviour(t, open(t), contract.Options{HalfCache: true})
+	contract.Behaviour(t, open(t), optionsFor(pathNamed(t, "fast")))
+}
+
+func TestEveryKernel(t *testing.T) {
+	d := open(t)
+	chosen := map[string][]*contract.Case{
+		"linear":    some(d, "linear/*", "linear/f32* linear/bf16*"),
+		"attention": some(d, "attention/*", "attention/*ring* attention/*packed* attention/*_6*"),
+	}
+	for op, kernels := range alternatives {
+		for _, kernel := range kernels {
+			t.Run(kernel, func(t *testing.T) {
+				check(t, d, chosen[op], use(t, pathNamed(t, "exact"), kernelpath.Step{Op: op}, shader.Builtin(kernel)), kernel)
+			})
+		}
+	}
+}
+
+func TestEveryPath(t *testing.T) {
+	d := open(t)
+	for id, pattern := range map[string]string{"exact": "model/*", "f16": "*", "fused": "model/*", "weights-f32": "model/*"} {
+		t.Run(id, func(t *testing.T) { check(t, d, some(d, pattern, "model/awkward"), pathNamed(t, id)) })
+	}
+}
+
+// Where there is only a software driver, the kernels and tuning that a real GPU gets are checked on it too.
+func TestHardwarePlatform(t *testing.T) {
+	d := open(t)
+	if d.gpu.Hardware {
+		t.Skip("the other tests use this platform")
+	}
+	twin, err := newDevice(d.gpu, "discrete-gpu")
+	require.NoError(t, err)
+	check(t, twin, some(d, "fusion/* model/* norm/* experts/*", "model/* fusion/norm_rope_attention*"), pathNamed(t, "fast"),
+		"matvec_qkv", "matvec_gated", "matmul_tiled", "attention_online", "attention_tiled")
 }

@@ -1,0 +1,234 @@
+package webgpu
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/dopplernb/dopplernb/engine/internal/backend"
+	"github.com/dopplernb/dopplernb/engine/internal/backend/webgpu/gpu"
+	"github.com/dopplernb/dopplernb/engine/internal/graph"
+	"github.com/dopplernb/dopplernb/engine/internal/kernelpath"
+	"github.com/dopplernb/dopplernb/engine/internal/shader"
+	"github.com/dopplernb/dopplernb/engine/internal/weights"
+)
+
+// The sweeps behind presets/platforms. Each prints the platform's time for one launch, and the best few tunings':
+//
+//	go test ./engine/internal/backend/webgpu -run '^$' -bench Tune -benchtime 1x
+
+// sweep is a kernel at one shape. Its graph repeats the op on enough distinct weights or caches to overflow the GPU's cache.
+type sweep struct {
+	op, kernel string
+	rows, keys int
+	copies     int
+	bytes      int     // that one launch has to read
+	flops      float64 // in one launch
+	build      func(b *graph.Builder, x *graph.Node)
+	input      []int
+	space      map[string][]int
+}
+
+// coldBytes is several times the largest GPU cache.
+const coldBytes = 200 << 20
+
+func randomMatrices(format weights.Type, rows, columns int) func() *weights.Tensor {
+	data := make([]byte, rows*format.RowBytes(columns))
+	for i := range min(len(data), 1<<16) {
+		data[i] = byte(rand.IntN(32)) // small and finite in every format
+	}
+	for filled := 1 << 16; filled < len(data); filled *= 2 {
+		copy(data[filled:], data[:filled])
+	}
+	return func() *weights.Tensor { return weights.FromBytes("w", format, data, rows, columns) }
+}
+
+func productSweep(kernel string, format weights.Type, rows, k int, outputs []int, space map[string][]int) sweep {
+	total := 0
+	for _, n := range outputs {
+		total += n
+	}
+	s := sweep{kernel: kernel, rows: rows, keys: rows, bytes: total * format.RowBytes(k), flops: 2 * float64(rows*k*total), input: []int{k}, space: space}
+	s.copies = max(2, min(coldBytes/s.bytes, int(2e11/s.flops), 64))
+	s.op = []string{"linear", "ffn_gate_up", "qkv_proj"}[len(outputs)-1]
+	roles := [][]string{{"linear"}, {"gate_proj", "up_proj"}, {"q_proj", "k_proj", "v_proj"}}[len(outputs)-1]
+	var matrices []func() *weights.Tensor
+	for _, n := range outputs {
+		matrices = append(matrices, randomMatrices(format, n, k))
+	}
+	s.build = func(b *graph.Builder, x *graph.Node) {
+		if rows == 1 && total > k {
+			x = b.Norm(x, graph.Norm{Weight: weights.FromFloats("norm", make([]float32, k), k), Epsilon: 1e-6})
+		}
+		var results []*graph.Node
+		for i, n := range outputs {
+			results = append(results, b.Linear(x, matrices[i](), nil, n).For(roles[i]))
+		}
+		if len(results) == 2 {
+			b.Gated(results[0], results[1], graph.SiLU).For("activation")
+		}
+	}
+	return s
+}
+
+func attentionSweep(kernel string, rows, keys, heads, cacheHeads, size int, space map[string][]int) sweep {
+	rope := graph.RoPE{Frequencies: make([]float32, size/2), Scale: 1}
+	return sweep{
+		op: "attention", kernel: kernel, rows: rows, keys: keys, copies: 28, input: []int{heads, size}, space: space,
+		bytes: 4 * keys * cacheHeads * size, flops: 4 * float64(rows*(keys-rows/2)*heads*size),
+		build: func(b *graph.Builder, q *graph.Node) {
+			k, v := b.Input("k", cacheHeads, size), b.Input("v", cacheHeads, size)
+			if rows == 1 {
+				norm := graph.Norm{Weight: weights.FromFloats("norm", make([]float32, size), size), Epsilon: 1e-6}
+				q, k = b.RoPE(b.Norm(q, norm), rope), b.RoPE(b.Norm(k, norm), rope)
+			}
+			b.Attention(q, b.Append(k, "k_cache", 0), b.Append(v, "v_cache", 0), graph.Attention{Scale: 1}).As("attn_out")
+		},
+	}
+}
+
+func (s sweep) program(b *testing.B) *graph.Program {
+	builder := graph.NewBuilder()
+	x := builder.Input("x", s.input...)
+	for i := range s.copies {
+		builder.Layer(i)
+		s.build(builder, x)
+	}
+	g, err := builder.Graph()
+	require.NoError(b, err)
+	program := &graph.Program{Nodes: slices.DeleteFunc(g.Nodes, func(n *graph.Node) bool {
+		return slices.Contains([]string{"scores", "softmax", "mix"}, n.Op.Kind())
+	})}
+	if s.rows == 1 {
+		program.Phase = graph.Decode
+	}
+	return program
+}
+
+func combinations(space map[string][]int) []map[string]any {
+	all := []map[string]any{{}}
+	for name, values := range space {
+		var next []map[string]any
+		for _, partial := range all {
+			for _, value := range values {
+				next = append(next, maps.Clone(partial))
+				next[len(next)-1][name] = float64(value)
+			}
+		}
+		all = next
+	}
+	return all
+}
+
+// timeLaunch is the shortest mean time of the kernel's launches, run one after another as in a model.
+func (s sweep) timeLaunch(b *testing.B, session *session, sched *schedule) (time.Duration, map[string]float64) {
+	batch := &backend.Batch{Start: s.keys - s.rows}
+	for slot := batch.Start; slot < s.keys; slot++ {
+		batch.Rows = append(batch.Rows, backend.Row{End: slot + 1})
+	}
+	require.NoError(b, session.record(sched.plan.program, &backend.Batch{Rows: batch.Rows}))
+	r := &run{queue: queue{session: session, schedule: sched}, batch: batch, extent: sched.plan.extentOf(batch)}
+	groups, grids, err := r.ready(b.Context())
+	if err != nil {
+		return time.Hour, nil
+	}
+	tick, err := session.device.tick()
+	require.NoError(b, err)
+	var tuning map[string]float64
+	best := time.Hour
+	for range 4 {
+		var c gpu.Commands
+		before := c.Stamp()
+		for _, l := range sched.launches {
+			if l.pipeline.Kernel.Name == s.kernel {
+				c.Launch(groups[l.index], grids.of(l))
+				tuning = l.pipeline.tuning
+			}
+		}
+		after := c.Stamp()
+		require.NoError(b, session.device.gpu.Do(&c, func(data []byte) error {
+			best = min(best, between(data, before, after, tick)/time.Duration(s.copies))
+			return nil
+		}))
+	}
+	return best, tuning
+}
+
+func (s sweep) run(b *testing.B) {
+	d, program := open(b), s.program(b)
+	var plans []*plan
+	var pipelines []*pipeline
+	for _, constants := range append([]map[string]any{nil}, combinations(s.space)...) {
+		p := &plan{device: d, program: program, schedules: map[size]*schedule{}, weights: map[weightPart]gpu.Range{}}
+		p.path = use(b, pathNamed(b, "fast"), kernelpath.Step{Op: s.op, Constants: constants}, shader.Builtin(s.kernel))
+		sched, err := p.newSchedule(size{})
+		if err != nil {
+			continue
+		}
+		value := func(name string) float64 { return shader.Number(cmp.Or(sched.launches[len(sched.launches)-1].pipeline.Values[name], shader.Of(1))) }
+		threads := max(value("THREADS"), value("LANES")*value("TEAMS"))
+		if sched.launches[len(sched.launches)-1].pipeline.WorkgroupBytes <= d.gpu.WorkgroupBytes && threads <= 1024 && threads >= 32 {
+			plans, pipelines = append(plans, p), append(pipelines, sched.pipelines...)
+		}
+	}
+	require.NoError(b, d.compile(pipelines))
+	session := d.NewSession().(*session)
+	defer session.Close()
+	type result struct {
+		time   time.Duration
+		tuning map[string]float64
+	}
+	var results []result
+	for _, p := range plans {
+		defer p.Close() //nolint:gocritic // the first keeps the weights on the device for the others
+		sched, err := p.schedule(b.Context(), size{})
+		require.NoError(b, err)
+		elapsed, tuning := s.timeLaunch(b, session, sched)
+		results = append(results, result{elapsed, tuning})
+	}
+	slices.SortFunc(results[1:], func(x, y result) int { return cmp.Compare(x.time, y.time) })
+	for _, r := range results[:min(5, len(results))] {
+		fmt.Printf("  %8.2f µs %5.0f GB/s %5.1f TFLOP/s %v\n", r.time.Seconds()*1e6, float64(s.bytes)/r.time.Seconds()/1e9, s.flops/r.time.Seconds()/1e12, r.tuning)
+	}
+}
+
+func BenchmarkTune(b *testing.B) {
+	run := func(name string, s func() sweep) {
+		b.Run(name, func(b *testing.B) {
+			fmt.Println(b.Name())
+			s().run(b)
+		})
+	}
+	type space = map[string][]int
+	for _, format := range []weights.Type{weights.BF16, weights.Q4K, weights.Q6K} {
+		for _, shape := range [][]int{
+			{2048, 1024}, {3072, 1024}, {1024, 151936}, {1024, 3072, 3072}, {1024, 2048, 1024, 1024}, // Qwen3-0.6B
+			{4096, 4096}, {14336, 4096}, {4096, 14336, 14336}, {4096, 4096, 1024, 1024}, // Llama-3-8B
+		} {
+			kernel, tunings := []string{"matvec", "matvec_gated", "matvec_qkv"}[len(shape)-2], space{"LANES": {8, 16, 32, 64, 128, 256}, "TEAMS": {1, 2, 4, 8, 16}}
+			if kernel == "matvec" {
+				tunings["COLUMNS"] = []int{1, 2, 4}
+			}
+			run(fmt.Sprintf("%s/%v/%v", kernel, format, shape), func() sweep { return productSweep(kernel, format, 1, shape[0], shape[1:], tunings) })
+		}
+	}
+	for _, shape := range [][3]int{{512, 3072, 1024}, {512, 1024, 3072}, {64, 1024, 2048}, {512, 4096, 14336}} {
+		run(fmt.Sprintf("matmul_tiled/%v", shape), func() sweep {
+			return productSweep("matmul_tiled", weights.BF16, shape[0], shape[1], shape[2:], space{"SIDE_T": {8, 16}, "PER_T": {2, 4, 8}, "PER_N": {4, 8}, "DEPTH": {16, 32}})
+		})
+	}
+	for _, keys := range []int{64, 200, 4096} {
+		run(fmt.Sprintf("attention_online/%d", keys), func() sweep {
+			return attentionSweep("attention_online", 1, keys, 16, 8, 128, space{"TEAMS": {8, 16, 32, 64}, "SHARE_KEYS": {64, 128, 256, 512}})
+		})
+	}
+	run("attention_tiled/512", func() sweep {
+		return attentionSweep("attention_tiled", 512, 512, 16, 8, 128, space{"TEAMS": {8, 16}, "LANES": {8, 16}, "PER_Q": {1, 2, 4}, "PER_K": {1, 2, 4}})
+	})
+}
