@@ -92,7 +92,7 @@ func describeCause(failure *machine.Failure) (name, message string) {
 	case cause == machine.Abandoned:
 		return Interrupted, "interrupted inside a compiled call that cannot be stopped: it goes on in the background, and may still print"
 	case cause == machine.Overflowed:
-		return Panic, fmt.Sprintf("stack overflow: calls nested more than %d deep", machine.MaxDepth)
+		return Panic, fmt.Sprintf("stack overflow: calls nested %d deep", len(failure.Trace))
 	case cause == machine.Exited:
 		return Failure, fmt.Sprint("exit status ", failure.Value)
 	case cause == machine.Raised && err != nil && !isRuntime: // how compiled packages end a cell

@@ -149,3 +149,25 @@ func InterfaceMethod(value reflect.Value, index int, function reflect.Type) (met
 	entry := unsafe.Add(unsafe.Pointer(&(*methodTable)(words.table).code), uintptr(index)*word)
 	return reflect.NewAt(function, unsafe.Pointer(&entry)).Elem(), reflect.ValueOf(words.data)
 }
+
+// madeFunc is what a function from reflect.MakeFunc points to.
+type madeFunc struct {
+	_    [4]uintptr
+	typ  *header
+	body func([]reflect.Value) []reflect.Value
+}
+
+// Body returns the function that was given to reflect.MakeFunc. Calling it directly halves the time and the stack that
+// an interpreted call takes.
+func Body(made reflect.Value) func([]reflect.Value) []reflect.Value { return madeFuncOf(made).body }
+
+func madeFuncOf(made reflect.Value) *madeFunc {
+	return (*madeFunc)(Cast(made, reflect.TypeFor[unsafe.Pointer]()).UnsafePointer())
+}
+
+// StackUsed returns how many bytes of the calling goroutine's stack are in use.
+func StackUsed() uintptr {
+	var here byte
+	bounds := (*[2]uintptr)(Goroutine()) // a goroutine's record begins with its stack's low and high ends
+	return bounds[1] - uintptr(unsafe.Pointer(&here))
+}

@@ -61,7 +61,8 @@ var SelfTest = sync.OnceValue(func() error {
 	mismatch := errors.New("cells cannot run in a binary built with " + runtime.Version() + ": build it with Go 1.26")
 	function := (*funcType)(unsafe.Pointer(descriptor(reflect.TypeFor[func(int, int) int]())))
 	named := descriptor(reflect.TypeFor[sample]())
-	if function.ins != 2 || function.outs != 1 || named.flags&flagDirect == 0 ||
+	made := reflect.MakeFunc(reflect.TypeFor[func()](), nil)
+	if madeFuncOf(made).typ != descriptor(made.Type()) || function.ins != 2 || function.outs != 1 || named.flags&flagDirect == 0 ||
 		uncommonOf(named).methodsOffset != uint32(unsafe.Sizeof(uncommon{})) {
 		return mismatch
 	}

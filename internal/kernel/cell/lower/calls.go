@@ -11,6 +11,7 @@ import (
 
 	"github.com/dopplernb/dopplernb/internal/kernel/cell/forge"
 	"github.com/dopplernb/dopplernb/internal/kernel/cell/machine"
+	"github.com/dopplernb/dopplernb/internal/kernel/cell/typeid"
 )
 
 type (
@@ -105,8 +106,7 @@ func apply(function reflect.Value, arguments values) values {
 
 // callee reduces every kind of call to a function value and its arguments.
 func (f *function) callee(common *ssa.CallCommon) (callee operand, arguments []operand) {
-	signature := f.funcType(common.Signature().Recv(), common.Signature())
-	results := slices.Collect(signature.Outs())
+	results := f.typesOf(typeid.Parts(common.Signature().Results()))
 	if builtin, ok := common.Value.(*ssa.Builtin); ok {
 		arguments = f.operands(common.Args...)
 		if builtin.Name() == "recover" || builtin.Name() == "ssa:deferstack" {
@@ -114,6 +114,7 @@ func (f *function) callee(common *ssa.CallCommon) (callee operand, arguments []o
 		}
 		return f.bindHelper(f.builtin(builtin.Name(), results), arguments, results), arguments
 	}
+	signature := f.funcType(common.Signature().Recv(), common.Signature())
 	if common.IsInvoke() {
 		f.checkNil(common.Value)
 		arguments = f.operands(common.Value)

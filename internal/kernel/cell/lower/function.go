@@ -10,7 +10,6 @@ import (
 	"golang.org/x/tools/go/ssa"
 
 	"github.com/dopplernb/dopplernb/internal/kernel/cell/machine"
-	"github.com/dopplernb/dopplernb/internal/kernel/cell/typeid"
 )
 
 // function writes one function as source for yaegi.
@@ -37,13 +36,13 @@ func (o operand) String() string { return o.text }
 
 var frame = operand{"frame", reflect.TypeFor[*machine.Frame]()}
 
-// lower returns the Body of a machine.Code.
+// lower returns the interpreted function, with the parameters that a machine.Code gives it.
 func (b *build) lower(fn *ssa.Function) reflect.Value {
 	f := &function{
 		build: b, fn: fn, symbols: map[string]reflect.Value{}, position: fn.Pos(),
 		typeNames: map[reflect.Type]string{}, zeros: map[reflect.Type]operand{}, values: map[ssa.Value][]operand{},
 	}
-	parameters := []string{"frame " + f.typeName(frame.typ), "position *int"}
+	parameters := []string{"frame " + f.typeName(frame.typ), "position " + f.typeName(reflect.TypeFor[*int]())}
 	parameter := func(value ssa.Value) {
 		f.values[value] = []operand{{fmt.Sprint("p", len(parameters)), f.typeOf(value.Type())}}
 		parameters = append(parameters, f.values[value][0].text+" "+f.typeName(f.values[value][0].typ))
@@ -55,14 +54,12 @@ func (b *build) lower(fn *ssa.Function) reflect.Value {
 		parameter(declared)
 	}
 	var results []string
-	for _, result := range f.resultTypes() {
+	for _, result := range b.codes[fn].Results {
 		results = append(results, f.typeName(result))
 	}
 	// Dominators come first, so that a value is written before its uses.
 	for _, block := range fn.DomPreorder() {
-		if block != fn.Recover {
-			f.block(block)
-		}
+		f.block(block)
 	}
 
 	// The jump skips the declarations, since yaegi has already made every variable when it enters a function.
@@ -73,10 +70,6 @@ func (b *build) lower(fn *ssa.Function) reflect.Value {
 		refuse(fn.Pos(), "the kernel cannot compile this function: %v", err)
 	}
 	return body
-}
-
-func (f *function) resultTypes() []reflect.Type {
-	return f.typesOf(typeid.Parts(f.fn.Signature.Results()))
 }
 
 func (f *function) block(block *ssa.BasicBlock) {

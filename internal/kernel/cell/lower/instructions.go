@@ -28,34 +28,32 @@ func (f *function) instruction(instruction ssa.Instruction) {
 		f.line("}")
 		f.jump(in.Block(), 1)
 	case *ssa.Return:
-		var results []operand
-		for i, typ := range f.resultTypes() {
-			results = append(results, f.operandAs(in.Results[i], typ))
-		}
-		if results == nil { // yaegi loops for ever on a bare return that two jumps lead to
-			f.line("goto End")
-		} else {
-			f.line("return %s", join(results))
-		}
+		f.returning(in)
 	case *ssa.Alloc:
 		f.allocation(in)
 	case *ssa.Store:
-		f.line("%s = %s", f.place(in.Addr), f.operandAs(in.Val, f.typeOf(in.Addr.Type()).Elem()))
+		if !isBlankField(in.Addr) {
+			f.line("%s = %s", f.place(in.Addr), f.operandAs(in.Val, f.typeOf(in.Addr.Type()).Elem()))
+		}
 	case *ssa.UnOp:
 		f.unary(in)
 	case *ssa.BinOp:
 		f.binary(in)
 	case *ssa.FieldAddr:
 		f.checkNil(in.X)
-		structure := in.X.Type().Underlying().(*types.Pointer).Elem()
-		f.address(in, f.field(f.variable(in.X), structure, in.Field, f.typeOf(in.Type())).text)
+		f.address(in, f.field(f.variable(in.X), structureOf(in), in.Field, f.typeOf(in.Type())).text)
 	case *ssa.Field:
 		structure := operand{text: "&" + f.variable(in.X).text}
 		f.line("%s = *%s", f.result(in), f.field(structure, in.X.Type(), in.Field, reflect.PointerTo(f.result(in).typ)))
 	case *ssa.IndexAddr:
-		f.address(in, "&"+f.element(in.X, in.Index))
+		list, index := f.element(in.X, in.Index)
+		if f.typeOf(in.X.Type()).Kind() == reflect.Pointer && !isFused(in) {
+			list += "[:]" // yaegi takes the address of a slice's element only
+		}
+		f.address(in, fmt.Sprintf("&%s[%s]", list, index))
 	case *ssa.Index:
-		f.line("%s = %s", f.result(in), f.element(in.X, in.Index))
+		list, index := f.element(in.X, in.Index)
+		f.line("%s = %s[%s]", f.result(in), list, index)
 	case *ssa.MakeInterface:
 		f.line("%s = %s", f.result(in), f.operand(in.X))
 	case *ssa.ChangeInterface:
@@ -73,6 +71,35 @@ func (f *function) instruction(instruction ssa.Instruction) {
 	default:
 		f.helped(instruction)
 	}
+}
+
+func (f *function) returning(in *ssa.Return) {
+	// go/ssa forgets to run the deferred calls of a function that defers only inside loops over functions.
+	runsDefers := func(other ssa.Instruction) bool { _, ok := other.(*ssa.RunDefers); return ok }
+	if reload := f.fn.Recover; reload != nil && in.Block() != reload && !slices.ContainsFunc(in.Block().Instrs, runsDefers) {
+		f.instruction(&ssa.RunDefers{})
+		f.line("goto B%d", reload.Index)
+		return
+	}
+	var results []operand
+	for i, typ := range f.codes[f.fn].Results {
+		results = append(results, f.operandAs(in.Results[i], typ))
+	}
+	if results == nil { // yaegi loops for ever on a bare return that two jumps lead to
+		f.line("goto End")
+	} else {
+		f.line("return %s", join(results))
+	}
+}
+
+// isBlankField reports whether a pointer is to a field named _, which stays zero whatever a literal gives it.
+func isBlankField(pointer ssa.Value) bool {
+	field, ok := pointer.(*ssa.FieldAddr)
+	return ok && structureOf(field).Underlying().(*types.Struct).Field(field.Field).Name() == "_"
+}
+
+func structureOf(field *ssa.FieldAddr) types.Type {
+	return field.X.Type().Underlying().(*types.Pointer).Elem()
 }
 
 func (f *function) allocation(alloc *ssa.Alloc) {
@@ -94,10 +121,15 @@ func onlyUser(value ssa.Value) ssa.Instruction {
 	return nil
 }
 
+// isFused reports whether an address is written out in the one load or store that uses it.
+func isFused(address ssa.Value) bool {
+	load, _ := onlyUser(address).(*ssa.UnOp)
+	store, _ := onlyUser(address).(*ssa.Store)
+	return load != nil || store != nil && store.Val != address
+}
+
 func (f *function) address(value ssa.Value, expression string) {
-	load, _ := onlyUser(value).(*ssa.UnOp)
-	store, _ := onlyUser(value).(*ssa.Store)
-	if load != nil || store != nil && store.Val != value {
+	if isFused(value) {
 		f.values[value] = []operand{{expression, f.typeOf(value.Type())}}
 		return
 	}
@@ -130,8 +162,8 @@ func (f *function) field(pointer operand, structure types.Type, index int, resul
 	return f.convert(f.convert(pointer, offsetType(f.fieldOffset(structure, index, f.position))), result)
 }
 
-// element checks an index, and returns the element of a slice, a string, an array or a pointer to an array.
-func (f *function) element(container, index ssa.Value) string {
+// element checks an index into a slice, a string, an array or a pointer to an array, and returns the two as written.
+func (f *function) element(container, index ssa.Value) (string, string) {
 	list, at := f.variable(container), f.variable(index)
 	if at.typ != intType {
 		at = f.temporary(f.convert(at, intType))
@@ -150,7 +182,7 @@ func (f *function) element(container, index ssa.Value) string {
 	if array.Kind() != reflect.Array || literal == nil || literal.Int64() < 0 || literal.Int64() >= int64(array.Len()) {
 		f.panicIf(fmt.Sprintf("%s < 0 || %[1]s >= %s", at, length), panicIndex, at, length)
 	}
-	return fmt.Sprintf("%s[%s]", list, at)
+	return list.text, at.text
 }
 
 func (f *function) unary(in *ssa.UnOp) {

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/tools/go/ssa"
 
+	"github.com/dopplernb/dopplernb/internal/kernel/cell/forge"
 	"github.com/dopplernb/dopplernb/internal/kernel/cell/typeid"
 )
 
@@ -99,7 +100,10 @@ func (f *function) convert(value operand, to reflect.Type) operand {
 }
 
 func (f *function) constant(literal *ssa.Const, typ reflect.Type) operand {
-	if !isBasic(typ) { // only a zero value can be a constant of such a type
+	if typ.Kind() == reflect.UnsafePointer && literal.Value != nil && literal.Uint64() != 0 {
+		return f.bind(forge.Cast(reflect.ValueOf(literal.Uint64()), typ))
+	}
+	if !isBasic(typ) { // a zero value
 		if f.zeros[typ].typ == nil {
 			f.zeros[typ] = f.declare(typ)
 		}

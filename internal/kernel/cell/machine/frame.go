@@ -1,16 +1,21 @@
 package machine
 
-import "reflect"
+import (
+	"reflect"
 
-// MaxDepth is how deep calls can nest. It keeps the goroutine's stack under the size at which Go ends the process.
-const MaxDepth = 100_000
+	"github.com/dopplernb/dopplernb/internal/kernel/cell/forge"
+)
+
+// maxStack ends endless recursion long before Go would end the process. An interpreted call takes about 4 KB.
+const maxStack = 120 << 20
 
 // Code is an interpreted function.
 type Code struct {
 	Machine *Machine
 	Name    string
 	// Body takes the *Frame, a pointer to its position, the captured variables and then the arguments.
-	Body reflect.Value
+	Body    func([]reflect.Value) []reflect.Value
+	Results []reflect.Type
 	// Wrapper marks a function that only forwards to a method, which recover looks through.
 	Wrapper bool
 }
@@ -20,7 +25,6 @@ type Frame struct {
 	thread   *thread
 	caller   *Frame
 	code     *Code
-	depth    int
 	position int
 	deferred []func()
 	crash    *crash
@@ -47,7 +51,7 @@ func (c *Code) adopt(arguments []reflect.Value) []reflect.Value {
 }
 
 func (c *Code) zeroResults() (results []reflect.Value) {
-	for result := range c.Body.Type().Outs() {
+	for _, result := range c.Results {
 		results = append(results, reflect.Zero(result))
 	}
 	return results
@@ -57,15 +61,12 @@ func (c *Code) call(t *thread, arguments []reflect.Value) (results []reflect.Val
 	t.poll()
 	t.pending = nil // compiled code recovered it
 	frame := &Frame{thread: t, caller: t.top, code: c}
-	if t.top != nil {
-		frame.depth = t.top.depth + 1
-	}
-	if frame.depth > MaxDepth {
+	if forge.StackUsed() > maxStack {
 		t.abort(Overflowed, nil)
 	}
 	t.top = frame
 	arguments[0], arguments[1] = reflect.ValueOf(frame), reflect.ValueOf(&frame.position)
-	frame.protect(func() { results = c.Body.Call(arguments) })
+	frame.protect(func() { results = c.Body(arguments) })
 	if frame.crash == nil {
 		t.top = frame.caller
 		return results
@@ -135,7 +136,7 @@ func (f *Frame) Recover() any {
 	for deferrer != nil && deferrer.code.Wrapper {
 		deferrer = deferrer.caller
 	}
-	if deferrer == nil || deferrer.crash == nil || deferrer.crash.cause == Interrupted {
+	if f.crash != nil || deferrer == nil || deferrer.crash == nil || deferrer.crash.cause == Interrupted {
 		return nil
 	}
 	value := deferrer.crash.value

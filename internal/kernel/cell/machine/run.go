@@ -23,7 +23,7 @@ type Cause int
 const (
 	Panicked    Cause = iota // Value is the panic's
 	Raised                   // compiled code panicked with Value
-	Overflowed               // calls nested deeper than MaxDepth
+	Overflowed               // calls nested too deep
 	Exited                   // Value is the exit code
 	Interrupted              // the context was cancelled
 	Abandoned                // interrupted inside a compiled call, which goes on
