@@ -32,6 +32,7 @@ type Info struct {
 type Plan interface {
 	// Limits gives the most rows and picks that a batch may have when it ends at slot keys. Both are at least one.
 	// A sequence that is not causal has to fit in one batch, so rows may exceed graph.MaxRows; a causal batch must not.
+	// A pictorial program has no limits but memory.
 	Limits(keys int) (rows, picks int)
 	// Run computes one batch. After an error the slots before batch.Start are still good.
 	Run(ctx context.Context, session Session, batch *Batch) error
@@ -70,6 +71,11 @@ type Batch struct {
 	Picks  []int                // the indices in Rows that Pick keeps; with none, nodes with Picked rows do not run
 	Inputs map[string][]float32 // for Input nodes, by name
 
+	// Height and Width are the base grid of a pictorial program, whose batch has no Rows and no Picks.
+	Height, Width int
+	// Progress, if set, is told now and then what share of a pictorial program has run, from 0 to 1.
+	Progress func(done float64)
+
 	// Observe receives each node of Program.Kept, in program order.
 	Observe func(node *graph.Node, data []float32) error
 	// Force makes whatever Observe leaves in data the node's value for the steps that follow. Unlike an edit it undoes
@@ -88,8 +94,11 @@ func (b *Batch) Keys() int { return b.Start + len(b.Rows) }
 
 // Count is the number of rows that a node has in this batch.
 func (b *Batch) Count(n *graph.Node) int {
-	if n.Rows == graph.Picked {
+	switch n.Rows {
+	case graph.Picked:
 		return len(b.Picks)
+	case graph.Pixels:
+		return b.Height * b.Width * n.Zoom * n.Zoom
 	}
 	return len(b.Rows)
 }

@@ -41,7 +41,7 @@ func (b *Builder) Graph() (*Graph, error) {
 func (b *Builder) add(op Op, shape []int, inputs ...*Node) *Node {
 	n := &Node{Op: op, Inputs: inputs, Shape: slices.Clone(shape), Role: op.Kind(), Layer: b.layer}
 	if len(inputs) > 0 {
-		n.Rows = inputs[0].Rows
+		n.Rows, n.Zoom = inputs[0].Rows, inputs[0].Zoom
 	}
 	b.nodes = append(b.nodes, n)
 	return n
@@ -61,7 +61,7 @@ func (b *Builder) requireShape(w *weights.Tensor, shape ...int) {
 }
 
 func (b *Builder) requireAlike(x, y *Node) {
-	b.require(x.Rows == y.Rows && x.Width(1) == y.Width(1), "%s has rows of %v, but %s has rows of %v", x, x.Shape, y, y.Shape)
+	b.require(x.Rows == y.Rows && x.Zoom == y.Zoom && x.Width(1) == y.Width(1), "%s has rows of %v, but %s has rows of %v", x, x.Shape, y, y.Shape)
 }
 
 // Input adds rows that the host supplies under that name.

@@ -18,6 +18,8 @@ const (
 	Tokens Axis = iota
 	// Picked has a row for each token whose result was asked for.
 	Picked
+	// Pixels has a row for each pixel of a picture, line after line.
+	Pixels
 )
 
 // Keys, as the last entry of a shape, stands for the number of cache slots filled so far, this batch's included.
@@ -31,6 +33,7 @@ type Node struct {
 	Op     Op
 	Inputs []*Node
 	Rows   Axis
+	Zoom   int   // with Pixels, how many times as high and as wide as the batch's base grid the picture is
 	Shape  []int // of one row
 
 	Name  string // such as "layer.3.q_proj"; empty if users cannot reach the tensor

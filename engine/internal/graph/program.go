@@ -121,7 +121,7 @@ func changedBetween(n *Node, stops []*Node, changed map[*Node]bool) bool {
 }
 
 func (p *Program) apply(value, at *Node, change Change, index int) *Node {
-	n := &Node{Op: AddVector{Vector: change.Vector}, Inputs: []*Node{value}, Rows: at.Rows, Shape: at.Shape, Layer: at.Layer}
+	n := &Node{Op: AddVector{Vector: change.Vector}, Inputs: []*Node{value}, Rows: at.Rows, Zoom: at.Zoom, Shape: at.Shape, Layer: at.Layer}
 	if change.Vector == nil {
 		n.Op, p.Edits[n] = Edit{}, index
 	}
