@@ -86,7 +86,7 @@ func (c *Client) request(parent context.Context, call call, read func(*http.Resp
 		}
 		return nil
 	}}
-	response, err := client.Do(request)
+	response, err := client.Do(request) //nolint:bodyclose // it is closed below; the reader that wraps it hides that
 	if err != nil {
 		return broken(err)
 	}

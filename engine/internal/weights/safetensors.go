@@ -75,9 +75,11 @@ func parseHeader(data []byte, metadata map[string]string) ([]headerEntry, int, e
 	var entries []headerEntry
 	for _, name := range slices.Sorted(maps.Keys(header)) {
 		if name == metadataKey {
-			if err := jsonfile.Decode(header[name], &metadata); err != nil {
+			var own map[string]string
+			if err := jsonfile.Decode(header[name], &own); err != nil {
 				return nil, 0, fmt.Errorf("%s must hold only strings: %w", metadataKey, err)
 			}
+			maps.Copy(metadata, own)
 			continue
 		}
 		e := headerEntry{name: name}

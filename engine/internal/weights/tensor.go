@@ -84,7 +84,7 @@ func (t *Tensor) rowBytes() int { return t.Type.RowBytes(t.Columns()) }
 func (t *Tensor) rowFloats(from, to int) []float32 {
 	packed, columns, size := t.read(from, to), t.Columns(), t.rowBytes()
 	values := make([]float32, (to-from)*columns)
-	for row := range to - from {
+	for row := range min(to-from, len(values)) { // a file may claim any number of empty rows
 		Decode(t.Type, packed[row*size:], values[row*columns:][:columns])
 	}
 	return values

@@ -56,6 +56,16 @@ type translation struct {
 }
 
 func (t *translation) open(path string) error {
+	if err := t.readParts(path); err != nil {
+		return err
+	}
+	if t.translate(); t.err != nil {
+		return fmt.Errorf("%s: %w", path, t.err)
+	}
+	return nil
+}
+
+func (t *translation) readParts(path string) error {
 	t.stored = map[string]*weights.Tensor{}
 	paths := parts(path)
 	for _, part := range paths {
@@ -73,9 +83,6 @@ func (t *translation) open(path string) error {
 	}
 	if count := max(t.whole("split.count", 1), 1); count != len(paths) {
 		return fmt.Errorf("%s is one of %d parts; keep them together, with names that end as -00001-of-%05d.gguf does", path, count, count)
-	}
-	if t.translate(); t.err != nil {
-		return fmt.Errorf("%s: %w", path, t.err)
 	}
 	return nil
 }

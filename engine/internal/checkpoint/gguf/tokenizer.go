@@ -35,8 +35,8 @@ const (
 
 // preset is what GGUF leaves out of a byte-level tokenizer, and names in tokenizer.ggml.pre.
 type preset struct {
-	patterns                   []string
-	ignoreMerges, addsBOS, nfc bool
+	patterns              []string
+	ignoreMerges, addsBOS bool
 }
 
 var presets = func() map[string]preset {
@@ -46,8 +46,8 @@ var presets = func() map[string]preset {
 		"smollm starcoder refact command-r":      {patterns: []string{`\p{N}`, tokenizer.GPT2Pattern}},
 		"llama3 llama-v3 llama-bpe falcon3 lfm2": {patterns: []string{llama3Pattern}, ignoreMerges: true, addsBOS: true},
 		"dbrx smaug-bpe":                         {patterns: []string{llama3Pattern}},
-		"qwen2 deepseek-r1-qwen":                 {patterns: []string{qwen2Pattern}, nfc: true},
-		"qwen35":                                 {patterns: []string{qwen35Pattern}, nfc: true},
+		"qwen2 deepseek-r1-qwen":                 {patterns: []string{qwen2Pattern}},
+		"qwen35":                                 {patterns: []string{qwen35Pattern}},
 		"tekken pixtral":                         {patterns: []string{tekkenPattern}, ignoreMerges: true, addsBOS: true},
 	} {
 		for name := range strings.FieldsSeq(names) {
@@ -180,7 +180,7 @@ func (t *translation) byteLevel(v *vocabulary) {
 	}
 	t.readMerges(v)
 	v.Model.IgnoreMerges, v.addsBOS = p.ignoreMerges, p.addsBOS
-	if t.flag(ggml+"normalizer.nfc", p.nfc) {
+	if t.flag(ggml+"normalizer.nfc", false) {
 		v.Normalizer = &tokenizer.Step{Type: "NFC"}
 	}
 	var steps []tokenizer.Step

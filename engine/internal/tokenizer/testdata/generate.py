@@ -1,8 +1,8 @@
 """Write tiny tokenizers with each family's real pipeline, and what Hugging Face's tokenizers makes of some texts.
 
-    python generate.py                          rewrites the fixtures beside this script
-    python generate.py OUT TOKENIZER_JSON...    writes thousands of cases for the fixtures and for these files;
-                                                DOPPLERNB_TOKENIZER_CASES=OUT makes the tests read them
+python generate.py                          rewrites the fixtures beside this script
+python generate.py OUT TOKENIZER_JSON...    writes thousands of cases for the fixtures and for these files;
+                                            DOPPLERNB_TOKENIZER_CASES=OUT makes the tests read them
 """
 
 import gzip

@@ -26,7 +26,10 @@ def says(role: str, content: Any, **more: Any) -> dict[str, Any]:
 
 THOUGHT = says("assistant", "<think>\nhm\n</think>\n\nYes.")
 CONVERSATIONS: list[dict[str, Any]] = [
-    {"messages": [says("system", "Be brief."), says("user", " é\u3000"), THOUGHT, says("user", "Why?")], "tools": [TOOL]},
+    {
+        "messages": [says("system", "Be brief."), says("user", " é\u3000"), THOUGHT, says("user", "Why?")],
+        "tools": [TOOL],
+    },
     {"messages": [says("user", "Hi there ")], "enable_thinking": False},
     {"messages": [says("user", "a"), THOUGHT], "add_generation_prompt": False, "enable_thinking": True},
     {"messages": [says("user", [{"type": "image"}, {"type": "text", "text": "What is it?"}])]},
