@@ -98,9 +98,8 @@ def test_stop_ends_a_download(kernel, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as hub:
         hub.settimeout(PATIENCE)
         kernel.run(f"%env HF_ENDPOINT=http://127.0.0.1:{hub.getsockname()[1]}\n%env HF_HUB_OFFLINE=0\n%env HF_TOKEN=")
-        cell = kernel.start(
-            f'%env HF_HOME={tmp_path}\n%env HF_HUB_CACHE={tmp_path}\nx := 1\ndoppler.Load("some/model")'
-        )
+        kernel.run(f"%env HF_HOME={tmp_path}\n%env HF_HUB_CACHE={tmp_path}\nx := 1")
+        cell = kernel.start('doppler.Load("some/model", doppler.Backend("cpu"))')
         with hub.accept()[0] as stalled:
             stalled.settimeout(PATIENCE)
             assert b"some/model" in stalled.recv(1 << 16)

@@ -61,18 +61,6 @@ func NewConsole(writer io.Writer) *Console {
 	return c
 }
 
-func (c *Console) markdown(source string) {
-	fenced := false
-	for line := range strings.SplitSeq(strings.TrimSpace(source), "\n") {
-		fenced = fenced != strings.HasPrefix(line, "```")
-		if strings.HasPrefix(line, "#") && !fenced {
-			line = c.styled(bold, line)
-		}
-		c.block(line)
-	}
-	c.write("\n")
-}
-
 func (c *Console) code(count int, source string) {
 	margin := fmt.Sprintf("[%d] ", count)
 	for line := range strings.SplitSeq(strings.TrimRight(source, " \n"), "\n") {

@@ -105,3 +105,10 @@ func TestAPictureIsDrawnInHalfBlocks(t *testing.T) {
 	(&Console{writer: &screen, columns: 80, coloured: true}).output(shown(t, display.Image(picture), ""))
 	assert.Equal(t, "image 1×2\n\x1b[38;2;255;0;0;48;2;255;255;255m▀\x1b[0m\n", screen.String())
 }
+
+func TestProseIsSetForReading(t *testing.T) {
+	var screen strings.Builder
+	console := &Console{writer: &screen, columns: 14, coloured: true}
+	console.markdown("# Title\nSee [the tour](a.ipynb) now.\n```go\n# f[0](x)\n```\n| A | B |\n|---|---|\n| longer | c |")
+	assert.Equal(t, "\x1b[1m# Title\x1b[0m\nSee the tour\n(a.ipynb) now.\n    # f[0](x)\nA       B\nlonger  c\n\n", screen.String())
+}
