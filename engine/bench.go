@@ -51,12 +51,9 @@ func (m *Model) Bench(ctx context.Context, options ...Option) (*Benchmark, error
 		return nil, err
 	}
 	defer m.leave()
-	size, room := 32, max(m.context()-s.depth-1, 1)
-	if m.device.Info().Hardware {
-		size = 128
-	}
+	size, room := defaultLength(m.device), max(m.context()-s.depth-1, 1)
 	t := trial{
-		prompt: cmp.Or(s.promptTokens, min(4*size, room)), tokens: cmp.Or(s.maxTokens, min(size, room)), depth: s.depth,
+		prompt: cmp.Or(s.promptTokens, min(size, room)), tokens: cmp.Or(s.maxTokens, min(size/4, room)), depth: s.depth,
 		repeats: cmp.Or(s.repeats, defaultRepeats), sampling: s.sampling(checkpoint.Generation{}), warn: s.warn,
 	}
 	results, err := t.run(ctx, m)
@@ -66,6 +63,14 @@ func (m *Model) Bench(ctx context.Context, options ...Option) (*Benchmark, error
 	b := results[0]
 	b.Limits, err = measure(ctx, m.device)
 	return b, err
+}
+
+// defaultLength is a prompt that is long enough to time on a device, and short enough to wait for.
+func defaultLength(device backend.Device) int {
+	if device.Info().Hardware {
+		return 512
+	}
+	return 128
 }
 
 // run times the models in turn, round after round, so that a machine whose speed drifts treats them alike.

@@ -150,9 +150,9 @@ func BenchmarkPathSwap(b *testing.B) {
 			})
 		}
 		swap()
-		first := swap(pathExact())
+		first := swap(Path("exact"))
 		for b.Loop() {
-			swap(pathExact())
+			swap(Path("exact"))
 		}
 		b.ReportMetric(1000*first.Seconds(), "first-ms")
 	})

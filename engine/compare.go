@@ -139,7 +139,7 @@ func (p *pairing) settleNames(reference, candidate Subject, s *settings) (err er
 	}
 	if s.keep == "" && len(p.traces) == 0 {
 		common = slices.DeleteFunc(common, func(name string) bool {
-			return slices.Contains([]string{"attn_scores", "attn_probs", "head_out"}, stage(name)) && !slices.ContainsFunc(p.models, func(m *Model) bool {
+			return slices.Contains(longForms, stage(name)) && !slices.ContainsFunc(p.models, func(m *Model) bool {
 				return slices.ContainsFunc(m.runner.Changes, func(c runner.Change) bool { return c.Name == name })
 			})
 		})

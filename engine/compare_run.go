@@ -8,6 +8,7 @@ import (
 
 	"github.com/dopplernb/dopplernb/engine/internal/backend"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
+	"github.com/dopplernb/dopplernb/engine/internal/kernelpath"
 	"github.com/dopplernb/dopplernb/engine/internal/runner"
 )
 
@@ -28,7 +29,7 @@ type pairing struct {
 
 	given       map[string][][]float32 // by name and position
 	differences map[place]*Difference
-	ran         map[*Model]map[place]string // the kernel that computed a tensor, unless it was only for show
+	ran         map[*Model]map[*kernelpath.Rule]bool // the rules whose kernels ran, and not only to show a tensor
 	divergence  float64
 	agreed, of  int
 }
@@ -45,7 +46,7 @@ type pass struct {
 }
 
 func (p *pairing) run(ctx context.Context, s *settings) error {
-	p.given, p.differences, p.ran = map[string][][]float32{}, map[place]*Difference{}, map[*Model]map[place]string{}
+	p.given, p.differences, p.ran = map[string][][]float32{}, map[place]*Difference{}, map[*Model]map[*kernelpath.Rule]bool{}
 	for _, name := range p.names {
 		p.given[name] = make([][]float32, p.prompt+p.steps)
 	}
@@ -89,8 +90,9 @@ func (p *pairing) run(ctx context.Context, s *settings) error {
 	add(p.tested(), false, func(name string, position int, row []float32) { p.measure(name, position, row, false) })
 	add(p.tested(), true, func(name string, position int, row []float32) { p.measure(name, position, row, true) })
 
-	for start, end := 0, 0; start < p.prompt+p.steps; start = end {
-		if end = start + 1; start < p.prompt {
+	for start := 0; start < p.prompt+p.steps; {
+		end := start + 1
+		if start < p.prompt {
 			if end = p.prompt; p.tested().runner.Causal {
 				end = min(end, start+compareRows)
 			}
@@ -107,6 +109,7 @@ func (p *pairing) run(ctx context.Context, s *settings) error {
 		if p.prompt > compareRows {
 			s.reportTokens(p.prompt + p.steps)(end)
 		}
+		start = end
 	}
 	return nil
 }
@@ -132,13 +135,15 @@ func (p *pairing) advance(start, end int) {
 
 func (p *pairing) noteKernels(m *Model) func(*graph.Program, []backend.Step) {
 	if p.ran[m] == nil {
-		p.ran[m] = map[place]string{}
+		p.ran[m] = map[*kernelpath.Rule]bool{}
 	}
 	return func(program *graph.Program, steps []backend.Step) {
 		for _, step := range steps {
 			for _, n := range step.Nodes {
-				if at := (place{program.Phase, n.Name}); !step.Side {
-					p.ran[m][at] = step.Kernel
+				if m.path != nil && !step.Side {
+					if rule := m.path.Choose(program.Phase, n); rule != nil && rule.Kernel.Name == step.Kernel {
+						p.ran[m][rule] = true
+					}
 				}
 				for _, name := range program.Kept[n] {
 					if m == p.tested() && (name == n.Name || n.Name == "") {
@@ -169,27 +174,7 @@ func (p *pairing) measure(name string, position int, row []float32, alone bool) 
 	if p.swapped {
 		reference, candidate = row, given
 	}
-	// Rows with an axis of keys may come from batches that ended at different slots; the keys that only one has are unseen.
-	heads := 1
-	if shape := p.shapes[name]; shape.Last() == graph.Keys {
-		heads = shape.Width(1)
-	}
-	var worst, largest float64
-	width := min(len(given), len(row)) / heads
-	for head := range heads {
-		theirs := candidate[head*len(candidate)/heads:]
-		for i, want := range reference[head*len(reference)/heads:][:width] {
-			if want >= -math.MaxFloat32 || theirs[i] != want { // both are -Inf where a score is masked
-				worst = max(worst, math.Abs(float64(theirs[i])-float64(want)))
-			}
-			if size := math.Abs(float64(want)); size > largest && size <= math.MaxFloat32 {
-				largest = size
-			}
-		}
-	}
-	if worst != 0 {
-		worst /= largest
-	}
+	worst := runner.RowError(p.shapes[name], reference, candidate)
 	d := p.difference(p.phase(position), name)
 	if d.measured = true; !alone {
 		d.Accumulated = max(d.Accumulated, worst)
@@ -199,7 +184,7 @@ func (p *pairing) measure(name string, position int, row []float32, alone bool) 
 		return
 	}
 	d.Alone = max(d.Alone, worst)
-	if len(p.models) > 0 && heads == 1 && len(row) == len(given) {
+	if len(p.models) > 0 && p.shapes[name].Last() != graph.Keys {
 		copy(row, given)
 	}
 }

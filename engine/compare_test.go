@@ -125,15 +125,12 @@ func TestCompareNeverPassesOnNothing(t *testing.T) {
 	trace := func(pattern string, options ...Option) *Trace {
 		return must(m.Trace(t.Context(), text, pattern, options...))
 	}
-	unused := must(m.With(t.Context()))
-	unused.expect("layer.0.q_proj", "mine", DecodePhase)
 	var none *Model
 	for message, err := range map[string]error{
 		"different token ids from position 4": errorOf(Compare(t.Context(), trace("logits"), m, "Them")),
 		"no tensor names in common":           errorOf(Compare(t.Context(), trace("logits"), trace("embed_out"), nil)),
 		"no positions in common":              errorOf(Compare(t.Context(), trace("logits", Positions(1)), trace("logits", Positions(2)), nil)),
 		"embed_out has rows of [30]":          errorOf(Compare(t.Context(), m, onCPU.load(t, fixture("qwen3")), text)),
-		"mine, swapped in at layer.0.q_proj":  errorOf(Compare(t.Context(), m, unused, text)),
 		"Steps(23) is not possible":           errorOf(Compare(t.Context(), trace("logits"), m, nil, Steps(23))),
 		"a prompt is a string":                errorOf(Compare(t.Context(), m, m, nil)),
 		"is nil":                              errorOf(Compare(t.Context(), nil, m, text)),

@@ -51,8 +51,11 @@ type Difference struct {
 
 func (p *pairing) conclude(s *settings) (*Comparison, error) {
 	for _, m := range p.models {
-		if err := m.requireRan(p.ran[m]); err != nil {
-			return nil, err
+		for _, rule := range m.path.Swapped(m.graph) {
+			if !p.ran[m][rule] {
+				return nil, fmt.Errorf("the kernel %s, swapped in at %s%s, never ran, so nothing is known of it: check its phase against Steps, and the model's Plan",
+					rule.Kernel.Name, rule.Op, rule.Tensor)
+			}
 		}
 	}
 	// Rounding is no fault, but it loosens only the checks that it can reach.
@@ -118,20 +121,6 @@ func (p *pairing) readsCache(n *graph.Node, visited map[*graph.Node]bool) bool {
 		forced := p.shapes[input.Name] != nil && input.Last() != graph.Keys
 		return !forced && p.readsCache(input, visited)
 	})
-}
-
-// requireRan fails unless each kernel that the user swapped in is among those that ran.
-func (m *Model) requireRan(ran map[place]string) error {
-	for _, e := range m.expected {
-		found := false
-		for at, kernel := range ran {
-			found = found || kernel == e.kernel && graph.Matches(e.pattern, at.name) && (len(e.phases) == 0 || slices.Contains(e.phases, at.phase))
-		}
-		if !found {
-			return fmt.Errorf("the kernel %s, swapped in at %s, never ran, so nothing is known of it: check its phase against Steps, and the model's Plan", e.kernel, e.pattern)
-		}
-	}
-	return nil
 }
 
 // Require returns an error, with the table of faults, unless the comparison is OK.

@@ -9,16 +9,15 @@ import (
 
 	"github.com/dopplernb/dopplernb/engine/internal/backend"
 	"github.com/dopplernb/dopplernb/engine/internal/backend/cpu"
+	"github.com/dopplernb/dopplernb/engine/internal/backend/webgpu"
 	"github.com/dopplernb/dopplernb/engine/internal/backend/xla"
+	"github.com/dopplernb/dopplernb/engine/internal/kernelpath"
 )
 
 const (
 	webgpuBackend = "webgpu"
 	cpuBackend    = "cpu"
 	xlaBackend    = "xla"
-
-	// exactPath asks for nothing that the backends without kernel paths do not do anyway.
-	exactPath = "exact"
 )
 
 // Device is what runs a model.
@@ -51,7 +50,7 @@ func describe(device backend.Device) Device {
 // open returns the variant's device: the backend named, else one that takes its kernel path, else the default.
 func (v *variant) open() (backend.Device, error) {
 	name := cmp.Or(v.backend, os.Getenv("DOPPLERNB_BACKEND"))
-	if v.path != nil && name != webgpuBackend && (name == "" || v.path.ID != exactPath || len(v.expected) > 0) {
+	if v.path != nil && name != webgpuBackend && (name == "" || !isExact(v.path)) {
 		if v.backend != "" {
 			return nil, fmt.Errorf("kernel paths and WGSL kernels need the webgpu backend, but this model is on %s: add Backend(\"webgpu\")", name)
 		}
@@ -71,6 +70,12 @@ func (v *variant) open() (backend.Device, error) {
 	return device, err
 }
 
+// isExact reports whether a path asks for nothing that the backends without kernel paths do not do anyway.
+func isExact(path *kernelpath.Path) bool {
+	exact, _ := kernelpath.Named("exact") // it is built in
+	return path.Key() == exact.Key()
+}
+
 var devices = struct {
 	sync.Mutex
 	open map[string]backend.Device
@@ -78,7 +83,7 @@ var devices = struct {
 
 // hardwareGPU looks only once, since a search of the drivers is slow.
 var hardwareGPU = sync.OnceValues(func() (backend.Device, error) {
-	device, err := remember(webgpuBackend, func() (backend.Device, error) { return openWebGPU(false) })
+	device, err := remember(webgpuBackend, func() (backend.Device, error) { return webgpu.Open(webgpu.Options{}) })
 	if err == nil && !device.Info().Hardware {
 		err = errors.New("there is only a software adapter")
 	}
@@ -92,7 +97,7 @@ func openDevice(name string) (backend.Device, error) {
 	return remember(name, func() (backend.Device, error) {
 		switch name {
 		case webgpuBackend:
-			return openWebGPU(true)
+			return webgpu.Open(webgpu.Options{AllowSoftware: true})
 		case cpuBackend:
 			return cpu.Open(), nil
 		case xlaBackend:

@@ -34,8 +34,8 @@ func (m *Model) Embed(ctx context.Context, texts []string, options ...Option) (*
 	defer m.leave()
 	pooling := m.described.Pooling
 	if pooling == nil {
-		return nil, fmt.Errorf("%s does not say how to pool a text, as modules.json does: load a sentence-transformers checkpoint, or trace %s and pool it yourself",
-			m.family.name, finalNorm)
+		return nil, fmt.Errorf("%s does not say how to pool a text, as modules.json does: say so with Config(\"pooling\", map[string]any{\"mode\": \"mean\", \"normalize\": true})",
+			m.family.name)
 	}
 	encoded, promptTokens, err := m.encodeTexts(texts, pooling, s)
 	if err != nil {

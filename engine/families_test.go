@@ -1,8 +1,6 @@
 package engine
 
 import (
-	"encoding/json"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -61,7 +59,7 @@ func checkEmbeddings(t *testing.T, m *Model, folder string, tolerance float64) {
 		Texts      []string
 		Embeddings [][]float32
 	}
-	require.NoError(t, json.Unmarshal(must(os.ReadFile(filepath.Join(folder, "expected", "embeddings.json"))), &want))
+	readJSONFile(t, filepath.Join(folder, "expected", "embeddings.json"), &want)
 	var warnings []string
 	got := must(m.Embed(t.Context(), want.Texts, OnWarning(func(message string) { warnings = append(warnings, message) })))
 	requireNear(t, tensor.New(slices.Concat(want.Embeddings...), len(want.Texts), len(want.Embeddings[0])), got, tolerance, "embeddings")

@@ -51,7 +51,7 @@ type form struct {
 // layerPipeline is the user's layer pipeline, or else the kernel path's.
 func (v *variant) layerPipeline() []byte {
 	if v.pipeline == nil && v.path != nil {
-		return v.pathPipeline()
+		return v.path.Pipeline
 	}
 	return v.pipeline
 }

@@ -90,7 +90,7 @@ func large(quick ...target) []target {
 
 func (on target) options() []Option {
 	if on.exact {
-		return []Option{Backend(on.backend), pathExact()}
+		return []Option{Backend(on.backend), Path("exact")}
 	}
 	return []Option{Backend(on.backend)}
 }

@@ -132,8 +132,11 @@ func (m *Model) phases() []Phase {
 	return []Phase{PrefillPhase}
 }
 
-// withPlan lends the plan that computes the model's output in a phase.
-func (m *Model) withPlan(ctx context.Context, phase Phase, use func(backend.Plan) error) error {
+// withPlan lends the plan that computes the model's output in a phase, and also any other tensors named.
+func (m *Model) withPlan(ctx context.Context, phase Phase, use func(backend.Plan) error, also ...string) error {
+	if err := checkPhases(phase); err != nil {
+		return err
+	}
 	if err := m.enter(); err != nil {
 		return err
 	}
@@ -141,7 +144,7 @@ func (m *Model) withPlan(ctx context.Context, phase Phase, use func(backend.Plan
 	if !slices.Contains(m.phases(), phase) {
 		return fmt.Errorf("%s generates nothing, so it has only PrefillPhase", m.family.name)
 	}
-	plan, err := m.runner.Plan(ctx, phase, []string{m.output()}, false)
+	plan, err := m.runner.Plan(ctx, phase, append(also, m.output()), false)
 	if err != nil {
 		return err
 	}

@@ -15,6 +15,11 @@ const (
 	finalNorm    = "final_norm"
 )
 
+var errEmptyPattern = errors.New(`the pattern is empty: name a tensor, such as "layer.*.layer_out"`)
+
+// longForms are the tensors that are made only when they are asked for.
+var longForms = []string{"attn_scores", "attn_probs", "head_out"}
+
 // otherNames is what TransformerLens and Doppler's probes call tensors that have another name here.
 var otherNames = map[string]string{
 	"resid_pre": "layer_in", "resid_mid": "post_attn", "resid_post": "layer_out", "mlp_out": "ffn_out",
@@ -30,7 +35,7 @@ func (m *Model) match(pattern string) ([]string, error) { return match(pattern, 
 func match(pattern string, names []string) ([]string, error) {
 	alternatives := strings.Fields(pattern)
 	if len(alternatives) == 0 {
-		return nil, errors.New(`the pattern is empty: name a tensor, such as "layer.*.layer_out"`)
+		return nil, errEmptyPattern
 	}
 	fits := make([]bool, len(names))
 	for _, one := range alternatives {

@@ -29,13 +29,15 @@ const (
 	inCompare
 	inProfile
 	inBench
+	inPlan
+	inCheck
 
 	inVariant  = inLoad | inWith
 	inSampling = inGenerate | inChat
 	inAny      = ^call(0)
 )
 
-var callNames = []string{"Load", "With", "Generate", "Chat", "ChatPrompt", "Logits", "Trace", "Cache", "Embed", "Compare", "Profile", "Bench"}
+var callNames = []string{"Load", "With", "Generate", "Chat", "ChatPrompt", "Logits", "Trace", "Cache", "Embed", "Compare", "Profile", "Bench", "Plan", "Check"}
 
 func (c call) String() string {
 	var names []string

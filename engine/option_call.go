@@ -152,10 +152,10 @@ func indices(name string, calls call, values []int, field func(*settings) *[]int
 	})
 }
 
-// Tolerance is the largest error that Compare accepts, relative to the largest value in a token's row. By default it is 1e-3,
+// Tolerance is the largest error that Compare and Check accept, relative to the largest value in a token's row. By default it is 1e-3,
 // or 1e-2 where one side rounds caches or activations to f16.
 func Tolerance(relative float64) Option {
-	return number("Tolerance", inCompare, relative, relative >= 0, "finite and at least 0", func(s *settings) **float64 { return &s.tolerance })
+	return number("Tolerance", inCompare|inCheck, relative, relative >= 0, "finite and at least 0", func(s *settings) **float64 { return &s.tolerance })
 }
 
 // Steps is the number of decode steps that Compare and Profile run; 4 by default.
@@ -163,14 +163,14 @@ func Steps(n int) Option {
 	return natural("Steps", inCompare|inProfile, n, func(s *settings) **int { return &s.steps })
 }
 
-// PromptTokens is the length of the prompt that Bench times.
+// PromptTokens is the length of the prompt that Bench and Check time, and that Plan is for.
 func PromptTokens(n int) Option {
-	return count("PromptTokens", inBench, n, 1, func(s *settings) *int { return &s.promptTokens })
+	return count("PromptTokens", inBench|inPlan|inCheck, n, 1, func(s *settings) *int { return &s.promptTokens })
 }
 
-// Depth is the number of tokens already in the cache when Bench starts its clock.
+// Depth is the number of tokens already in the cache when Bench or Check starts its clock.
 func Depth(tokens int) Option {
-	return count("Depth", inBench, tokens, 0, func(s *settings) *int { return &s.depth })
+	return count("Depth", inBench|inCheck, tokens, 0, func(s *settings) *int { return &s.depth })
 }
 
 // Repeats is the number of timed runs in Bench; 5 by default.

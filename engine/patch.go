@@ -78,7 +78,7 @@ func (m *Model) placeChanges() ([]runner.Change, error) {
 	}
 	if additions != nil { // a vector that does not fit is refused now, not at the first run
 		if _, err := m.graph.Specialise(graph.Request{Changes: additions}); err != nil {
-			return nil, fmt.Errorf("Add: %w", err) //nolint:staticcheck // Add is the option's name
+			return nil, fmt.Errorf("Add: %w", err)
 		}
 	}
 	return placed, nil

@@ -17,22 +17,11 @@ type variant struct {
 	requireGPU    bool
 	contextLength int
 	path          *kernelpath.Path // nil for the default
-	expected      []expectation
 	changes       []change
 	recipe
 
 	onProgress func(Progress)
 	onWarning  func(string)
-}
-
-// expectation is a kernel that the user swapped in, and that Compare therefore has to see running.
-type expectation struct {
-	pattern, kernel string
-	phases          []Phase // none for any
-}
-
-func (v *variant) expect(pattern, kernel string, phases ...Phase) {
-	v.expected = append(slices.Clip(v.expected), expectation{pattern, kernel, phases})
 }
 
 func (v *variant) warn(message string) {
@@ -67,7 +56,7 @@ func (m *Model) With(ctx context.Context, options ...Option) (*Model, error) {
 	defer m.leave()
 	if s.backend != m.backend && s.backend != webgpuBackend && s.path != nil && s.path == m.path {
 		// The parent's kernels stay behind, but not what it computes.
-		s.pipeline, s.path, s.expected = s.layerPipeline(), nil, nil
+		s.pipeline, s.path = s.layerPipeline(), nil
 	}
 	v, err := m.family.derive(ctx, m, s)
 	if err != nil {
@@ -104,12 +93,15 @@ func (f *family) derive(ctx context.Context, parent *Model, s *settings) (*Model
 	if m.Config, err = m.configure(parent); err != nil {
 		return nil, err
 	}
-	if parent == nil || m.path != parent.path {
+	if m.path != nil && (parent == nil || m.path != parent.path || m.form != parent.form) {
+		if err := m.checkRules(); err != nil {
+			return nil, err
+		}
 		for _, conflict := range m.path.Conflicts(m.graph) {
 			m.warn(conflict)
 		}
 	}
-	m.runner = runner.Model{Group: m.key + "\n" + m.pathKey(), Graph: m.graph, Path: m.path, Causal: m.described.Config.Causal}
+	m.runner = runner.Model{Group: m.key + "\n" + m.path.Key(), Graph: m.graph, Path: m.path, Causal: m.described.Config.Causal}
 	if m.runner.Changes, err = m.placeChanges(); err != nil {
 		return nil, err
 	}

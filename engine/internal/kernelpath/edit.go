@@ -17,12 +17,14 @@ func (p *Path) edited() file {
 	return f
 }
 
-// Use returns the path with one more step, whose kernel is k. The name under which the path knows k comes back too:
-// it differs from k's if another kernel has that name already.
-func (p *Path) Use(step Step, k *shader.Kernel) (*Path, string, error) {
+// Use returns the path with one more step, whose kernel is k, or the platform's if k is nil.
+// The user's kernel gets a number after its name if another kernel has that name already.
+func (p *Path) Use(step Step, k *shader.Kernel) (*Path, error) {
 	f := p.edited()
-	step.Kernel = k.Name
-	if shader.Builtin(k.Name) != k {
+	if step.Kernel = Auto; k != nil {
+		step.Kernel = k.Name
+	}
+	if k != nil && shader.Builtin(k.Name) != k {
 		for n := 2; step.Kernel == Auto || shader.Builtin(step.Kernel) != nil || f.Kernels[step.Kernel] != "" && f.Kernels[step.Kernel] != k.Source; n++ {
 			step.Kernel = fmt.Sprintf("%s_%d", k.Name, n)
 		}
@@ -30,8 +32,7 @@ func (p *Path) Use(step Step, k *shader.Kernel) (*Path, string, error) {
 		f.Kernels[step.Kernel] = k.Source
 	}
 	f.Edits = append(slices.Clone(f.Edits), step)
-	path, err := f.build()
-	return path, step.Kernel, err
+	return f.build()
 }
 
 // Set returns the path with another value for one of the file's plain keys.

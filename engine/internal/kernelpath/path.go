@@ -56,17 +56,27 @@ func (p *Path) Key() string {
 	return p.key
 }
 
-// Custom lists the user's kernels that the path names.
-func (p *Path) Custom() []string {
-	var names []string
-	if p != nil {
-		for _, rule := range p.Rules {
-			if rule.Custom && !slices.Contains(names, rule.Kernel.Name) {
-				names = append(names, rule.Kernel.Name)
+// Swapped lists the rules that put the user's kernel anywhere, or any kernel at a tensor's name, but for those that later ones replace.
+func (p *Path) Swapped(g *graph.Graph) []*Rule {
+	if p == nil {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(p.Rules), func(rule *Rule) bool {
+		if !rule.Custom && (rule.Tensor == "" || rule.Kernel == nil) {
+			return true
+		}
+		applies := false
+		for _, phase := range rule.Phases {
+			for _, n := range g.Nodes {
+				if rule.Applies(phase, n) {
+					if applies = true; p.Choose(phase, n) == rule {
+						return false
+					}
+				}
 			}
 		}
-	}
-	return names
+		return applies
+	})
 }
 
 // Choose returns the last rule that picks a kernel for any of the nodes, or nil if the platform is to choose.

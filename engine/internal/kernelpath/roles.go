@@ -47,14 +47,19 @@ var roles = map[string]role{
 
 // ops lists every op that a step may have: the roles, and the kinds, each of which stands for all nodes of its kind.
 func ops() []string {
-	names := slices.Collect(maps.Keys(roles))
+	kinds := slices.DeleteFunc(KernelOps(), func(op string) bool { return op == QKVLinear || op == GatedLinear })
+	return slices.Sorted(slices.Values(slices.AppendSeq(kinds, maps.Keys(roles))))
+}
+
+// KernelOps lists what a kernel's header may name as its op.
+func KernelOps() []string {
+	var names []string
 	for _, name := range shader.Builtins() {
-		if op := shader.Builtin(name).Op; op != "" && op != QKVLinear && op != GatedLinear && !slices.Contains(names, op) {
+		if op := shader.Builtin(name).Op; op != "" {
 			names = append(names, op)
 		}
 	}
-	slices.Sort(names)
-	return names
+	return slices.Compact(slices.Sorted(slices.Values(names)))
 }
 
 // computes reports whether a kernel suits a step's op. A fused role may also be given a plain product, which splits it.

@@ -31,6 +31,32 @@ func (r Rows) Record() *Record {
 	return record
 }
 
+// RowError is the largest difference between two versions of one of a node's rows, relative to the reference's largest value.
+// Rows with an axis of keys may come from batches that ended at different slots; the keys that only one has are unseen.
+func RowError(n *graph.Node, reference, candidate []float32) float64 {
+	heads := 1
+	if n.Last() == graph.Keys {
+		heads = n.Width(1)
+	}
+	var worst, largest float64
+	width := min(len(reference), len(candidate)) / heads
+	for head := range heads {
+		theirs := candidate[head*len(candidate)/heads:]
+		for i, want := range reference[head*len(reference)/heads:][:width] {
+			if want >= -math.MaxFloat32 || theirs[i] != want { // both are -Inf where a score is masked
+				worst = max(worst, math.Abs(float64(theirs[i])-float64(want)))
+			}
+			if size := math.Abs(float64(want)); size > largest && size <= math.MaxFloat32 {
+				largest = size
+			}
+		}
+	}
+	if worst == 0 {
+		return 0
+	}
+	return worst / largest
+}
+
 // Recorder collects chosen rows of tensors, batch after batch, and holds little more than was asked for.
 type Recorder struct {
 	positions []int // nil for all; a negative one counts back from the end

@@ -3,6 +3,7 @@
 package shader
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -14,7 +15,14 @@ type Error struct {
 	Kernel       string
 	Line, Column int
 	Message      string
+
+	cause error
 }
+
+// ErrRequirement is wrapped by the Error for sizes or constants that a kernel's header does not allow.
+var ErrRequirement = errors.New("a requirement does not hold")
+
+func (e *Error) Unwrap() error { return e.cause }
 
 func (e *Error) Error() string {
 	if e.Line == 0 {
@@ -225,8 +233,12 @@ var accessorCall = regexp.MustCompile(`^(\w+)_(?:at|set)[48]?$`)
 // Accessed lists the tensors whose accessors the kernel calls.
 func (k *Kernel) Accessed() []string {
 	var names []string
+	own := map[string]bool{}
+	for _, match := range ownDeclaration.FindAllStringSubmatch(k.code, -1) {
+		own[match[1]] = true
+	}
 	for word := range k.words {
-		if match := accessorCall.FindStringSubmatch(word); match != nil {
+		if match := accessorCall.FindStringSubmatch(word); match != nil && !own[word] {
 			names = append(names, match[1])
 		}
 	}

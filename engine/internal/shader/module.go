@@ -34,7 +34,8 @@ func (k *Kernel) Specialise(values Values, tensors map[string]Tensor, guardLoops
 		if holds, err := rule.value.Value(m.Values); err != nil {
 			return nil, k.fault(rule.line, "%v", err)
 		} else if Number(holds) == 0 {
-			return nil, k.fault(rule.line, "it requires %v, but has %s", rule.value, m.describe(rule.value))
+			message := fmt.Sprintf("it requires %v, but has %s", rule.value, m.describe(rule.value))
+			return nil, &Error{Kernel: k.Name, Line: rule.line, Message: message, cause: ErrRequirement}
 		}
 	}
 	if guardLoops {

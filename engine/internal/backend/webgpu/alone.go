@@ -38,10 +38,15 @@ func (d *Device) Launch(ctx context.Context, k *shader.Kernel, constants map[str
 	if len(program.Kept) == 0 {
 		return nil, &shader.Error{Kernel: k.Name, Message: "it writes none of the tensors given: " + strings.Join(slices.Sorted(maps.Keys(tensors)), ", ")}
 	}
-	for _, name := range k.Accessed() {
-		if _, given := c.operands[name]; !given {
-			c.operands[name] = operand{}
+	for _, name := range k.Tensors() {
+		if _, given := c.operands[name]; given {
+			continue
 		}
+		// The parts that an op may lack, such as a bias, read as zeros.
+		if k.Op == "" || k.Binds(name) || slices.Contains([]string{"x", "y", "w"}, name) {
+			return nil, &shader.Error{Kernel: k.Name, Message: "it needs a tensor named " + name}
+		}
+		c.operands[name] = operand{}
 	}
 	alone.nodes = []*graph.Node{{Name: k.Name}}
 	for slot := range rows {
