@@ -37,7 +37,7 @@ func pathNamed(tb testing.TB, id string) *kernelpath.Path {
 
 func use(tb testing.TB, path *kernelpath.Path, step kernelpath.Step, k *shader.Kernel) *kernelpath.Path {
 	tb.Helper()
-	path, _, err := path.Use(step, k)
+	path, err := path.Use(step, k)
 	require.NoError(tb, err)
 	return path
 }
