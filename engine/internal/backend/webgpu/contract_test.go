@@ -116,6 +116,7 @@ func TestHardwarePlatform(t *testing.T) {
 	}
 	twin, err := newDevice(d.gpu, "discrete-gpu")
 	require.NoError(t, err)
-	check(t, twin, some(d, "fusion/* model/* norm/* experts/*", "model/* fusion/norm_rope_attention*"), pathNamed(t, "fast"),
+	t.Run("behaviour", func(t *testing.T) { contract.Behaviour(t, twin, optionsFor(pathNamed(t, "fast"))) })
+	check(t, twin, some(d, "fusion/* model/* norm/* experts/*", "model/a*"), pathNamed(t, "fast"),
 		"matvec_qkv", "matvec_gated", "matmul_tiled", "attention_online", "attention_tiled")
 }

@@ -106,7 +106,7 @@ func (d *decoder) stream(ctx context.Context, first int) error {
 		if err := errors.Join(ctx.Err(), d.submit(ctx, q, next, count)); err != nil {
 			return err
 		}
-		if err := q.land(s.device.ahead()); err != nil {
+		if err := q.land(s.device.platform.Ahead); err != nil {
 			return err
 		}
 		next += count

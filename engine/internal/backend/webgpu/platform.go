@@ -21,6 +21,7 @@ type platform struct {
 	FewRows         int     // the most rows for which Few is faster than Many
 	WorkPerSubmit   float64 // in floating-point operations; it keeps a submission short enough for Stop
 	TokensPerSubmit int
+	Ahead           int // submissions left in flight while the next is encoded
 	GuardLoops      bool
 
 	Few, Many map[string]string            // the kernel for an op, where it is not the one named like the op

@@ -42,7 +42,8 @@ func (q *queue) submit(c *gpu.Commands, land func(data, status []byte) error) er
 	s := q.session
 	f := flight{status: c.Read(gpu.Range{Buffer: s.control("status"), Size: statusBytes}), land: land}
 	if i := slices.IndexFunc(s.readbacks, func(b *gpu.Buffer) bool { return b.Size >= c.ReadSize() }); i >= 0 {
-		f.readback, s.readbacks = s.readbacks[i], slices.Delete(s.readbacks, i, i+1)
+		f.readback = s.readbacks[i]
+		s.readbacks = slices.Delete(s.readbacks, i, i+1)
 	}
 	var err error
 	if f.readback == nil {

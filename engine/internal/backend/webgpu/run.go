@@ -142,7 +142,7 @@ func (r *run) attempt(ctx context.Context) error {
 			}
 		}
 		if err == nil && (r.work > s.device.platform.WorkPerSubmit || r.commands.ReadSize() > mostRead) {
-			err = errors.Join(r.flush(s.device.ahead()), ctx.Err())
+			err = errors.Join(r.flush(s.device.platform.Ahead), ctx.Err())
 		}
 		if err != nil {
 			return err
@@ -152,14 +152,6 @@ func (r *run) attempt(ctx context.Context) error {
 		return err
 	}
 	return ctx.Err()
-}
-
-// ahead is how many submissions the host leaves in flight. A software driver gains nothing from a queue.
-func (d *Device) ahead() int {
-	if d.gpu.Hardware {
-		return 2
-	}
-	return 0
 }
 
 func (r *run) deviceStep(index int, step *step, groups []*gpu.Group, grids grids) error {
@@ -257,7 +249,7 @@ func (r *run) read(n *graph.Node, use func([]float32) error) {
 // write replaces a node's values. A write goes ahead of any commands not yet submitted, so those are submitted first.
 func (r *run) write(n *graph.Node, values []float32) error {
 	if r.work > 0 || r.arrivals != nil {
-		if err := r.flush(r.session.device.ahead()); err != nil {
+		if err := r.flush(r.session.device.platform.Ahead); err != nil {
 			return err
 		}
 	}

@@ -126,38 +126,56 @@ func combinations(space map[string][]int) []map[string]any {
 	return all
 }
 
-// timeLaunch is the shortest mean time of the kernel's launches, run one after another as in a model.
-func (s sweep) timeLaunch(b *testing.B, session *session, sched *schedule) (time.Duration, map[string]float64) {
+// trial is one tuning, ready to be timed.
+type trial struct {
+	commands      gpu.Commands
+	before, after int
+	tuning        map[string]float64
+	best          time.Duration
+}
+
+// prepare returns nil if the tuning's grid is too large.
+func (s sweep) prepare(b *testing.B, session *session, sched *schedule) *trial {
 	batch := &backend.Batch{Start: s.keys - s.rows}
 	for slot := batch.Start; slot < s.keys; slot++ {
 		batch.Rows = append(batch.Rows, backend.Row{End: slot + 1})
 	}
 	require.NoError(b, session.record(sched.plan.program, &backend.Batch{Rows: batch.Rows}))
 	r := &run{queue: queue{session: session, schedule: sched}, batch: batch, extent: sched.plan.extentOf(batch)}
+	_, err := session.reserve(slot{kernel: "scratch shares"}, 1<<20) // so that no later trial replaces it
+	require.NoError(b, err)
 	groups, grids, err := r.ready(b.Context())
 	if err != nil {
-		return time.Hour, nil
+		return nil
 	}
+	t := &trial{best: time.Hour}
+	t.before = t.commands.Stamp()
+	for _, l := range sched.launches {
+		if l.pipeline.Kernel.Name == s.kernel {
+			t.commands.Launch(groups[l.index], grids.of(l))
+			t.tuning = l.pipeline.tuning
+		}
+	}
+	t.after = t.commands.Stamp()
+	return t
+}
+
+// race times the trials in turn, with the device never idle: an idle GPU drops its clock to a fraction.
+func race(b *testing.B, session *session, trials []*trial) {
 	tick, err := session.device.tick()
 	require.NoError(b, err)
-	var tuning map[string]float64
-	best := time.Hour
-	for range 4 {
-		var c gpu.Commands
-		before := c.Stamp()
-		for _, l := range sched.launches {
-			if l.pipeline.Kernel.Name == s.kernel {
-				c.Launch(groups[l.index], grids.of(l))
-				tuning = l.pipeline.tuning
-			}
+	q := &queue{session: session}
+	for start, round := time.Now(), 0; round < 3 || time.Since(start) < 600*time.Millisecond; round++ {
+		for _, t := range trials {
+			commands := t.commands
+			require.NoError(b, q.submit(&commands, func(data, _ []byte) error {
+				t.best = min(t.best, between(data, t.before, t.after, tick))
+				return nil
+			}))
+			require.NoError(b, q.land(3))
 		}
-		after := c.Stamp()
-		require.NoError(b, session.device.gpu.Do(&c, func(data []byte) error {
-			best = min(best, between(data, before, after, tick)/time.Duration(s.copies))
-			return nil
-		}))
 	}
-	return best, tuning
+	require.NoError(b, q.land(0))
 }
 
 func (s sweep) run(b *testing.B) {
@@ -180,21 +198,20 @@ func (s sweep) run(b *testing.B) {
 	require.NoError(b, d.compile(pipelines))
 	session := d.NewSession().(*session)
 	defer session.Close()
-	type result struct {
-		time   time.Duration
-		tuning map[string]float64
-	}
-	var results []result
+	var trials []*trial
 	for _, p := range plans {
-		defer p.Close() //nolint:gocritic // the first keeps the weights on the device for the others
+		defer p.Close() //nolint:gocritic // all are timed together
 		sched, err := p.schedule(b.Context(), size{})
 		require.NoError(b, err)
-		elapsed, tuning := s.timeLaunch(b, session, sched)
-		results = append(results, result{elapsed, tuning})
+		if t := s.prepare(b, session, sched); t != nil {
+			trials = append(trials, t)
+		}
 	}
-	slices.SortFunc(results[1:], func(x, y result) int { return cmp.Compare(x.time, y.time) })
-	for _, r := range results[:min(5, len(results))] {
-		fmt.Printf("  %8.2f µs %5.0f GB/s %5.1f TFLOP/s %v\n", r.time.Seconds()*1e6, float64(s.bytes)/r.time.Seconds()/1e9, s.flops/r.time.Seconds()/1e12, r.tuning)
+	race(b, session, trials)
+	slices.SortFunc(trials[1:], func(x, y *trial) int { return cmp.Compare(x.best, y.best) })
+	for _, t := range trials[:min(5, len(trials))] {
+		seconds := t.best.Seconds() / float64(s.copies)
+		fmt.Printf("  %8.2f µs %5.0f GB/s %5.1f TFLOP/s %v\n", seconds*1e6, float64(s.bytes)/seconds/1e9, s.flops/seconds/1e12, t.tuning)
 	}
 }
 
@@ -220,7 +237,7 @@ func BenchmarkTune(b *testing.B) {
 	}
 	for _, shape := range [][3]int{{512, 3072, 1024}, {512, 1024, 3072}, {64, 1024, 2048}, {512, 4096, 14336}} {
 		run(fmt.Sprintf("matmul_tiled/%v", shape), func() sweep {
-			return productSweep("matmul_tiled", weights.BF16, shape[0], shape[1], shape[2:], space{"SIDE_T": {8, 16}, "PER_T": {2, 4, 8}, "PER_N": {4, 8}, "DEPTH": {16, 32}})
+			return productSweep("matmul_tiled", weights.BF16, shape[0], shape[1], shape[2:], space{"SIDE_T": {8, 16}, "PER_T": {2, 4, 8}, "PER_N": {4, 8}, "DEPTH": {32, 64}})
 		})
 	}
 	for _, keys := range []int{64, 200, 4096} {
@@ -229,6 +246,6 @@ func BenchmarkTune(b *testing.B) {
 		})
 	}
 	run("attention_tiled/512", func() sweep {
-		return attentionSweep("attention_tiled", 512, 512, 16, 8, 128, space{"TEAMS": {8, 16}, "LANES": {8, 16}, "PER_Q": {1, 2, 4}, "PER_K": {1, 2, 4}})
+		return attentionSweep("attention_tiled", 512, 512, 16, 8, 128, space{"TEAMS": {8, 16}, "LANES": {16, 32}, "PER_Q": {1, 2, 4}, "PER_K": {1, 2, 4}})
 	})
 }

@@ -153,6 +153,9 @@ func (e *encoder) add(c *command) error {
 	if c.from.Buffer.raw == nil || to.raw == nil {
 		return errFreed
 	}
+	if c.from.Buffer.mapped || to.mapped {
+		return errMapped
+	}
 	return e.raw.CopyBufferToBuffer(c.from.Buffer.raw, uint64(c.from.Offset), to.raw, uint64(c.offset), uint64(c.from.Size))
 }
 

@@ -92,9 +92,13 @@ type Buffer struct {
 	device *Device
 	raw    *wgpu.Buffer // nil once freed
 	onHost bool
+	mapped bool
 }
 
-var errFreed = errors.New("a GPU buffer was used after it was freed")
+var (
+	errFreed  = errors.New("a GPU buffer was used after it was freed")
+	errMapped = errors.New("a GPU buffer was used while the host had it")
+)
 
 // NewBuffer allocates zeroed device memory.
 func (d *Device) NewBuffer(size int) (*Buffer, error) {

@@ -86,6 +86,7 @@ type Mapping struct {
 
 // startMap needs the device's lock.
 func (b *Buffer) startMap(mode wgpu.MapMode, size int) *Mapping {
+	b.mapped = true
 	return &Mapping{buffer: b, size: size, flag: C.start_map(handle(b.raw), C.uint32_t(mode), C.size_t(size))}
 }
 
@@ -102,6 +103,7 @@ func (m *Mapping) Use(use func([]byte) error) error {
 	defer func() {
 		d.mu.Lock()
 		defer d.mu.Unlock()
+		m.buffer.mapped = false
 		_ = m.buffer.raw.Unmap() // it fails only on a buffer that is not mapped
 	}()
 	return use(data)
