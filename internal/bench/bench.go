@@ -40,9 +40,6 @@ func speedOf(s engine.Speed) speed { return speed{s.Tokens, s.Median, s.Lowest, 
 
 // Run loads a model and writes its speed to out. Downloads and warnings are noted on log.
 func Run(ctx context.Context, source string, settings Settings, out, log io.Writer) error {
-	if settings.Path != "" {
-		return fmt.Errorf("--path %s: this build has no kernel paths", settings.Path)
-	}
 	m, err := engine.Load(ctx, source, settings.loadOptions(log)...)
 	if err != nil {
 		return err
@@ -53,13 +50,17 @@ func Run(ctx context.Context, source string, settings Settings, out, log io.Writ
 	if err != nil {
 		return err
 	}
+	pathID, onPath := "", "" // only webgpu has paths
+	if path, err := m.Path(); err == nil {
+		pathID, onPath = path.ID, "path "+path.ID+" on "
+	}
 	if settings.JSON {
 		return json.NewEncoder(out).Encode(report{
-			Device: result.Device.Name, Backend: result.Device.Backend, Path: settings.Path, WeightBytes: m.Config.WeightBytes,
+			Device: result.Device.Name, Backend: result.Device.Backend, Path: pathID, WeightBytes: m.Config.WeightBytes,
 			Prefill: speedOf(result.Prefill), Decode: speedOf(result.Decode), DecodeGB: result.Decode.BytesPerSecond / 1e9,
 		})
 	}
-	_, err = fmt.Fprintf(out, "%v\n\n%v\n", view.Model(m), result)
+	_, err = fmt.Fprintf(out, "%v\n\n%s%v\n", view.Model(m), onPath, result)
 	return err
 }
 
@@ -76,6 +77,9 @@ func (s Settings) loadOptions(log io.Writer) []engine.Option {
 	}
 	if s.Backend != "" {
 		options = append(options, engine.Backend(s.Backend))
+	}
+	if s.Path != "" {
+		options = append(options, engine.Path(s.Path))
 	}
 	if s.Quantize != "" {
 		options = append(options, engine.Quantize(s.Quantize))

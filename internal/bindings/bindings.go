@@ -15,7 +15,7 @@ import (
 // Extension returns what cells gain besides plain Go, and directs package doppler's output to host.
 func Extension(host extension.Host) extension.Extension {
 	session.Host = host
-	return extension.Extension{Packages: symbols.Packages(), Render: render}
+	return extension.Extension{Packages: symbols.Packages(), Magics: []extension.Magic{wgslMagic}, Render: render}
 }
 
 func render(value any) (bundle display.Bundle, known bool) {

@@ -81,6 +81,18 @@ func Draw(value any) *Figure {
 		return view.Profile(v)
 	case *Benchmark:
 		return view.Benchmark(v.Benchmark)
+	case []PathEntry:
+		return view.Paths(v)
+	case *KernelPath:
+		return view.Path(v.KernelPath)
+	case []PathChange:
+		return view.Diff(v)
+	case *Plan:
+		return view.Plan(v)
+	case *Shader:
+		return view.Kernel(v.Shader)
+	case *KernelCheck:
+		return view.KernelCheck(v.KernelCheck)
 	}
 	panic(fmt.Errorf("Draw has no figure for a value of type %T: %w", value, errors.ErrUnsupported))
 }
