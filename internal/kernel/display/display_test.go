@@ -27,6 +27,18 @@ func TestPlainValues(t *testing.T) {
 	}
 }
 
+func TestAValueThatContainsItselfIsDescribed(t *testing.T) {
+	list, table := make([]any, 1), map[string]any{}
+	list[0], table["self"] = list, table
+	for _, value := range []any{list, table, &struct{ hidden any }{list}} {
+		assert.Contains(t, Value(value).Data[MIMEText], "contains itself")
+	}
+	type node struct{ next *node }
+	ring := &node{}
+	ring.next = ring
+	assert.Contains(t, Value(ring).Data[MIMEText], "&{next:0x", "fmt does not follow inner pointers")
+}
+
 func TestAnEmptyPictureIsDescribed(t *testing.T) {
 	data := Image(image.NewGray(image.Rectangle{})).Data
 	assert.NotContains(t, data, MIMEPNG)

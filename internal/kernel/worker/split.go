@@ -33,7 +33,9 @@ func split(source string) []step {
 		start := end
 		end += len(line)
 		text := strings.TrimSpace(line)
-		if (strings.HasPrefix(text, "%") || strings.HasPrefix(text, "!")) && betweenStatements(source[current.codeStart:start]) {
+		if current.command == "!" { // the line before ended in a backslash
+			current.arguments += "\n" + strings.TrimRight(line, "\r\n")
+		} else if (strings.HasPrefix(text, "%") || strings.HasPrefix(text, "!")) && betweenStatements(source[current.codeStart:start]) {
 			finish(start)
 			current.command, current.arguments = cutCommand(text)
 			current.codeStart = end
@@ -45,9 +47,12 @@ func split(source string) []step {
 				return steps
 			case current.command == "%time" && current.arguments != "":
 				current.codeStart = start + strings.Index(line, "%time") + len("%time")
-			default:
+			case current.command != "!":
 				finish(end)
 			}
+		}
+		if current.command == "!" && !strings.HasSuffix(text, `\`) {
+			finish(end)
 		}
 		if current.command == "%time" && betweenStatements(source[current.codeStart:end]) {
 			finish(end)

@@ -18,6 +18,7 @@ func TestCommandsAreFoundOnlyWhereAStatementCouldStart(t *testing.T) {
 		"/*\n%help\n*/":                     "go",
 		"s := \"`\" // `(\n!ls":             "go|!(ls)",
 		"!echo don't (\n!ls":                "!(echo don't ()|!(ls)",
+		"!ls \\\n -l\nx":                    "!(ls \\\n -l)|go",
 		"%time f(1,\n!b)\ny":                "%time(f(1,)|go",
 		"%%time\n!ls\nx":                    "%%time()|!(ls)|go",
 		"\n%%wgsl k\n!not a command\n%vars": "%%wgsl(k)",
