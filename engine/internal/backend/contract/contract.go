@@ -21,7 +21,7 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/kernelpath"
 )
 
-// Tolerances are relative to the largest value in the same row of the oracle's tensor.
+// Tolerances are relative to the largest value in the same row of the oracle's tensor. A picture counts as one row.
 const (
 	exact           = 1e-4
 	halfCache       = 5e-3
@@ -40,7 +40,7 @@ type Options struct {
 // Cases lists the suite. Graphs and weights are made when they are first needed, and are the same on every call.
 func Cases() []*Case {
 	full := os.Getenv("DOPPLERNB_TEST_FULL") == "1"
-	return slices.Concat(linearCases(full), rowCases(full), attentionCases(full), familyCases(full), fusionCases(), modelCases(full))
+	return slices.Concat(linearCases(full), rowCases(full), attentionCases(full), familyCases(full), fusionCases(), modelCases(full), pictureCases(full))
 }
 
 // Run checks each case as a subtest, and that it leaves nothing allocated. Nothing else may use the device meanwhile.

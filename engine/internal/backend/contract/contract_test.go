@@ -117,6 +117,8 @@ func TestPlantedFaultsAreCaught(t *testing.T) {
 		})},
 		{"one axis for all pairs", "rope/three*", inOp(func(op *graph.RoPE) { op.Axes = nil })},
 		{"window one slot short", "attention/ring_2*", inOp(func(op *graph.Attention) { op.Window-- })},
+		{"a strided window one pixel off", "picture/conv*stride2_pad0*", inOp(func(op *graph.Conv2D) { op.Pad = 1 })},
+		{"wrong epsilon in a group norm", "picture/group_norm_6*", inOp(func(op *graph.GroupNorm) { op.Epsilon = 1e-5 })},
 		{"cap ignored", "attention/capped*", inOp(func(op *graph.Attention) { op.SoftCap = 0 })},
 		{"scale wrong in decode only", "attention/deep_*", faulty{node: func(n *graph.Node, phase graph.Phase) {
 			if op, ok := n.Op.(graph.Attention); ok && phase == graph.Decode {

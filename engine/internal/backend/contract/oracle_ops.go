@@ -91,6 +91,9 @@ func (e *evaluation) node(n *graph.Node) rows {
 	case graph.Edit:
 		return in[0]
 	}
+	if picture := e.picture(n, in); picture != nil {
+		return picture
+	}
 	panic(fmt.Sprintf("contract: the oracle has no op %s", n.Op.Kind()))
 }
 

@@ -65,15 +65,16 @@ func (p *player) close() {
 
 // feed runs one batch of random tokens and inputs.
 type feed struct {
-	phase       graph.Phase
-	start, rows int
-	lengths     []int // of the sequences that are packed in it; nil continues one that starts at first
-	first       int
-	whole       bool  // each row sees its whole sequence
-	offset      int   // added to every position
-	axes        bool  // a token's three positions differ
-	poisoned    bool  // the inputs are NaN, and the results are not checked
-	picks       []int // nil for the last row and every third one before it
+	phase         graph.Phase
+	start, rows   int
+	lengths       []int // of the sequences that are packed in it; nil continues one that starts at first
+	first         int
+	whole         bool  // each row sees its whole sequence
+	offset        int   // added to every position
+	axes          bool  // a token's three positions differ
+	height, width int   // of a picture's grid, which has no tokens
+	poisoned      bool  // the inputs are NaN, and the results are not checked
+	picks         []int // nil for the last row and every third one before it
 }
 
 func decode(slot int) feed { return feed{phase: graph.Decode, start: slot, rows: 1} }
@@ -88,12 +89,16 @@ func packed(whole bool, lengths ...int) feed {
 }
 
 func (f feed) String() string {
+	if f.height > 0 {
+		return fmt.Sprintf("a grid %d high and %d wide", f.height, f.width)
+	}
+
 	return fmt.Sprintf("%v of %d rows at slot %d", f.phase, f.rows, f.start)
 }
 
 // batch makes the rows, with tokens that every table of the program has.
 func (f feed) batch(program *graph.Program, random *rand.Rand) *backend.Batch {
-	batch, entries := &backend.Batch{Start: f.start, Picks: f.picks}, math.MaxInt32
+	batch, entries := &backend.Batch{Start: f.start, Picks: f.picks, Height: f.height, Width: f.width}, math.MaxInt32
 	for _, n := range program.Nodes {
 		if op, ok := n.Op.(graph.Lookup); ok && !op.ByPosition {
 			entries = min(entries, op.Table.Rows())
@@ -120,7 +125,7 @@ func (f feed) batch(program *graph.Program, random *rand.Rand) *backend.Batch {
 	if f.rows > 2 {
 		batch.Rows[0].Token, batch.Rows[1].Token = entries-1, 0
 	}
-	for i := (f.rows - 1) % 3; f.picks == nil && i < f.rows; i += 3 {
+	for i := (f.rows + 2) % 3; f.picks == nil && i < f.rows; i += 3 {
 		batch.Picks = append(batch.Picks, i)
 	}
 	return batch
@@ -140,10 +145,13 @@ func (f feed) perform(p *player) error {
 	if rows, picks := plan.Limits(batch.Keys()); rows < f.rows || picks < len(batch.Picks) {
 		return fmt.Errorf("the plan takes only %d rows and %d picks", rows, picks)
 	}
-	batch.Inputs, batch.Force = p.inputs(program, f.rows), p.force != ""
+	batch.Inputs, batch.Force = p.inputs(program, batch), p.force != ""
 	note := func(list *[]record, n *graph.Node, name any, data []float32) {
-		label := fmt.Sprintf("%s, %v", p.label, name)
-		*list = append(*list, record{label, slices.Clone(data), n.Width(batch.Keys()), readsCache(program, n)})
+		label, width := fmt.Sprintf("%s, %v", p.label, name), n.Width(batch.Keys())
+		if n.Rows == graph.Pixels {
+			width = len(data)
+		}
+		*list = append(*list, record{label, slices.Clone(data), width, readsCache(program, n)})
 	}
 	batch.Observe = func(n *graph.Node, data []float32) error {
 		note(&p.observed, n, program.Kept[n], data)
@@ -167,18 +175,27 @@ func (f feed) perform(p *player) error {
 		}
 	}
 	if p.options.Ran != nil {
-		p.options.Ran(plan.Steps(f.rows))
+		p.options.Ran(plan.Steps(max(f.rows, f.height*f.width)))
 	}
-	return plan.Run(p.ctx, p.session, batch)
+	if !program.Pictorial() {
+		return plan.Run(p.ctx, p.session, batch)
+	}
+	shares := []float64{0}
+	batch.Progress = func(done float64) { shares = append(shares, done) }
+	err := plan.Run(p.ctx, p.session, batch)
+	if err == nil && !slices.IsSorted(append(shares, 1)) {
+		err = fmt.Errorf("progress does not rise from 0 to 1: %v", shares[1:])
+	}
+	return err
 }
 
-func (p *player) inputs(program *graph.Program, rows int) map[string][]float32 {
+func (p *player) inputs(program *graph.Program, batch *backend.Batch) map[string][]float32 {
 	inputs := map[string][]float32{}
 	for _, n := range program.Nodes {
 		if _, ok := n.Op.(graph.Input); !ok {
 			continue
 		}
-		data := make([]float32, rows*n.Width(0))
+		data := make([]float32, batch.Count(n)*n.Width(0))
 		for i := range data {
 			if p.input == nil {
 				data[i] = float32(p.random.NormFloat64())

@@ -57,6 +57,13 @@ func assignBuffers(nodes []*graph.Node) map[*graph.Node]int {
 		rows  graph.Axis
 		width int
 	}
+	// Pictures are large and of many sizes, so they share a few buffers, which grow.
+	sizeOf := func(n *graph.Node) size {
+		if n.Rows == graph.Pixels {
+			return size{rows: n.Rows}
+		}
+		return size{n.Rows, n.Width(-1)}
+	}
 	lastReader := map[*graph.Node]*graph.Node{}
 	for _, n := range nodes {
 		lastReader[n] = n
@@ -66,7 +73,7 @@ func assignBuffers(nodes []*graph.Node) map[*graph.Node]int {
 	}
 	buffers, free, count := map[*graph.Node]int{}, map[size][]int{}, 0
 	for _, n := range nodes {
-		key := size{n.Rows, n.Width(-1)}
+		key := sizeOf(n)
 		if last := len(free[key]) - 1; last >= 0 {
 			buffers[n], free[key] = free[key][last], free[key][:last]
 		} else {
@@ -74,7 +81,7 @@ func assignBuffers(nodes []*graph.Node) map[*graph.Node]int {
 			count++
 		}
 		for _, used := range append(slices.Clone(n.Inputs), n) {
-			if key := (size{used.Rows, used.Width(-1)}); lastReader[used] == n {
+			if key := sizeOf(used); lastReader[used] == n {
 				free[key] = append(free[key], buffers[used])
 				delete(lastReader, used)
 			}

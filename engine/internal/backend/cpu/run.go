@@ -47,6 +47,9 @@ func (p *plan) Run(ctx context.Context, anySession backend.Session, batch *backe
 		if err := r.step(i, n); err != nil {
 			return err
 		}
+		if batch.Progress != nil {
+			batch.Progress(float64(i+1) / float64(len(p.program.Nodes)))
+		}
 	}
 	return nil
 }
@@ -92,6 +95,9 @@ func (r *run) input(n *graph.Node, index int) vector.Matrix {
 func (r *run) cache(n *graph.Node) *cache { return r.session.caches[n.Op.(graph.Append).Cache.Name] }
 
 func (r *run) compute(n *graph.Node, out vector.Matrix) error {
+	if n.Rows == graph.Pixels && len(n.Inputs) > 0 && r.computePicture(n) {
+		return nil
+	}
 	x, y := r.input(n, 0), r.input(n, 1)
 	switch op := n.Op.(type) {
 	case graph.Input:

@@ -10,7 +10,11 @@ import (
 
 // Check reports what in a batch would make a program read outside its tensors.
 func Check(program *graph.Program, batch *backend.Batch) error {
-	if len(batch.Rows) == 0 || batch.Start < 0 {
+	if program.Pictorial() {
+		if batch.Height < 1 || batch.Width < 1 {
+			return fmt.Errorf("a picture cannot be %d high and %d wide", batch.Height, batch.Width)
+		}
+	} else if len(batch.Rows) == 0 || batch.Start < 0 {
 		return fmt.Errorf("a batch of %d rows cannot run at slot %d", len(batch.Rows), batch.Start)
 	}
 	for _, pick := range batch.Picks {
@@ -37,8 +41,8 @@ func Check(program *graph.Program, batch *backend.Batch) error {
 func checkNode(n *graph.Node, batch *backend.Batch) error {
 	switch op := n.Op.(type) {
 	case graph.Input:
-		if got, want := len(batch.Inputs[n.Name]), len(batch.Rows)*n.Width(0); got != want {
-			return fmt.Errorf("input %s has %d values, but %d rows of %v have %d", n, got, len(batch.Rows), n.Shape, want)
+		if got, want := len(batch.Inputs[n.Name]), batch.Count(n)*n.Width(0); got != want {
+			return fmt.Errorf("input %s has %d values, but %d rows of %v have %d", n, got, batch.Count(n), n.Shape, want)
 		}
 	case graph.Lookup:
 		for _, row := range batch.Rows {

@@ -26,6 +26,10 @@ func Weights(op graph.Op) (matrices, vectors []*weights.Tensor) {
 		return nil, present(op.LogRate, op.StepBias)
 	case graph.RouteWeights:
 		return nil, present(op.Scale)
+	case graph.Conv2D:
+		return present(op.Weight), present(op.Bias)
+	case graph.GroupNorm:
+		return nil, present(op.Weight, op.Bias)
 	case graph.ExpertLinear:
 		return present(op.Weight), nil
 	}

@@ -163,13 +163,12 @@ func (l *lowering) node(n *graph.Node) (hlo.Value, bool) {
 		// Without the barrier XLA drops the two conversions.
 		x = x.As(hlo.F16).Apply("optimization_barrier").As(hlo.F32)
 	default:
-		return x, false
+		return l.picture(n, in)
 	}
 	return x, true
 }
 
 func (l *lowering) norm(op graph.Norm, x hlo.Value) hlo.Value {
-	mean := func(v hlo.Value) hlo.Value { return v.Sum().Times(1 / float32(v.Last())) }
 	if op.Centre {
 		x = x.Subtract(mean(x))
 	}
@@ -212,6 +211,8 @@ func (l *lowering) activate(function graph.Activation, x hlo.Value) hlo.Value {
 	}
 	return x
 }
+
+func mean(x hlo.Value) hlo.Value { return x.Sum().Times(1 / float32(x.Last())) }
 
 func softmax(x hlo.Value) hlo.Value {
 	powers := x.Subtract(x.Max()).Apply("exponential")

@@ -27,9 +27,10 @@ type plan struct {
 	executables map[variant]*executable
 }
 
-// lengths are a batch's lengths, rounded up.
+// lengths are a batch's lengths, rounded up, or its grid.
 type lengths struct {
 	rows, picks, keys int
+	height, width     int
 }
 
 // variant is a segment at some lengths.
@@ -59,8 +60,11 @@ func roundRows(count int) int {
 // shape is that of a node's buffer.
 func (l lengths) shape(n *graph.Node) []int {
 	shape := slices.Concat([]int{l.rows}, n.Shape)
-	if n.Rows == graph.Picked {
+	switch n.Rows {
+	case graph.Picked:
 		shape[0] = l.picks
+	case graph.Pixels:
+		shape[0] = l.height * l.width * n.Zoom * n.Zoom
 	}
 	shape[len(shape)-1] = ledger.Last(n, l.keys)
 	return shape
@@ -88,9 +92,11 @@ func (d *device) Compile(ctx context.Context, program *graph.Program, _ *kernelp
 	return p, nil
 }
 
-// separates reports whether two neighbours belong to different segments. One ends at each kept node, which the host may force.
+// separates reports whether two neighbours belong to different segments. One ends at each kept node, which the host may force,
+// and at each convolution, which is slow enough that a run should be able to stop there.
 func (p *plan) separates(before, after *graph.Node) bool {
-	return before.Layer != after.Layer || before.Rows != after.Rows || p.program.Kept[before] != nil || fromHost(before) || fromHost(after)
+	_, convolves := before.Op.(graph.Conv2D)
+	return convolves || before.Layer != after.Layer || before.Rows != after.Rows || p.program.Kept[before] != nil || fromHost(before) || fromHost(after)
 }
 
 func fromHost(n *graph.Node) bool {

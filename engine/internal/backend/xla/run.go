@@ -55,10 +55,14 @@ func (p *plan) Run(ctx context.Context, anySession backend.Session, batch *backe
 	s.depth = max(s.depth, roundUp(batch.Keys(), fewestKeys))
 	r := &run{plan: p, session: s, batch: batch, values: map[*graph.Node]*pjrt.Buffer{}}
 	r.lengths = lengths{rows: roundRows(len(batch.Rows)), picks: roundRows(len(batch.Picks)), keys: s.depth}
-	if r.table, err = r.describe(); err != nil {
-		return err
+	if p.program.Pictorial() {
+		r.lengths.height, r.lengths.width = batch.Height, batch.Width
+	} else {
+		if r.table, err = r.describe(); err != nil {
+			return err
+		}
+		defer destroy(r.table)
 	}
-	defer destroy(r.table)
 	defer r.free(len(p.segments))
 	for i, nodes := range p.segments {
 		if err := ctx.Err(); err != nil {
@@ -71,6 +75,9 @@ func (p *plan) Run(ctx context.Context, anySession backend.Session, batch *backe
 			return err
 		}
 		r.free(i)
+		if batch.Progress != nil {
+			batch.Progress(float64(i+1) / float64(len(p.segments)))
+		}
 	}
 	return ctx.Err()
 }

@@ -39,7 +39,7 @@ func TestContract(t *testing.T) {
 	if !full {
 		// These are slow to compile, and differ from the rest only in sizes and in what webgpu fuses.
 		const repeats = "fusion/* attention/causal_*x80 attention/causal_*x128 attention/causal_*x256 attention/deep_* attention/whole_and_long_* " +
-			"model/aligned* model/sandwich* model/packed model/changed model/classic model/mixed_blocks"
+			"picture/decoder picture/decoder_inner model/aligned* model/sandwich* model/packed model/changed model/classic model/mixed_blocks"
 		cases = slices.DeleteFunc(cases, func(c *contract.Case) bool { return graph.Matches(repeats, c.Name) })
 	}
 	contract.Run(t, open(t), cases, contract.Options{})

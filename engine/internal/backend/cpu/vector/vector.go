@@ -30,6 +30,9 @@ const (
 	tileColumns = 4
 )
 
+// RoundUp returns the first length, from that one on, that kernels take whole.
+func RoundUp(columns int) int { return (columns + step - 1) / step * step }
+
 // Units lists what this processor can run, fastest first. The last is plain Go.
 func Units() []*Unit { return append(native(), &Unit{Name: "portable"}) }
 

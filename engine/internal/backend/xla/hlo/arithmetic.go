@@ -7,6 +7,9 @@ import (
 	"strings"
 )
 
+// highest keeps a GPU from rounding a product's operands to tf32.
+const highest = "precision_config = [#stablehlo<precision HIGHEST>, #stablehlo<precision HIGHEST>]"
+
 // Apply applies a StableHLO op of one operand, such as "tanh", to each value.
 func (v Value) Apply(op string) Value { return v.function.op(v.Element, v.Shape, op, "", v) }
 
@@ -114,9 +117,8 @@ func Einsum(axes string, x, y Value) Value {
 		}
 	}
 	details := fmt.Sprintf("{dot_dimension_numbers = #stablehlo.dot<lhs_batching_dimensions = [%s], rhs_batching_dimensions = [%s], "+
-		"lhs_contracting_dimensions = [%s], rhs_contracting_dimensions = [%s]>, "+
-		"precision_config = [#stablehlo<precision HIGHEST>, #stablehlo<precision HIGHEST>]}",
-		list(batched[0]), list(batched[1]), list(contracted[0]), list(contracted[1]))
+		"lhs_contracting_dimensions = [%s], rhs_contracting_dimensions = [%s]>, %s}",
+		list(batched[0]), list(batched[1]), list(contracted[0]), list(contracted[1]), highest)
 	var permutation []int
 	for _, axis := range result {
 		permutation = append(permutation, slices.Index(order, axis))
@@ -130,4 +132,14 @@ func (v Value) Erf() Value {
 	result := f.value(v.Element, v.Shape)
 	f.body = fmt.Appendf(f.body, "%s = \"chlo.erf\"(%s) : (%s) -> %[3]s\n", result.name, v.name, v.typeName())
 	return result
+}
+
+// Convolve convolves x [height, width, in] with weight [out, size, size, in / groups] in full precision.
+// It pads the top and the left with so many zeros, and the other sides as a result of 1 / stride the size needs.
+func Convolve(x, weight Value, stride, pad int) Value {
+	details := fmt.Sprintf("{dimension_numbers = #stablehlo.conv<[b, 0, 1, f]x[o, 0, 1, i]->[b, 0, 1, f]>, window_strides = %s, "+
+		"padding = dense<[[%d, %d], [%[2]d, %[3]d]]> : tensor<2x2xi64>, feature_group_count = %d : i64, batch_group_count = 1 : i64, %s}",
+		array([]int{stride, stride}), pad, weight.Shape[1]-stride-pad, x.Last()/weight.Last(), highest)
+	shape := []int{1, x.Shape[0] / stride, x.Shape[1] / stride, weight.Shape[0]}
+	return x.function.op(F32, shape, "convolution", details, x.Reshape(1, x.Shape[0], x.Shape[1], x.Last()), weight)
 }
