@@ -19,6 +19,8 @@ type call struct {
 	needs []string
 	// matrix names the operand that is cut into parts if it is too large to bind.
 	matrix string
+	// window is set if a pixel of y reads other pixels of x than its own.
+	window *window
 }
 
 // operand is a tensor as one kernel sees it. With no node, weight or state it is absent, and reads as zeros.
@@ -128,7 +130,7 @@ func describe(n *graph.Node) (*call, error) {
 	case graph.Slice:
 		c.set(shapes{"D": n.Last(), "RUNS": n.Width(0) / n.Last(), "FROM": op.From}, operands{"x": byHead(x), "y": written(byHead(n))})
 	default:
-		if !c.describeRecurrent(n) && !c.describeExperts(n) {
+		if !c.describeRecurrent(n) && !c.describeExperts(n) && !c.describePicture(n) {
 			return nil, fmt.Errorf("the webgpu backend has no kernel for %s, a %s", n, n.Op.Kind())
 		}
 	}

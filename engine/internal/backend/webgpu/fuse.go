@@ -33,11 +33,15 @@ type fuser struct {
 	size    size
 	index   map[*graph.Node]int
 	readers map[*graph.Node][]*graph.Node
+
+	summaries map[*graph.Node]*graph.Node
 }
 
 func (p *plan) cover(s size) ([]*step, error) {
 	f := &fuser{plan: p, size: s, index: map[*graph.Node]int{}, readers: map[*graph.Node][]*graph.Node{}}
-	for i, n := range p.program.Nodes {
+	var nodes []*graph.Node
+	nodes, f.summaries = withSummaries(p.program)
+	for i, n := range nodes {
 		f.index[n] = i
 		for _, input := range n.Inputs {
 			f.readers[input] = append(f.readers[input], n)
@@ -45,7 +49,7 @@ func (p *plan) cover(s size) ([]*step, error) {
 	}
 	var steps []*step
 	stored, read, readByMain, hidden := map[*graph.Node]bool{}, map[*graph.Node]bool{}, map[*graph.Node]bool{}, map[*graph.Node]bool{}
-	for _, n := range slices.Backward(p.program.Nodes) {
+	for _, n := range slices.Backward(nodes) {
 		_, appends := n.Op.(graph.Append)
 		if stored[n] || !read[n] && !appends && p.program.Kept[n] == nil && hidden[n] {
 			continue
@@ -112,6 +116,8 @@ func (f *fuser) single(n *graph.Node) (*step, error) {
 		f.takeNorm(s, n.Inputs[0])
 	case graph.Attention:
 		f.takeFresh(s, n)
+	default:
+		f.takePicture(s, n)
 	}
 	return s, nil
 }
@@ -129,7 +135,10 @@ func (f *fuser) choose(op string, nodes ...*graph.Node) (*shader.Kernel, *kernel
 }
 
 func (f *fuser) platformKernel(op string, n *graph.Node) *shader.Kernel {
-	return f.device.platform.kernel(op, f.size.many[n.Rows])
+	if convolution, ok := n.Op.(graph.Conv2D); ok {
+		return f.convolutionKernel(n, convolution)
+	}
+	return f.device.platform.kernel(op, n.Rows == graph.Pixels || f.size.many[n.Rows])
 }
 
 // free reports whether the path lets another node's kernel compute this one.
@@ -151,11 +160,11 @@ func (f *fuser) takeNorm(s *step, x *graph.Node) {
 	}
 }
 
-// residual has the product or norm before a sum add the other term itself.
+// residual has the product, convolution or norm before a sum add the other term itself.
 func (f *fuser) residual(sum *graph.Node) (*step, error) {
 	for i := 1; i >= 0 && f.free(sum); i-- {
 		n, other := sum.Inputs[i], sum.Inputs[1-i]
-		if kind := n.Op.Kind(); kind != "linear" && kind != "norm" || len(f.readers[n]) > 1 || f.siblings(n) != nil {
+		if kind := n.Op.Kind(); kind != "linear" && kind != "conv2d" && kind != "norm" || len(f.readers[n]) > 1 || f.siblings(n) != nil {
 			continue
 		}
 		s, err := f.single(n)

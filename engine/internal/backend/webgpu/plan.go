@@ -27,6 +27,8 @@ type plan struct {
 	device  *Device
 	program *graph.Program
 	path    *kernelpath.Path
+	// bandBytes is the most of a picture that one buffer holds: half a binding, so that a submission can read it and more.
+	bandBytes int
 
 	mu        sync.Mutex
 	schedules map[size]*schedule // nil once closed
@@ -44,8 +46,9 @@ func (d *Device) Compile(ctx context.Context, program *graph.Program, path *kern
 		}
 	}
 	p := &plan{device: d, program: program, path: path, schedules: map[size]*schedule{}, weights: map[weightPart]gpu.Range{}}
+	p.bandBytes = roundUp(d.gpu.BindingLimit/2, gpu.Alignment)
 	sizes := []size{{}}
-	if program.Phase == graph.Prefill {
+	if program.Phase == graph.Prefill && !program.Pictorial() {
 		sizes = append(sizes, size{many: [2]bool{true, false}})
 		if slices.ContainsFunc(program.Nodes, func(n *graph.Node) bool { return n.Rows == graph.Picked }) {
 			sizes = append(sizes, size{many: [2]bool{true, true}})
@@ -107,6 +110,9 @@ func (p *plan) schedule(ctx context.Context, s size) (*schedule, error) {
 }
 
 func (p *plan) sizeOf(rows, picks int) size {
+	if p.program.Pictorial() {
+		return size{}
+	}
 	few := p.device.platform.FewRows
 	return size{many: [2]bool{rows > few, picks > few}}
 }
@@ -137,7 +143,7 @@ func (p *plan) parts(w *weights.Tensor, plain bool) []weightPart {
 // Limits keeps each tensor within a binding, and logits, which are far wider than the rest, small beside the weights.
 func (p *plan) Limits(keys int) (rows, picks int) {
 	const mostRows, mostBytes, logitBytes = 1 << 15, 128 << 20, 16 << 20
-	widest := [2]int{1, 1}
+	widest := [...]int{graph.Tokens: 1, graph.Picked: 1, graph.Pixels: 1}
 	for _, n := range p.program.Nodes {
 		widest[n.Rows] = max(widest[n.Rows], 4*n.Width(max(keys, 1)))
 	}

@@ -19,6 +19,9 @@ type run struct {
 	batch  *backend.Batch
 	extent extent
 
+	painting *painting // if the program is pictorial
+	painted  float64   // of its work
+
 	commands gpu.Commands
 	work     float64                   // in commands
 	arrivals []func(data []byte) error // what to do with the reads in commands
@@ -122,18 +125,27 @@ func (r *run) ready(ctx context.Context) ([]*gpu.Group, grids, error) {
 func (r *run) attempt(ctx context.Context) error {
 	defer r.abandon()
 	s, sched := r.session, r.schedule
-	r.commands, r.arrivals, r.work = gpu.Commands{}, nil, 0
-	groups, grids, err := r.ready(ctx)
+	r.commands, r.arrivals, r.work, r.painted = gpu.Commands{}, nil, 0, 0
+	var groups []*gpu.Group
+	var grids grids
+	var err error
+	if sched.plan.program.Pictorial() {
+		r.painting, err = s.paint(sched, r.batch.Height, r.batch.Width)
+	} else {
+		groups, grids, err = r.ready(ctx)
+	}
 	if err != nil {
 		return err
 	}
 	for i, step := range sched.steps {
-		if r.extent.counts[step.results[0].Rows] == 0 {
+		switch {
+		case r.painting == nil && r.extent.counts[step.results[0].Rows] == 0:
 			continue
-		}
-		if step.kernel == nil {
+		case step.kernel == nil:
 			err = r.hostStep(i, step)
-		} else {
+		case r.painting != nil:
+			err = r.pictureStep(ctx, i)
+		default:
 			err = r.deviceStep(i, step, groups, grids)
 		}
 		for _, n := range step.results {
@@ -141,8 +153,8 @@ func (r *run) attempt(ctx context.Context) error {
 				err = r.observe(n)
 			}
 		}
-		if err == nil && (r.work > s.device.platform.WorkPerSubmit || r.commands.ReadSize() > mostRead) {
-			err = errors.Join(r.flush(s.device.platform.Ahead), ctx.Err())
+		if err == nil {
+			err = r.pace(ctx)
 		}
 		if err != nil {
 			return err
@@ -154,29 +166,54 @@ func (r *run) attempt(ctx context.Context) error {
 	return ctx.Err()
 }
 
-func (r *run) deviceStep(index int, step *step, groups []*gpu.Group, grids grids) error {
-	var before int
-	if r.batch.Timed != nil {
-		before = r.commands.Stamp()
-	}
-	for _, l := range step.launches {
-		r.commands.Launch(groups[l.index], grids.of(l))
-	}
-	r.work += step.work(r.extent)
-	if r.batch.Timed == nil {
+// due reports whether the commands so far are enough for a submission.
+func (r *run) due() bool {
+	return r.work > r.session.device.platform.WorkPerSubmit || r.commands.ReadSize() > mostRead
+}
+
+// pace submits the commands so far if they are due, which is also when a run can be stopped.
+func (r *run) pace(ctx context.Context) error {
+	if !r.due() {
 		return nil
 	}
+	return errors.Join(r.flush(r.session.device.platform.Ahead), ctx.Err())
+}
+
+func (r *run) deviceStep(index int, step *step, groups []*gpu.Group, grids grids) error {
+	r.work += step.work(r.extent)
+	return r.timed(func() {
+		for _, l := range step.launches {
+			r.commands.Launch(groups[l.index], grids.of(l))
+		}
+	}, func(elapsed time.Duration) { r.batch.Timed(index, elapsed) })
+}
+
+// timed adds commands. If the batch is being timed, report will be told how long they took.
+func (r *run) timed(add func(), report func(time.Duration)) error {
+	if r.batch.Timed == nil {
+		add()
+		return nil
+	}
+	before := r.commands.Stamp()
+	add()
 	after := r.commands.Stamp()
 	tick, err := r.session.device.tick()
 	r.arrivals = append(r.arrivals, func(data []byte) error {
-		r.batch.Timed(index, between(data, before, after, tick))
+		report(between(data, before, after, tick))
 		return nil
 	})
 	return err
 }
 
-// work is roughly the floating-point operations in a step. A launch counts for some, which also bounds their number.
+// leastWork is what any launch counts for, which also bounds their number in a submission.
+const leastWork = 1 << 20
+
+// work is roughly the floating-point operations in a step.
 func (s *step) work(e extent) float64 {
+	return float64(max(s.rowWork(e)*e.counts[s.results[0].Rows], leastWork))
+}
+
+func (s *step) rowWork(e extent) int {
 	n := s.results[0]
 	perRow := 16 * n.Width(e.keys)
 	for name, o := range s.operands {
@@ -189,7 +226,7 @@ func (s *step) work(e extent) float64 {
 			perRow += 2 * o.weight.Rows() * o.width
 		}
 	}
-	return float64(max(perRow*e.counts[n.Rows], 1<<20))
+	return perRow
 }
 
 func (r *run) hostStep(index int, step *step) error {
@@ -197,11 +234,14 @@ func (r *run) hostStep(index int, step *step) error {
 	data := r.batch.Inputs[n.Name]
 	if step.op == "edit" {
 		if data = r.answers[n]; data == nil {
-			r.read(n.Inputs[0], func(values []float32) error {
+			err := r.fetch(n.Inputs[0], func(values []float32) error {
 				data, start = values, time.Now()
 				return r.batch.Edit(n, values)
 			})
-			if err := r.flush(0); err != nil {
+			if err == nil {
+				err = r.flush(0)
+			}
+			if err != nil {
 				return err
 			}
 			if r.schedule.hasHalves {
@@ -217,7 +257,7 @@ func (r *run) hostStep(index int, step *step) error {
 
 func (r *run) observe(n *graph.Node) error {
 	if !r.observed[n] {
-		r.read(n, func(values []float32) error {
+		err := r.fetch(n, func(values []float32) error {
 			r.observed[n] = true
 			err := r.batch.Observe(n, values)
 			if r.batch.Force {
@@ -225,6 +265,9 @@ func (r *run) observe(n *graph.Node) error {
 			}
 			return err
 		})
+		if err != nil {
+			return err
+		}
 	}
 	if !r.batch.Force {
 		return nil
@@ -235,7 +278,16 @@ func (r *run) observe(n *graph.Node) error {
 	return r.write(n, r.answers[n])
 }
 
-// read has a node's values, as they are after the commands so far, handed to use when they arrive.
+// fetch has a node's values, as they are after the commands so far, handed to use when they arrive.
+func (r *run) fetch(n *graph.Node, use func([]float32) error) error {
+	if r.painting != nil {
+		return r.readPicture(n, use)
+	}
+	r.read(n, use)
+	return nil
+}
+
+// read is fetch for the rows of tokens.
 func (r *run) read(n *graph.Node, use func([]float32) error) {
 	format, count := r.schedule.types[n], r.extent.counts[n.Rows]*n.Width(r.extent.keys)
 	offset := r.commands.Read(gpu.Range{Buffer: r.session.scratch[r.schedule.slots[n]], Size: format.RowBytes(count)})
@@ -253,12 +305,19 @@ func (r *run) write(n *graph.Node, values []float32) error {
 			return err
 		}
 	}
-	data := asBytes(values)
-	if format := r.schedule.types[n]; format != weights.F32 {
-		data = weights.Encode(format, values)
-		data = append(data, make([]byte, len(data)%4)...)
+	if r.painting != nil {
+		return r.writePicture(n, values)
 	}
-	return r.session.scratch[r.schedule.slots[n]].Write(0, data)
+	return r.session.scratch[r.schedule.slots[n]].Write(0, encode(r.schedule.types[n], values))
+}
+
+// encode gives values as they are stored, in whole words.
+func encode(format weights.Type, values []float32) []byte {
+	if format == weights.F32 {
+		return asBytes(values)
+	}
+	data := weights.Encode(format, values)
+	return append(data, make([]byte, len(data)%4)...)
 }
 
 // flush submits the commands so far, and waits until no more than that many submissions are in flight.

@@ -45,11 +45,12 @@ type slot struct {
 	rowBytes int // at one key, for tensors that grow with the cache
 	perKey   bool
 	ordinal  int
+	band     int    // of a picture
 	kernel   string // instead of the above: the name of scratch memory that a kernel's header asks for
 }
 
 // The bindings that the library declares, and the sampler's.
-var controls = []string{"batch", "rows", "status", "step_mark", "settings", "seen"}
+var controls = []string{"batch", "rows", "canvas", "status", "step_mark", "settings", "seen"}
 
 func (p *plan) newSchedule(size size) (*schedule, error) {
 	steps, err := p.cover(size)
@@ -62,7 +63,11 @@ func (p *plan) newSchedule(size size) (*schedule, error) {
 		all = append(slices.Clone(steps), s.sampler)
 	}
 	s.chooseTypes()
-	s.assignSlots(all)
+	if p.program.Pictorial() {
+		s.shareSlots(all)
+	} else {
+		s.assignSlots(all)
+	}
 	for i, step := range all {
 		if step.kernel == nil {
 			continue
@@ -98,12 +103,13 @@ func (s *schedule) chooseTypes() {
 	for _, step := range s.steps {
 		for _, n := range step.results {
 			t := path.Activations
+			_, sums := n.Op.(summary)
 			switch kind := n.Op.Kind(); {
 			case kind == "append":
 				if t = path.Cache; s.size.wideCaches {
 					t = weights.F32
 				}
-			case s.size.wideActivations || plain[n] || !read[n] && !step.side || n.Last() == graph.Keys || kind == "top_k":
+			case s.size.wideActivations || plain[n] || !read[n] && !step.side || n.Last() == graph.Keys || kind == "top_k" || sums:
 				t = weights.F32
 			}
 			s.types[n], s.hasHalves = t, s.hasHalves || t == weights.F16

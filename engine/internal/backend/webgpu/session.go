@@ -1,6 +1,7 @@
 package webgpu
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"math/bits"
@@ -29,7 +30,8 @@ type session struct {
 // binding is a schedule's bind groups in one session.
 type binding struct {
 	generation int
-	groups     []*gpu.Group // by launch
+	groups     []*gpu.Group // by launch, or by piece of a painting
+	painting   *painting
 }
 
 // The layouts of library/batch.wgsl and library/status.wgsl.
@@ -130,13 +132,10 @@ func (s *session) begin(batch *backend.Batch, e extent) error {
 	for i, pick := range batch.Picks {
 		rows[rowWords*i+rowWords-1] = uint32(pick)
 	}
-	for name, words := range map[string][]uint32{"batch": uniforms, "rows": rows, "status": make([]uint32, statusBytes/4)} {
-		if err := s.write(name, words); err != nil {
-			return err
-		}
-	}
-	return nil
+	return errors.Join(s.write("batch", uniforms), s.write("rows", rows), s.clearStatus())
 }
+
+func (s *session) clearStatus() error { return s.write("status", make([]uint32, statusBytes/4)) }
 
 // reserveTensors sizes the scratch buffers of a schedule's nodes, and its table of step marks.
 func (s *session) reserveTensors(sched *schedule, e extent) error {
@@ -161,6 +160,10 @@ func (s *session) reserveTensors(sched *schedule, e extent) error {
 			delete(s.scratch, key)
 		}
 	}
+	return s.reserveMarks(sched)
+}
+
+func (s *session) reserveMarks(sched *schedule) error {
 	fresh, err := s.reserve(slot{kernel: "step_mark"}, (len(sched.steps)+1)*gpu.Alignment)
 	if err != nil || !fresh {
 		return err
@@ -207,53 +210,81 @@ func (s *session) measure(sched *schedule, e extent) (grids, error) {
 		if g[key], err = l.pipeline.Grids(values[l.rows]); err != nil {
 			return nil, err
 		}
-		for _, b := range l.pipeline.Bindings {
-			if !l.pipeline.Kernel.HasScratch(b.Name) {
-				continue
-			}
-			words, err := l.pipeline.Scratch(b.Name, values[l.rows])
+		sizes, err := l.pipeline.scratchBytes(values[l.rows])
+		for key, bytes := range sizes {
 			if err == nil {
-				_, err = s.reserve(slot{kernel: "scratch " + b.Name}, 4*words)
+				_, err = s.reserve(key, bytes)
 			}
-			if err != nil {
-				return nil, err
-			}
+		}
+		if err != nil {
+			return nil, err
 		}
 	}
 	return g, nil
 }
 
-// bind returns a schedule's bind groups, of which it builds only those whose buffers have changed.
-// The sampler's is left out until its buffers exist.
-func (s *session) bind(sched *schedule) ([]*gpu.Group, error) {
-	b := s.bound[sched]
-	if b == nil {
+// scratchBytes is the memory that a kernel's header asks for.
+func (p *pipeline) scratchBytes(values shader.Values) (map[slot]int, error) {
+	sizes := map[slot]int{}
+	for _, b := range p.Bindings {
+		if p.Kernel.HasScratch(b.Name) {
+			words, err := p.Scratch(b.Name, values)
+			if err != nil {
+				return nil, err
+			}
+			sizes[slot{kernel: "scratch " + b.Name}] = 4 * words
+		}
+	}
+	return sizes, nil
+}
+
+// binding returns what the session has for a schedule. A new one is the time to drop those of closed plans.
+func (s *session) binding(sched *schedule) *binding {
+	if s.bound[sched] == nil {
 		for other := range s.bound {
 			if other.plan.closed() {
 				s.unbind(other)
 			}
 		}
-		b = &binding{generation: -1, groups: make([]*gpu.Group, len(sched.launches))}
-		s.bound[sched] = b
+		s.bound[sched] = &binding{generation: -1}
+	}
+	return s.bound[sched]
+}
+
+// bind returns a schedule's bind groups, of which it builds only those whose buffers have changed.
+// The sampler's is left out until its buffers exist.
+func (s *session) bind(sched *schedule) ([]*gpu.Group, error) {
+	b := s.binding(sched)
+	if b.groups == nil {
+		b.groups = make([]*gpu.Group, len(sched.launches))
 	}
 	for i := 0; i < len(sched.launches) && b.generation != s.generation; i++ {
 		l := sched.launches[i]
 		if l.step == len(sched.steps) && s.control("seen") == nil {
 			continue
 		}
-		ranges := make([]gpu.Range, len(l.pipeline.Bindings))
-		for j, binding := range l.pipeline.Bindings {
-			if ranges[j] = s.resolve(sched, l, binding.Name); ranges[j].Buffer == nil {
-				return nil, fmt.Errorf("kernel %s binds %s, which only the sampler has", l.pipeline.Kernel.Name, binding.Name)
-			}
-		}
 		var err error
-		if b.groups[i], err = s.device.gpu.Bind(l.pipeline.program, ranges, b.groups[i]); err != nil {
-			return nil, l.pipeline.Blame(err)
+		if b.groups[i], err = s.bindLaunch(l, b.groups[i], func(name string) gpu.Range { return s.resolve(sched, l, name) }); err != nil {
+			return nil, err
 		}
 	}
 	b.generation = s.generation
 	return b.groups, nil
+}
+
+// bindLaunch returns a launch's bind group, in place of old, which may be nil.
+func (s *session) bindLaunch(l *launch, old *gpu.Group, find func(name string) gpu.Range) (*gpu.Group, error) {
+	ranges := make([]gpu.Range, len(l.pipeline.Bindings))
+	for i, binding := range l.pipeline.Bindings {
+		if ranges[i] = find(binding.Name); ranges[i].Buffer == nil {
+			return old, fmt.Errorf("kernel %s binds %s, which this step does not have", l.pipeline.Kernel.Name, binding.Name)
+		}
+	}
+	group, err := s.device.gpu.Bind(l.pipeline.program, ranges, old)
+	if err != nil {
+		return nil, l.pipeline.Blame(err)
+	}
+	return group, nil
 }
 
 func (s *session) unbind(sched *schedule) {
