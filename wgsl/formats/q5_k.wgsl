@@ -1,4 +1,4 @@
-// Q5_K, as in a file: Q4_K with 256 fifth bits before the nibbles.
+// Q5_K, as in a file: two f16 units, a six-bit scale and offset for each 32 values, 256 fifth bits and 256 nibbles.
 
 fn NAME_at8(row: u32, column: u32) -> mat2x4<f32> {
     let block = column / 256u * 176u;

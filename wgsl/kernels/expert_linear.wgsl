@@ -31,7 +31,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     if any(held) {
         for (var turn = 0u; turn < (K + 8u * LANES - 1u) / (8u * LANES); turn++) {
             let k = (turn * LANES + lane) * 8u;
-            if K % (8u * LANES) == 0u || k < K {
+            if turn < K / (8u * LANES) || k < K {
                 let input = x_at8(select(group.z, choice, SEPARATE), k);
                 sums += vec2(dot8(input, w_at8(min(entries.x, ENTRIES - 1u), k)), dot8(input, w_at8(min(entries.y, ENTRIES - 1u), k)));
             }

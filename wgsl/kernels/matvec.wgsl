@@ -43,7 +43,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     var squares = 0.0;
     for (var turn = 0u; turn < (K + 8u * LANES - 1u) / (8u * LANES); turn++) {
         let k = (turn * LANES + lane) * 8u;
-        if K % (8u * LANES) == 0u || k < K {
+        if turn < K / (8u * LANES) || k < K {
             var input = x_at8(t, k);
             if NORM {
                 squares += dot8(input, input);

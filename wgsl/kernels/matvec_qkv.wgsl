@@ -39,8 +39,8 @@ fn accumulate(sums: vec3<f32>, t: u32, k: u32, a: mat2x4<f32>, b: mat2x4<f32>) -
         squares);
 }
 
-fn within(k: u32) -> bool {
-    return K % (8u * LANES) == 0u || k < K;
+fn within(turn: u32, k: u32) -> bool {
+    return turn < K / (8u * LANES) || k < K;
 }
 
 fn store(t: u32, pair: u32, second: u32, value: f32) {
@@ -68,19 +68,19 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
         let n = 2u * pair;
         for (var turn = 0u; turn < TURNS; turn++) {
             let k = (turn * LANES + lane) * 8u;
-            if within(k) { sums = accumulate(sums, t, k, w_q_at8(n, k), w_q_at8(min(n + 1u, N_Q - 1u), k)); }
+            if within(turn, k) { sums = accumulate(sums, t, k, w_q_at8(n, k), w_q_at8(min(n + 1u, N_Q - 1u), k)); }
         }
     } else if pair < FIRST_V {
         let n = 2u * (pair - FIRST_K);
         for (var turn = 0u; turn < TURNS; turn++) {
             let k = (turn * LANES + lane) * 8u;
-            if within(k) { sums = accumulate(sums, t, k, w_k_at8(n, k), w_k_at8(min(n + 1u, N_K - 1u), k)); }
+            if within(turn, k) { sums = accumulate(sums, t, k, w_k_at8(n, k), w_k_at8(min(n + 1u, N_K - 1u), k)); }
         }
     } else {
         let n = 2u * (pair - FIRST_V);
         for (var turn = 0u; turn < TURNS; turn++) {
             let k = (turn * LANES + lane) * 8u;
-            if within(k) { sums = accumulate(sums, t, k, w_v_at8(n, k), w_v_at8(min(n + 1u, N_V - 1u), k)); }
+            if within(turn, k) { sums = accumulate(sums, t, k, w_v_at8(n, k), w_v_at8(min(n + 1u, N_V - 1u), k)); }
         }
     }
 

@@ -23,7 +23,7 @@ fn spread_fifth_bits(bits: u32) -> vec2<u32> {
     return ((vec2(bits, bits >> 4u) & vec2(15u)) * 0x02040810u) & vec2(0x10101010u);
 }
 
-// The scale and offset of one of the eight 32-value runs in a Q4_K or Q5_K block, from the block's first four words.
+// The scale and offset of one of the eight 32-value runs in a Q5_K block, from the block's first four words.
 fn run_line(head: vec4<u32>, run: u32) -> vec2<f32> {
     let bytes = head.yzw >> vec3(run % 4u * 8u);
     let sixes = select((vec2(bytes.z, bytes.z >> 4u) & vec2(15u)) | ((bytes.xy >> vec2(2u)) & vec2(48u)), bytes.xy & vec2(63u), run < 4u);
@@ -37,4 +37,21 @@ fn nonlinear_levels(nibbles: u32) -> u32 {
     let words = select(select(vec4(0x3f2d1801u), vec4(0x766a5d4fu), odd), select(vec4(0xa6998d81u), vec4(0xf1d9c5b5u), odd), index >= vec4(8u));
     let levels = (words >> (index % 4u * 8u)) & vec4(255u);
     return levels.x | (levels.y << 8u) | (levels.z << 16u) | (levels.w << 24u);
+}
+
+// 1024 plus each half of a word, whose values are below 1024: they become the digits of two f16s.
+fn digits(halves: u32) -> vec2<f32> {
+    return unpack2x16float(halves | 0x64006400u);
+}
+
+// A word's nibbles as four pairs of halves: the values (0, 2), (4, 6), (1, 3) and (5, 7).
+fn nibble_pairs(word: u32) -> vec4<u32> {
+    return (vec4(word) >> vec4(0u, 4u, 8u, 12u)) & vec4(0x000f000fu);
+}
+
+// scale × (1024 + value) + offset, for the eight values in such pairs.
+fn map_digits(pairs: vec4<u32>, scale: f32, offset: f32) -> mat2x4<f32> {
+    let low = vec4(digits(pairs.x), digits(pairs.z)).xzyw;
+    let high = vec4(digits(pairs.y), digits(pairs.w)).xzyw;
+    return mat2x4(fma(low, vec4(scale), vec4(offset)), fma(high, vec4(scale), vec4(offset)));
 }

@@ -1,6 +1,10 @@
 package shader
 
-import "github.com/dopplernb/dopplernb/engine/internal/weights"
+import (
+	words "encoding/binary"
+
+	"github.com/dopplernb/dopplernb/engine/internal/weights"
+)
 
 // fields lists, for each block type, the (offset, size) of a block's parts, in the order in which wgsl/formats expects them.
 // On the device a row holds the first part of all its blocks, then the second, and so on: in a file most blocks
@@ -14,31 +18,85 @@ var fields = map[weights.Type][][2]int{
 	weights.IQ4NL: {{2, 16}, {0, 2}},
 	weights.Q2K:   {{16, 64}, {0, 16}, {80, 4}},
 	weights.Q3K:   {{0, 96}, {96, 12}, {108, 2}},
-	weights.Q6K:   {{0, 208}, {208, 2}},
 }
 
 // RowBytes is the size of a row on the device.
 func RowBytes(format weights.Type, columns int) int {
-	if fields[format] == nil {
-		return format.RowBytes(columns)
+	size := format.RowBytes(columns)
+	if format == weights.Q4K {
+		size += size / format.BlockBytes() * 4 // its six-bit scales become bytes
 	}
-	return (format.RowBytes(columns) + 7) / 8 * 8
+	if format.BlockValues() > 1 {
+		size = (size + 7) / 8 * 8
+	}
+	return size
 }
 
 // Pack copies whole rows from their stored form to the form that accessors read.
 func Pack(dst, src []byte, format weights.Type, columns int) {
-	parts := fields[format]
-	if parts == nil {
+	packRow := map[weights.Type]func(dst, src []byte){weights.Q4K: packQ4K, weights.Q6K: packQ6K}[format]
+	if parts := fields[format]; parts != nil {
+		packRow = func(dst, src []byte) {
+			for _, part := range parts {
+				for start := part[0]; start < len(src); start += format.BlockBytes() {
+					dst = dst[copy(dst, src[start:start+part[1]]):]
+				}
+			}
+		}
+	}
+	if packRow == nil {
 		copy(dst, src)
 		return
 	}
-	stored, packed, block := format.RowBytes(columns), RowBytes(format, columns), format.BlockBytes()
-	for ; len(src) > 0; src, dst = src[stored:], dst[packed:] {
-		at := 0
-		for _, part := range parts {
-			for start := part[0]; start < stored; start += block {
-				at += copy(dst[at:], src[start:start+part[1]])
+	for stored, packed := format.RowBytes(columns), RowBytes(format, columns); len(src) > 0; src, dst = src[stored:], dst[packed:] {
+		packRow(dst[:packed], src[:stored])
+	}
+}
+
+// nibbleWord joins the low nibbles of eight bytes: those of the last four go above those of the first.
+func nibbleWord(bytes uint64) uint32 {
+	bytes &= 0x0f0f0f0f0f0f0f0f
+	return uint32(bytes | bytes>>28)
+}
+
+// packQ4K writes the layout of wgsl/formats/q4_k.wgsl.
+func packQ4K(dst, src []byte) {
+	le, blocks := words.LittleEndian, len(src)/144
+	for b := range blocks {
+		block := src[b*144:][:144]
+		for group := range 32 { // of eight values
+			le.PutUint32(dst[b*128+4*group:], nibbleWord(le.Uint64(block[16+group/8*32+group%4*8:])>>(group/4%2*4)))
+		}
+		sixes, bytes := block[4:16], dst[blocks*128+b*16:][:16]
+		for run := range 4 { // a word holds two runs' scales, and then their offsets
+			at := run/2*4 + run%2
+			bytes[at], bytes[at+2] = sixes[run]&63, sixes[run+4]&63
+			bytes[at+8], bytes[at+10] = sixes[run+8]&15|sixes[run]>>6<<4, sixes[run+8]>>4|sixes[run+4]>>6<<4
+		}
+		copy(dst[blocks*144+b*4:], block[:4])
+	}
+}
+
+// packQ6K writes the layout of wgsl/formats/q6_k.wgsl.
+func packQ6K(dst, src []byte) {
+	le, blocks := words.LittleEndian, len(src)/210
+	for b := range blocks {
+		block := src[b*210:][:210]
+		var high uint32
+		for group := range 32 { // of eight values
+			side, quarter := group/16, group/4%4
+			le.PutUint32(dst[b*128+4*group:], nibbleWord(le.Uint64(block[side*64+group%8*8:])>>(quarter/2*4)))
+			bits := le.Uint64(block[128+side*32+group%4*8:]) >> (2 * quarter)
+			const pair = 0x00030003
+			high |= uint32(bits&pair|bits>>32&pair<<2|bits>>8&pair<<4|bits>>40&pair<<6) << (group % 2 * 8)
+			if group%2 == 1 {
+				le.PutUint32(dst[blocks*128+b*64+group/2*4:], high)
+				high = 0
 			}
 		}
+		for i, scale := range block[192:208] {
+			dst[blocks*192+b*16+i] = scale ^ 0x80
+		}
+		copy(dst[blocks*208+b*2:], block[208:])
 	}
 }
