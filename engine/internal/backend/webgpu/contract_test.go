@@ -1,8 +1,10 @@
 package webgpu
 
 import (
+	"flag"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 
@@ -66,6 +68,9 @@ func check(t *testing.T, d *Device, cases []*contract.Case, path *kernelpath.Pat
 		}
 	}
 	contract.Run(t, d, cases, options)
+	if strings.Contains(flag.Lookup("test.run").Value.String(), "/") {
+		return // the command line picks among the cases
+	}
 	for _, kernel := range kernels {
 		assert.True(t, ran[kernel], "%s never ran", kernel)
 	}
