@@ -6,6 +6,7 @@ import (
 	"go/token"
 	"go/types"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -30,9 +31,12 @@ const placeholder = "Cursor_"
 // Complete lists the names that fit at a byte offset. It runs no code.
 func (s *Session) Complete(source string, cursor int) Completion {
 	cursor = min(max(cursor, 0), len(source))
-	start, end := wordAround(source, cursor)
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
+	if typed := openImport.FindStringSubmatch(source[:cursor]); typed != nil {
+		return s.completeImport(typed[1], cursor)
+	}
+	start, end := wordAround(source, cursor)
 	found := s.probe(source[:start]+placeholder+source[end:], start, start+len(placeholder))
 
 	candidates := map[string]Match{}
@@ -61,6 +65,21 @@ func (s *Session) Complete(source string, cursor int) Completion {
 	for _, name := range slices.Sorted(maps.Keys(candidates)) {
 		if strings.HasPrefix(name, source[start:cursor]) && token.IsIdentifier(name+"_") && name != "_" && name != placeholder {
 			completion.Matches = append(completion.Matches, candidates[name])
+		}
+	}
+	return completion
+}
+
+// openImport matches a cell up to a cursor that is inside an import path.
+var openImport = regexp.MustCompile(`\bimport\s*(?:[\w.]+\s*|\([^()]*)?"([\w./-]*)$`)
+
+func (s *Session) completeImport(prefix string, cursor int) Completion {
+	completion := Completion{Start: cursor - len(prefix), End: cursor}
+	for _, name := range s.scope.Importer.Names() {
+		for _, path := range s.scope.Importer.Paths(name) {
+			if strings.HasPrefix(path, prefix) {
+				completion.Matches = append(completion.Matches, Match{Text: path, Kind: "module"})
+			}
 		}
 	}
 	return completion

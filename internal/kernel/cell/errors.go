@@ -105,34 +105,47 @@ func describeCause(failure *machine.Failure) (name, message string) {
 func (s *Session) describeTrace(trace []machine.Call) (lines []string) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	var calls [][]string
-	for len(trace) > 0 {
-		call, repeats := trace[0], 1
-		for repeats < len(trace) && trace[repeats] == call {
-			repeats++
+	type place struct {
+		heading, line string
+		repeats       int
+	}
+	var calls []place
+	described := map[machine.Call]place{}
+	for _, call := range trace {
+		if _, ok := described[call]; !ok {
+			heading, line := s.describeCall(call)
+			described[call] = place{heading, line, 1}
 		}
-		trace = trace[repeats:]
-		location := s.scope.Files.Locate(token.Pos(call.Position))
-		if location.Source == nil {
-			continue
+		if last := len(calls) - 1; last >= 0 && calls[last].heading == described[call].heading {
+			calls[last].repeats++
+		} else if described[call].heading != "" {
+			calls = append(calls, described[call])
 		}
-		number, line, _ := location.Line()
-		heading := fmt.Sprintf("cell %d, line %d", location.Count, number)
-		if call.Function != "" {
-			heading += ", in " + call.Function
-		}
-		if repeats > 1 {
-			heading += fmt.Sprintf(" (%d times)", repeats)
-		}
-		calls = append(calls, []string{heading, indent + strings.TrimSpace(line)})
 	}
 	for i, call := range calls {
+		if call.repeats > 1 {
+			call.heading += fmt.Sprintf(" (%d times)", call.repeats)
+		}
 		switch fromEnd := len(calls) - i; {
 		case i < maxCalls/2 || fromEnd <= maxCalls/2:
-			lines = append(lines, call...)
+			lines = append(lines, call.heading, call.line)
 		case i == maxCalls/2:
 			lines = append(lines, fmt.Sprintf("... %d more calls ...", len(calls)-maxCalls))
 		}
 	}
 	return lines
+}
+
+// describeCall returns nothing for a call that is in no cell.
+func (s *Session) describeCall(call machine.Call) (heading, line string) {
+	location := s.scope.Files.Locate(token.Pos(call.Position))
+	if location.Source == nil {
+		return "", ""
+	}
+	number, line, _ := location.Line()
+	heading = fmt.Sprintf("cell %d, line %d", location.Count, number)
+	if call.Function != "" {
+		heading += ", in " + call.Function
+	}
+	return heading, indent + strings.TrimSpace(line)
 }

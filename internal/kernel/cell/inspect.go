@@ -65,7 +65,7 @@ func (s *Session) describeName(source string, start, end int) string {
 	if live, ok := s.scope.Objects[name.Name].(*types.Var); ok && s.running == 0 && s.isTopLevel(object) {
 		sections[0] += " = " + summarize(s.compiler.Variable(live), 0)
 	}
-	sections = append(sections, s.doc(object))
+	sections = append(sections, s.doc(object, found))
 	if _, isType := object.(*types.TypeName); isType {
 		sections = append(sections, s.methodList(object.Type()))
 	}
@@ -119,26 +119,24 @@ func (s *Session) methodList(typ types.Type) string {
 	return strings.Join(lines, "\n")
 }
 
-func (s *Session) doc(object types.Object) string {
+func (s *Session) doc(object types.Object, found probe) string {
 	switch {
 	case object.Pkg() == nil:
-		return ""
+		return s.scope.Importer.Doc("builtin", object.Name())
 	case object.Pkg() != s.scope.Package():
 		own := s.scope.Importer.Doc(object.Pkg().Path(), host.DocKey(object.Pkg().Scope(), object))
 		if alias, ok := object.Type().(*types.Alias); ok && own == "" && alias.Obj() == object {
 			if named, ok := types.Unalias(alias).(*types.Named); ok {
-				return s.doc(named.Obj())
+				return s.doc(named.Obj(), found)
 			}
 		}
 		return own
 	case object.Parent() != nil && object.Parent().Parent() != types.Universe: // a local name
 		return ""
 	}
-	owners := types.NewScope(nil, token.NoPos, token.NoPos, "")
+	owners := s.scope.Package().Scope() // it has only the names that the probe needed
 	for _, candidate := range s.scope.Objects {
-		if _, isType := candidate.(*types.TypeName); isType {
-			owners.Insert(candidate)
-		}
+		owners.Insert(candidate)
 	}
-	return s.scope.Docs[host.DocKey(owners, object)]
+	return found.docs[host.DocKey(owners, object)]
 }

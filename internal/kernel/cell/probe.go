@@ -4,10 +4,12 @@ import (
 	"go/ast"
 	"go/token"
 	"go/types"
+	"maps"
 	"slices"
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/dopplernb/dopplernb/internal/kernel/cell/host"
 	"github.com/dopplernb/dopplernb/internal/kernel/cell/syntax"
 )
 
@@ -16,6 +18,7 @@ type probe struct {
 	*types.Info
 	// path lists the nodes around the name in question, from the name outwards. It is empty if there is no such name.
 	path []ast.Node
+	docs map[string]string // of the cell and of the session
 }
 
 var closers = map[token.Token]string{token.LPAREN: ")", token.LBRACK: "]", token.LBRACE: "}"}
@@ -55,8 +58,11 @@ func (s *Session) probe(text string, start, end int) probe {
 	}
 
 	files, info := s.scope.Probe(source)
-	found := probe{Info: info}
+	found := probe{Info: info, docs: maps.Clone(s.scope.Docs)}
 	for _, file := range files {
+		for _, declaration := range file.Decls {
+			maps.Copy(found.docs, host.DocComments(declaration))
+		}
 		ast.PreorderStack(file, nil, func(node ast.Node, stack []ast.Node) bool {
 			if name, ok := node.(*ast.Ident); ok && name.Name == text[start:end] && s.scope.Files.Locate(name.Pos()) == (syntax.Location{Source: source, Offset: start}) {
 				found.path = append(slices.Clone(stack), node)

@@ -58,7 +58,7 @@ func summarize(value reflect.Value, nesting int) string {
 	case kind != reflect.Struct && kind != reflect.Array && value.IsNil():
 		return "nil"
 	case kind == reflect.Map || kind == reflect.Chan:
-		return fmt.Sprintf("(%d elements)", value.Len())
+		return fmt.Sprintf("(length %d)", value.Len())
 	case nesting >= maxNesting || kind == reflect.Func || kind == reflect.UnsafePointer:
 		return "..."
 	case kind == reflect.Interface:

@@ -22,7 +22,7 @@ import (
 // API or its documentation does.
 func pack(bound []*packages.Package) ([]byte, error) {
 	files := map[string][]byte{}
-	documented, err := aliasTargets(bound)
+	documented, err := alsoDocumented(bound)
 	if err != nil {
 		return nil, err
 	}
@@ -54,10 +54,14 @@ func pack(bound []*packages.Package) ([]byte, error) {
 	return archive.Bytes(), err
 }
 
-// aliasTargets finds the packages whose types are exported under an alias, since their methods need help too.
-func aliasTargets(bound []*packages.Package) ([]*packages.Package, error) {
+// alsoDocumented finds the packages that need help without being bound: those whose types are exported under an alias
+// and, with the standard library, the built-in functions.
+func alsoDocumented(bound []*packages.Package) ([]*packages.Package, error) {
 	paths := map[string]bool{}
 	for _, pkg := range bound {
+		if pkg.Module == nil {
+			paths["builtin"] = true
+		}
 		for _, name := range pkg.Types.Scope().Names() {
 			object, ok := pkg.Types.Scope().Lookup(name).(*types.TypeName)
 			if !ok || !object.Exported() || !object.IsAlias() {
@@ -91,7 +95,7 @@ func docComments(pkg *packages.Package) ([]byte, error) {
 		}
 		for _, declaration := range file.Decls {
 			for key, text := range host.DocComments(declaration) {
-				if token.IsExported(key) {
+				if token.IsExported(key) || pkg.Name == "builtin" {
 					docs[key] = text
 				}
 			}

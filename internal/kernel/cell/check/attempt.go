@@ -25,12 +25,13 @@ type attempt struct {
 	// declared is the cell's top-level names, with methods as Type.Name.
 	declared map[string]bool
 	// changed adds the earlier names that are checked again.
-	changed   map[string]bool
-	rechecked []rechecked
-	retyped   []retyped
-	files     []*ast.File
-	hidden    []types.Object
-	errors    syntax.Errors
+	changed     map[string]bool
+	rechecked   []rechecked
+	retyped     []retyped
+	files       []*ast.File
+	closureUses []closureUse
+	hidden      []types.Object
+	errors      syntax.Errors
 }
 
 func (s *Scope) newAttempt(source *syntax.Source, cell *syntax.Cell, info *types.Info) *attempt {
@@ -39,6 +40,9 @@ func (s *Scope) newAttempt(source *syntax.Source, cell *syntax.Cell, info *types
 	for _, node := range cell.Declarations {
 		for _, name := range declaredNames(node) {
 			a.declared[name] = true
+		}
+		if function, ok := node.(*ast.FuncDecl); ok && function.Body == nil {
+			a.fail(function.Name.Pos(), "missing function body")
 		}
 	}
 	a.layOutBody()
@@ -57,8 +61,13 @@ func (a *attempt) fail(position token.Pos, format string, arguments ...any) {
 }
 
 func (a *attempt) check(extra []types.Object) {
-	// The package keeps its identity, on which unexported names depend, and gets an empty scope.
-	*a.pkg = *types.NewPackage(typeid.Main, "main")
+	// The package and its scope keep their identity, by which the checker knows earlier cells' names as its own.
+	*a.pkg.Scope() = *types.NewScope(types.Universe, token.NoPos, token.NoPos, "cells")
+	defer func() {
+		if failure := recover(); failure != nil {
+			a.fail(token.NoPos, "the kernel cannot check this cell: %v", failure)
+		}
+	}()
 	// Function bodies are checked in order. The statements come first and give their variables types; then a pause
 	// moves those variables to the package's scope, where the cell's functions find them.
 	pause := &pause{Sizes: types.SizesFor("gc", runtime.GOARCH), marker: types.NewStruct(nil, nil), action: a.publishVariables}
@@ -78,24 +87,28 @@ func (a *attempt) check(extra []types.Object) {
 			a.fail(fault.Pos, "%s", fault.Msg)
 		}
 	}}
-	_ = types.NewChecker(&config, a.Files.Positions, a.pkg, a.info).Files(a.files) // reported through config.Error
+	checker := types.NewChecker(&config, a.Files.Positions, a.pkg, a.info)
+	if checker.Files(a.files) != nil && a.errors == nil {
+		// After any error, even a tolerated one, the checker does not look for generics that instantiate without end.
+		_ = checker.Files(nil) // reported through config.Error
+	}
 }
 
 func (a *attempt) tolerates(fault types.Error) bool {
 	unusedName := fault.Soft && strings.Contains(fault.Msg, "and not used")
+	// An earlier declaration keeps its imports, whatever names later cells have taken.
+	shadowedImport := strings.Contains(fault.Msg, " already declared through import of ")
+	continuation := strings.HasPrefix(fault.Msg, "\t")
 	last := a.body.lastCall
-	return unusedName || last != nil && strings.HasSuffix(fault.Msg, " is not used") && last.Pos() <= fault.Pos && fault.Pos <= ast.Unparen(last.X).Pos()
+	return unusedName || shadowedImport || continuation ||
+		last != nil && strings.HasSuffix(fault.Msg, " is not used") && last.Pos() <= fault.Pos && fault.Pos <= ast.Unparen(last.X).Pos()
 }
 
 func (a *attempt) insertEarlierNames() {
 	for _, file := range a.files {
-		imported := map[string]bool{}
-		for _, spec := range file.Imports {
-			imported[spec.Name.Name] = true
-		}
 		for node := range ast.Preorder(file) {
 			name, ok := node.(*ast.Ident)
-			if ok && a.Objects[name.Name] != nil && !a.changed[name.Name] && !imported[name.Name] {
+			if ok && a.Objects[name.Name] != nil && !a.changed[name.Name] {
 				a.pkg.Scope().Insert(a.Objects[name.Name])
 			}
 		}
@@ -147,6 +160,8 @@ func (a *attempt) finish() *Unit {
 		for _, name := range declaredIdentifiers(node) {
 			if variable, ok := a.info.Defs[name].(*types.Var); ok {
 				unit.Variables = append(unit.Variables, Variable{variable, sameLayout(variable, a.Objects[name.Name]), a.declared[name.Name]})
+			} else if named, ok := a.info.Defs[name].Type().(*types.Named); ok && named.TypeParams().Len() == named.TypeArgs().Len() {
+				unit.Types = append(unit.Types, named)
 			}
 		}
 	}
@@ -154,7 +169,7 @@ func (a *attempt) finish() *Unit {
 	if main, ok := a.pkg.Scope().Lookup("main").(*types.Func); ok && a.declared["main"] && !a.uses(a.body.function)["main"] {
 		unit.Entries = append(unit.Entries, main)
 	}
-	unit.Shown, unit.Warnings = a.showLastCall(), a.introspectionWarnings()
+	unit.Shown, unit.Warnings = a.showLastCall(), append(a.introspectionWarnings(), a.closureWarnings()...)
 	return unit
 }
 
@@ -164,26 +179,6 @@ func sameLayout(variable *types.Var, earlier types.Object) *types.Var {
 		return old
 	}
 	return nil
-}
-
-// introspective lists what would describe the interpreter, where a compiled program describes itself.
-var introspective = []string{
-	"runtime.Caller", "runtime.Callers", "runtime.FuncForPC", "runtime.Stack", "runtime/debug.Stack",
-	"runtime/debug.PrintStack", "log.Lshortfile", "log.Llongfile",
-}
-
-func (a *attempt) introspectionWarnings() (warnings syntax.Errors) {
-	for _, file := range []*ast.File{a.files[0], a.files[2]} {
-		for node := range ast.Preorder(file) {
-			name, _ := node.(*ast.Ident)
-			if object := a.info.Uses[name]; object != nil && object.Pkg() != nil && object.Parent() != nil {
-				if full := object.Pkg().Path() + "." + object.Name(); slices.Contains(introspective, full) {
-					warnings = append(warnings, syntax.Error{Position: name.Pos(), Message: full + " sees the interpreter's functions and lines, not the cell's"})
-				}
-			}
-		}
-	}
-	return warnings
 }
 
 func function(name string, statements ...ast.Stmt) *ast.FuncDecl {

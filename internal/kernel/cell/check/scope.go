@@ -35,6 +35,7 @@ type Scope struct {
 	info         *types.Info
 	imports      importTable
 	declarations []*declaration
+	closureUses  []closureUse
 }
 
 // Unit is a checked cell, with the earlier declarations that it affects.
@@ -44,6 +45,7 @@ type Unit struct {
 	Info         *types.Info
 	Declarations []ast.Decl
 	Variables    []Variable
+	Types        []*types.Named // those that are not generic
 	// Functions lists the declared functions and methods that are not generic. Entries run the cell, in order.
 	Functions, Entries []*types.Func
 	// Shown says which of the values that Show gets matter.
@@ -105,6 +107,7 @@ func (s *Scope) Check(source *syntax.Source, extra ...types.Object) (*Unit, erro
 			continue
 		}
 		if a.errors != nil {
+			slices.SortStableFunc(a.errors, s.Files.Compare)
 			return nil, a.errors
 		}
 		unit := a.finish()
@@ -125,7 +128,7 @@ func (s *Scope) Probe(source *syntax.Source) ([]*ast.File, *types.Info) {
 // Commit makes a compiled unit's declarations the session's. It returns the variables that they replace.
 func (s *Scope) Commit(unit *Unit) (replaced []*types.Var) {
 	a := unit.attempt
-	s.imports = a.imports
+	s.imports, s.closureUses = a.imports, a.closureUses
 	for _, spec := range a.cell.Imports {
 		replaced = s.bind(replaced, a.importName(spec), nil)
 	}

@@ -121,19 +121,15 @@ func (m *Importer) extend(compiled *types.Package) (*types.Package, error) {
 			pkg.Scope().Insert(compiled.Scope().Lookup(name))
 		}
 	}
-	var failure error
-	config := types.Config{Importer: m, Error: func(err error) {
-		if !strings.HasSuffix(err.Error(), "missing function body") { // such a function is one of the natives
-			failure = err
-		}
-	}}
-	_ = types.NewChecker(&config, m.positions, pkg, m.info).Files([]*ast.File{file}) // reported through config.Error
+	if err := types.NewChecker(&types.Config{Importer: m}, m.positions, pkg, m.info).Files([]*ast.File{file}); err != nil {
+		return nil, err
+	}
 	for _, declaration := range file.Decls {
-		if function, ok := declaration.(*ast.FuncDecl); ok && function.Body != nil && failure == nil {
+		if function, ok := declaration.(*ast.FuncDecl); ok && function.Body != nil {
 			m.Bodies[m.info.Defs[function.Name].(*types.Func)] = function
 		}
 	}
-	return pkg, failure
+	return pkg, nil
 }
 
 func declaredNames(file *ast.File) map[string]bool {

@@ -54,6 +54,8 @@ type build struct {
 	queue    []func()
 	effects  []func()
 	newTypes []types.Type
+	// methodsChanged says that some type has a new run-time form for values that may exist already.
+	methodsChanged bool
 }
 
 // Compile lowers a cell, replaces the functions that it redefines, and returns a function that runs it.
@@ -72,6 +74,9 @@ func (c *Compiler) Compile(unit *check.Unit, natives map[types.Object]any) (run 
 	for _, variable := range unit.Variables {
 		b.allocate(variable)
 	}
+	for _, typ := range unit.Types {
+		b.typeOf(typ) // a new form must replace the earlier one even if this cell has no value of it
+	}
 	for _, function := range unit.Functions {
 		b.slot(b.program.FuncValue(function))
 	}
@@ -84,6 +89,9 @@ func (c *Compiler) Compile(unit *check.Unit, natives map[types.Object]any) (run 
 	}
 	for _, effect := range b.effects {
 		effect()
+	}
+	if b.methodsChanged {
+		b.upgradeVariables()
 	}
 	return func() {
 		for _, entry := range entries {

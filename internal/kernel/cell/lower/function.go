@@ -2,6 +2,7 @@ package lower
 
 import (
 	"fmt"
+	"go/ast"
 	"go/token"
 	"reflect"
 	"slices"
@@ -126,11 +127,25 @@ func (f *function) jump(from *ssa.BasicBlock, successor int) {
 	}
 	if to.Index <= from.Index { // every loop has such an edge
 		stored := f.stored
+		f.locateEmptyLoop(from)
 		f.locate()
 		f.poll()
 		f.stored = stored
 	}
 	f.line("goto B%d", to.Index)
+}
+
+// locateEmptyLoop moves the position to the next loop if a block, like that of `for {}`, has none of its own.
+func (f *function) locateEmptyLoop(block *ssa.BasicBlock) {
+	if f.fn.Syntax() == nil || slices.ContainsFunc(block.Instrs, func(in ssa.Instruction) bool { return in.Pos().IsValid() }) {
+		return
+	}
+	for node := range ast.Preorder(f.fn.Syntax()) {
+		if loop, ok := node.(*ast.ForStmt); ok && loop.End() > f.position {
+			f.position = max(f.position, loop.Pos())
+			return
+		}
+	}
 }
 
 func join(operands []operand) string {

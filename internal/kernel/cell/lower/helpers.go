@@ -119,6 +119,8 @@ func (f *function) slice(in *ssa.Slice) {
 		case full:
 			_ = make([]struct{}, whole.Cap())[low:high:limit]
 			return values{whole.Slice3(low, high, limit)}
+		case whole.Kind() == reflect.Array && high > whole.Len():
+			panic(runtimeError(fmt.Sprintf("runtime error: slice bounds out of range [:%d] with length %d", high, whole.Len())))
 		}
 		_ = make([]struct{}, whole.Cap())[low:high]
 		return values{whole.Slice(low, high)}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/dopplernb/dopplernb/internal/kernel/cell/forge"
 	"github.com/dopplernb/dopplernb/internal/kernel/cell/machine"
+	"github.com/dopplernb/dopplernb/internal/kernel/cell/typeid"
 )
 
 // instruction writes the operations that yaegi does itself, and passes the others on.
@@ -55,9 +56,13 @@ func (f *function) instruction(instruction ssa.Instruction) {
 		list, index := f.element(in.X, in.Index)
 		f.line("%s = %s[%s]", f.result(in), list, index)
 	case *ssa.MakeInterface:
-		f.line("%s = %s", f.result(in), f.operand(in.X))
+		f.boxing(in)
 	case *ssa.ChangeInterface:
-		f.line("%s = %s", f.result(in), f.operand(in.X))
+		if source := f.operand(in.X); source.typ.Implements(f.typeOf(in.Type())) {
+			f.line("%s = %s", f.result(in), source)
+		} else { // go/ssa converts the right side of == to the left's type even if that is the narrower one
+			f.values[in] = []operand{source}
+		}
 	case *ssa.ChangeType:
 		f.conversion(in, in.X)
 	case *ssa.Convert:
@@ -244,6 +249,16 @@ func (f *function) comparison(in *ssa.BinOp) {
 func isNil(value ssa.Value) bool {
 	literal, ok := value.(*ssa.Const)
 	return ok && literal.IsNil()
+}
+
+func (f *function) boxing(in *ssa.MakeInterface) {
+	if !slices.ContainsFunc(typeid.Mentioned(in.X.Type()), typeid.InCell) {
+		f.line("%s = %s", f.result(in), f.operand(in.X))
+		return
+	}
+	// A later cell may add methods to the type, and a closure is not compiled again.
+	versions, target := &f.versions, f.result(in).typ
+	f.help(in, func(in values) values { return values{versions.box(in[0], target)} }, f.operand(in.X))
 }
 
 func (f *function) conversion(in, from ssa.Value) {

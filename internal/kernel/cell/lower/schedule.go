@@ -12,7 +12,7 @@ import (
 // statement, calls happen before variables are read. go/ssa goes from left to right, which would change the result of
 // ordinary lines such as `return v, json.Unmarshal(data, &v)`.
 func schedule(block *ssa.BasicBlock) []ssa.Instruction {
-	s := scheduler{syntax: block.Parent().Syntax(), unshared: map[*ssa.Alloc]bool{}}
+	s := scheduler{syntax: block.Parent().Syntax(), unshared: map[*ssa.Alloc]bool{}, statements: map[token.Pos]ast.Node{}}
 	for _, instruction := range block.Instrs {
 		s.trackLiterals(instruction)
 		switch {
@@ -33,6 +33,7 @@ func schedule(block *ssa.BasicBlock) []ssa.Instruction {
 
 type scheduler struct {
 	syntax           ast.Node
+	statements       map[token.Pos]ast.Node
 	ordered, waiting []ssa.Instruction
 	unshared         map[*ssa.Alloc]bool // literals whose address has gone nowhere yet
 }
@@ -83,8 +84,8 @@ func (s *scheduler) inOneStatement(instruction ssa.Instruction) bool {
 }
 
 func (s *scheduler) statementAt(position token.Pos) (statement ast.Node) {
-	if s.syntax == nil {
-		return nil
+	if known, ok := s.statements[position]; ok || s.syntax == nil {
+		return known
 	}
 	ast.Inspect(s.syntax, func(node ast.Node) bool {
 		switch node.(type) {
@@ -102,6 +103,7 @@ func (s *scheduler) statementAt(position token.Pos) (statement ast.Node) {
 		}
 		return true
 	})
+	s.statements[position] = statement
 	return statement
 }
 
@@ -167,7 +169,9 @@ func needs(later, earlier ssa.Instruction) bool {
 	case *ssa.Store:
 		literal = literalOf(earlier.Addr)
 	case *ssa.UnOp:
-		literal = literalOf(earlier.X)
+		if _, overwrites := later.(*ssa.Store); overwrites {
+			literal = literalOf(earlier.X)
+		}
 	}
 	value, _ := earlier.(ssa.Value)
 	return slices.ContainsFunc(later.Operands(nil), func(operand *ssa.Value) bool {

@@ -159,7 +159,7 @@ func (b *build) forgeType(typ types.Type) reflect.Type {
 	}
 	draft.SetMethods(b.methods(typ))
 	layout := typeid.Layout(typ)
-	b.effects = append(b.effects, func() { b.versions.add(layout, made) })
+	b.effects = append(b.effects, func() { b.methodsChanged = b.versions.add(layout, made) || b.methodsChanged })
 	return made
 }
 

@@ -14,7 +14,8 @@ type versions struct {
 	newest   sync.Map // from each earlier form; read by running cells
 }
 
-func (v *versions) add(layout string, form reflect.Type) {
+// add makes a form the newest of its layout, and reports whether it replaces another.
+func (v *versions) add(layout string, form reflect.Type) (replaces bool) {
 	if v.byLayout == nil {
 		v.byLayout = map[string][]reflect.Type{}
 	}
@@ -22,8 +23,10 @@ func (v *versions) add(layout string, form reflect.Type) {
 		v.byLayout[layout] = append(v.byLayout[layout], form)
 	}
 	for _, earlier := range v.byLayout[layout] {
-		v.newest.Store(earlier, form)
+		previous, _ := v.newest.Swap(earlier, form)
+		replaces = replaces || previous != nil && previous != form
 	}
+	return replaces
 }
 
 func (v *versions) latest(form reflect.Type) reflect.Type {
@@ -47,6 +50,14 @@ func (v *versions) latest(form reflect.Type) reflect.Type {
 	return form
 }
 
+// box prepares a value for an interface, in the newest form that fits it.
+func (v *versions) box(value reflect.Value, target reflect.Type) reflect.Value {
+	if latest := v.latest(value.Type()); latest != value.Type() && latest.Implements(target) {
+		return forge.Cast(value, latest)
+	}
+	return value
+}
+
 // assert is a type assertion on an interface value.
 func (v *versions) assert(boxed reflect.Value, target reflect.Type) (reflect.Value, bool) {
 	if boxed.IsNil() {
@@ -56,16 +67,12 @@ func (v *versions) assert(boxed reflect.Value, target reflect.Type) (reflect.Val
 	if value.Type() == target {
 		return value, true
 	}
-	latest := v.latest(value.Type())
-	switch {
-	case target.Kind() != reflect.Interface:
-		if latest == v.latest(target) {
-			return forge.Cast(value, target), true
+	if target.Kind() == reflect.Interface {
+		if value = v.box(value, target); value.Type().Implements(target) {
+			return value, true
 		}
-	case latest.Implements(target):
-		return forge.Cast(value, latest), true
-	case value.Type().Implements(target):
-		return value, true
+	} else if v.latest(value.Type()) == v.latest(target) {
+		return forge.Cast(value, target), true
 	}
 	return reflect.Zero(target), false
 }

@@ -26,9 +26,14 @@ type Frame struct {
 	caller   *Frame
 	code     *Code
 	position int
-	deferred []func()
+	deferred []deferred
 	crash    *crash
 	results  []reflect.Value // pointers to the result variables, from which a recovered call returns
+}
+
+type deferred struct {
+	call     func()
+	position int
 }
 
 // Func returns the code as a Go function of the given type.
@@ -114,7 +119,7 @@ func (f *Frame) unwind() []reflect.Value {
 func (f *Frame) Poll() { f.thread.poll() }
 
 // Defer adds a deferred call.
-func (f *Frame) Defer(call func()) { f.deferred = append(f.deferred, call) }
+func (f *Frame) Defer(call func()) { f.deferred = append(f.deferred, deferred{call, f.position}) }
 
 // AddResult records the variable of the function's next result.
 func (f *Frame) AddResult(pointer reflect.Value) { f.results = append(f.results, pointer) }
@@ -124,9 +129,12 @@ func (f *Frame) RunDefers() {
 	f.thread.cleaning++
 	defer func() { f.thread.cleaning-- }()
 	for len(f.deferred) > 0 {
-		call := f.deferred[len(f.deferred)-1]
+		last := f.deferred[len(f.deferred)-1]
 		f.deferred = f.deferred[:len(f.deferred)-1]
-		call()
+		if f.crash == nil { // else the position is that of the panic
+			f.position = last.position
+		}
+		last.call()
 	}
 }
 

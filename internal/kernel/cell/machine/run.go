@@ -58,6 +58,16 @@ func New(report func(*Failure)) *Machine {
 	return &Machine{report: report, lifetime: lifetime, close: cancel}
 }
 
+// Idle reports whether no goroutine is running interpreted code.
+func (m *Machine) Idle() bool {
+	for _, t := range threads.Range {
+		if t.(*thread).run.machine == m {
+			return false
+		}
+	}
+	return true
+}
+
 // Close stops every goroutine that a cell started.
 func (m *Machine) Close() { m.close() }
 

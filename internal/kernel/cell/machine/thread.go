@@ -60,7 +60,9 @@ func (t *thread) execute(body func()) {
 func (t *thread) fail(cause Cause, value any, frame *Frame) {
 	failure := &Failure{Cause: cause, Value: value, InGoroutine: !t.main}
 	for ; frame != nil; frame = frame.caller {
-		failure.Trace = append(failure.Trace, Call{Function: frame.code.Name, Position: frame.position})
+		if !frame.code.Wrapper {
+			failure.Trace = append(failure.Trace, Call{Function: frame.code.Name, Position: frame.position})
+		}
 	}
 	t.run.fail(failure)
 }

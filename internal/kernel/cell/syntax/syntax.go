@@ -64,7 +64,9 @@ func (f *Files) Parse(source *Source) (*Cell, error) {
 	parse := func(prefix string, text []byte, suffix string) *ast.File {
 		base := f.Positions.Base()
 		file, err := parser.ParseFile(f.Positions, "", prefix+string(text)+suffix, parser.ParseComments|parser.SkipObjectResolution)
-		f.sources[f.Positions.File(token.Pos(base))] = source
+		parsed := f.Positions.File(token.Pos(base))
+		parsed.AddLineColumnInfo(len(prefix), fmt.Sprint("cell ", source.Count), 1, 1) // for positions within messages
+		f.sources[parsed] = source
 		if list, ok := errors.AsType[scanner.ErrorList](err); ok {
 			first := slices.MinFunc(list, func(a, b *scanner.Error) int { return a.Pos.Offset - b.Pos.Offset })
 			if first.Pos.Offset >= len(prefix)+len(text) {
@@ -98,7 +100,12 @@ func (f *Files) Parse(source *Source) (*Cell, error) {
 		return cell, nil
 	}
 	// After a first error the parser mostly reports its own confusion.
-	return cell, Errors{slices.MinFunc(faults, func(a, b Error) int { return f.Locate(a.Position).Offset - f.Locate(b.Position).Offset })}
+	return cell, Errors{slices.MinFunc(faults, f.Compare)}
+}
+
+// Compare orders the errors of a cell as they were typed.
+func (f *Files) Compare(a, b Error) int {
+	return f.Locate(a.Position).Offset - f.Locate(b.Position).Offset
 }
 
 // Location is a place in a cell. Its Source is nil for a position that is in no cell.

@@ -1,0 +1,107 @@
+package check
+
+import (
+	"fmt"
+	"go/ast"
+	"go/types"
+	"slices"
+
+	"github.com/dopplernb/dopplernb/internal/kernel/cell/syntax"
+	"github.com/dopplernb/dopplernb/internal/kernel/cell/typeid"
+)
+
+// introspective lists what would describe the interpreter, where a compiled program describes itself.
+var introspective = []string{
+	"runtime.Caller", "runtime.Callers", "runtime.FuncForPC", "runtime.Stack", "runtime/debug.Stack",
+	"runtime/debug.PrintStack", "log.Lshortfile", "log.Llongfile",
+}
+
+func (a *attempt) introspectionWarnings() (warnings syntax.Errors) {
+	for _, file := range []*ast.File{a.files[0], a.files[2]} {
+		for node := range ast.Preorder(file) {
+			name, _ := node.(*ast.Ident)
+			if object := a.info.Uses[name]; object != nil && object.Pkg() != nil && object.Parent() != nil {
+				if full := object.Pkg().Path() + "." + object.Name(); slices.Contains(introspective, full) {
+					warnings = append(warnings, syntax.Error{Position: name.Pos(), Message: full + " sees the interpreter's functions and lines, not the cell's"})
+				}
+			}
+		}
+	}
+	return warnings
+}
+
+// closureUse is a top-level name used by a function literal that was assigned to a variable. Being a value, such a
+// function cannot be compiled again when the name changes its meaning.
+type closureUse struct {
+	holder  string
+	name    *ast.Ident
+	meaning string
+}
+
+// meaning is equal for two objects if code compiled for the first works on the second.
+func (a *attempt) meaning(object types.Object) string {
+	if object == nil {
+		return ""
+	}
+	meaning := fmt.Sprintf("%T %s", object, typeid.Layout(object.Type()))
+	if constant, ok := object.(*types.Const); ok {
+		return meaning + constant.Val().ExactString()
+	}
+	if function, ok := object.(*types.Func); ok && isGeneric(function) {
+		return meaning + a.Files.Locate(function.Pos()).Text // its instances were compiled into the literal
+	}
+	return meaning
+}
+
+// closureWarnings also sets the attempt's closureUses to those that will be live after the cell.
+func (a *attempt) closureWarnings() (warnings syntax.Errors) {
+	for _, use := range a.Scope.closureUses {
+		switch name := use.name.Name; {
+		case a.declared[use.holder]:
+		case a.changed[name] && a.meaning(a.pkg.Scope().Lookup(name)) != use.meaning:
+			message := fmt.Sprintf("this function literal keeps the earlier %s until its cell is run again", name)
+			warnings = append(warnings, syntax.Error{Position: use.name.Pos(), Message: message})
+		default:
+			a.closureUses = append(a.closureUses, use)
+		}
+	}
+	for _, statement := range a.cell.Statements {
+		if assignment, ok := statement.(*ast.AssignStmt); ok {
+			a.noteClosures(assignment)
+		}
+		for _, spec := range variableSpecs(statement) {
+			a.noteClosures(spec)
+		}
+	}
+	for _, declaration := range a.cell.Declarations {
+		for _, spec := range variableSpecs(&ast.DeclStmt{Decl: declaration}) {
+			a.noteClosures(spec)
+		}
+	}
+	return warnings
+}
+
+// noteClosures takes the first name in an assignment as the holder of its function literals.
+func (a *attempt) noteClosures(assignment ast.Node) {
+	holder, seen := "", map[string]bool{}
+	ast.PreorderStack(assignment, nil, func(node ast.Node, stack []ast.Node) bool {
+		name, ok := node.(*ast.Ident)
+		if !ok {
+			return true
+		}
+		if holder == "" {
+			holder = name.Name
+		}
+		inLiteral := slices.ContainsFunc(stack, func(outer ast.Node) bool { _, is := outer.(*ast.FuncLit); return is })
+		if object := a.info.Uses[name]; inLiteral && !seen[name.Name] && object != nil && a.isTopLevel(object) {
+			seen[name.Name] = true
+			a.closureUses = append(a.closureUses, closureUse{holder, name, a.meaning(object)})
+		}
+		return true
+	})
+}
+
+func (a *attempt) isTopLevel(object types.Object) bool {
+	variable, ok := object.(*types.Var)
+	return object.Pkg() == a.pkg && (object.Parent() == a.pkg.Scope() || ok && variable.Kind() == types.PackageVar)
+}
