@@ -5,6 +5,7 @@ package gpu
 import (
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -25,6 +26,10 @@ type Adapter struct {
 // Adapters lists the usable adapters, the best first.
 var Adapters = sync.OnceValue(func() []Adapter {
 	wgpu.SetLogLevel(wgpu.LogLevelOff)
+	// Mesa looks for a Wayland display, and complains on standard error if it is not told where.
+	if name := "XDG_RUNTIME_DIR"; os.Getenv(name) == "" && os.Setenv(name, os.DevNull) == nil {
+		defer os.Unsetenv(name) //nolint:errcheck // it has just been set
+	}
 	var adapters []Adapter
 	for _, raw := range newInstance().EnumerateAdapters(nil) {
 		info := raw.GetInfo()
