@@ -6,7 +6,7 @@ WITH_TOOLS := scripts/with-tools.sh
 
 # Set-up steps share .venv and the package manager, and tests share the GPU.
 .NOTPARALLEL:
-.PHONY: build run lab generate format lint test test-full bench help bin/dopplernb \
+.PHONY: build run lab generate format lint test test-full bench bench-cpu help bin/dopplernb \
 	setup setup-lint setup-jupyter setup-vulkan
 
 build: bin/dopplernb ## build bin/dopplernb
@@ -43,6 +43,10 @@ test-full: test ## the same, with the heavy sizes too
 
 bench: $(DOPPLERNB) ## compare speed with llama.cpp on a GPU; see benchmarks/README.md
 	$(PYTHON) benchmarks/compare.py --dopplernb $(DOPPLERNB) $(BENCH_FLAGS)
+
+bench-cpu: $(DOPPLERNB) ## the same on the processor, against the native build in LLAMA_BENCH
+	$(PYTHON) benchmarks/compare.py --dopplernb $(DOPPLERNB) --backend cpu --llama-device none \
+		--llama-bench $(or $(LLAMA_BENCH),llama-bench) --shapes smollm2-135m --weights 16-bit q8_0 --depth 0 $(BENCH_FLAGS)
 
 setup: setup-lint setup-jupyter setup-vulkan ## install all that the tests need, and run nothing
 	@scripts/setup-python.sh scripts/requirements-xla.txt

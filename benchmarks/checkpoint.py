@@ -167,12 +167,12 @@ class Checkpoint:
                 write_gguf(self.shape, self.folder(), draft)
         return path
 
-    def q4_k_m(self) -> Path:
-        """A GGUF file as llama-quantize makes it."""
-        path = self.root / f"{self.name}.q4_k_m.gguf"
+    def quantised(self, mix: str) -> Path:
+        """A GGUF file as llama-quantize makes it, in a mix such as q4_k_m."""
+        path = self.root / f"{self.name}.{mix}.gguf"
         if not path.exists():
             with staged(path) as draft:
-                run_program("llama-quantize", self.f16(), draft, "Q4_K_M")
+                run_program("llama-quantize", self.f16(), draft, mix.upper())
         return path
 
 
@@ -213,7 +213,7 @@ def main() -> None:
             if options.f16:
                 print(checkpoint.f16())
             if options.q4_k_m:
-                print(checkpoint.q4_k_m())
+                print(checkpoint.quantised("q4_k_m"))
     except ProgramError as error:
         raise SystemExit(error) from error
 

@@ -1,4 +1,4 @@
-"""Measures dopplernb and llama.cpp's Vulkan backend in turn on the same weights, and prints a Markdown table."""
+"""Measures dopplernb and llama.cpp in turn on the same weights, and prints a Markdown table."""
 
 import argparse
 import json
@@ -12,7 +12,7 @@ from typing import Any
 from checkpoint import DEFAULT_FOLDER, Checkpoint, ProgramError, run_program
 from shapes import SHAPES
 
-FORMATS = ["16-bit", "q4_k_m"]
+FORMATS = ["16-bit", "q4_k_m", "q8_0"]
 HEADER = """\
 | Model | Weights | Work | dopplernb | llama.cpp | Flash attention | Ratio | dopplernb's GB/s |
 |---|---|---|--:|--:|---|--:|--:|"""
@@ -52,16 +52,18 @@ class Comparison:
         # Naming the device makes llama-bench fail where it would quietly use the CPU, or CUDA.
         flags = ["--output", "json", "--device", options.llama_device, "--repetitions", options.runs]
         flags += ["--n-prompt", 0 if depth else options.prompt, "--n-gen", options.tokens, "--n-depth", depth]
-        tests: list[dict[str, Any]] = json.loads(run_program("llama-bench", "-m", model, "--flash-attn", "0,1", *flags))
+        flags += ["--model", model, "--flash-attn", "0,1"]
+        tests: list[dict[str, Any]] = json.loads(run_program(options.llama_bench, *flags))
         first = tests[0]
-        self.setups[f"llama.cpp {first['build_commit']}: {first['gpu_info']}, device `{first['devices']}`"] = None
+        hardware = first["gpu_info"] or f"{first['cpu_info']}, {first['n_threads']} threads"
+        self.setups[f"llama.cpp {first['build_commit']}: {hardware}, device `{first['devices']}`"] = None
         return tests
 
     def rows(self, checkpoint: Checkpoint, weights: str) -> Iterator[list[str]]:
         if weights == "16-bit":
             our_model, their_model = checkpoint.folder(), checkpoint.f16()
         else:
-            our_model = their_model = checkpoint.q4_k_m()
+            our_model = their_model = checkpoint.quantised(weights)
 
         for depth in sorted({0, self.options.depth}):
             report = self.run_dopplernb(our_model, depth)
@@ -96,7 +98,7 @@ def best_of(tests: list[dict[str, Any]], phase: str, tokens: int) -> tuple[Speed
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=["qwen3-0.6b"], help="the models")
-    parser.add_argument("--weights", nargs="+", choices=FORMATS, default=FORMATS, help="their formats")
+    parser.add_argument("--weights", nargs="+", choices=FORMATS, default=FORMATS[:2], help="their formats")
     parser.add_argument("--prompt", type=int, default=512, help="tokens to prefill")
     parser.add_argument("--tokens", type=int, default=128, help="tokens to decode")
     parser.add_argument("--depth", type=int, default=4096, help="cached tokens in the deep decode; 0 leaves it out")
@@ -104,7 +106,8 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--dopplernb", default="bin/dopplernb", help="the binary")
     parser.add_argument("--backend", default="webgpu", help="dopplernb's backend")
     parser.add_argument("--path", help="dopplernb's kernel path")
-    parser.add_argument("--llama-device", default="Vulkan0", help="one of `llama-bench --list-devices`")
+    parser.add_argument("--llama-bench", default="llama-bench", help="llama.cpp's binary")
+    parser.add_argument("--llama-device", default="Vulkan0", help="one of `llama-bench --list-devices`, or none")
     parser.add_argument("--folder", type=Path, default=DEFAULT_FOLDER, help="where checkpoints are kept")
     options = parser.parse_args()
     if min(options.prompt, options.tokens, options.runs) < 1 or options.depth < 0:
