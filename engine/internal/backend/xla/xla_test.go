@@ -37,9 +37,11 @@ func open(t *testing.T) backend.Device {
 func TestContract(t *testing.T) {
 	cases := contract.Cases()
 	if !full {
-		// These are slow to compile, and differ from the rest only in sizes and in what webgpu fuses.
-		const repeats = "fusion/* attention/causal_*x80 attention/causal_*x128 attention/causal_*x256 attention/deep_* attention/whole_and_long_* " +
-			"picture/decoder picture/decoder_inner model/aligned* model/sandwich* model/packed model/changed model/classic model/mixed_blocks"
+		// These are slow to compile, and add little but sizes and what webgpu fuses.
+		const repeats = `fusion/* picture/decoder picture/decoder_inner
+			attention/causal_*x80 attention/causal_*x128 attention/causal_*x256 attention/deep_* attention/packed_* attention/whole_4*
+			attention/whole_and_long_* attention/ring_probabilities_*
+			model/aligned* model/sandwich* model/*_inner model/packed model/changed model/classic model/mixed_blocks`
 		cases = slices.DeleteFunc(cases, func(c *contract.Case) bool { return graph.Matches(repeats, c.Name) })
 	}
 	contract.Run(t, open(t), cases, contract.Options{})
