@@ -1,4 +1,4 @@
-"""Writes gpt2_patching.npy, with which 07-gpt2-circuit.ipynb checks itself: the same patching, done with PyTorch hooks."""
+"""Writes gpt2_patching.npy, which 07-gpt2-circuit.ipynb checks itself with: the same patching, by PyTorch hooks."""
 
 from pathlib import Path
 
@@ -25,7 +25,7 @@ def encode(text: str) -> torch.Tensor:
 
 
 def patch_each_head(clean: str, corrupted: str, right: str, wrong: str) -> torch.Tensor:
-    """Returns the corrupted prompt's logit difference with each head's output taken from the clean one: [layers, heads]."""
+    """Returns the corrupted prompt's logit difference with each head taken from the clean one: [layers, heads]."""
     projections = [block.attn.c_proj for block in model.transformer.h]
     saved: list[torch.Tensor] = []
     hooks = [p.register_forward_pre_hook(lambda _, inputs: saved.append(inputs[0])) for p in projections]

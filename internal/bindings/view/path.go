@@ -92,6 +92,9 @@ func Plan(p *engine.Plan) *figure.Figure {
 			constants = append(constants, fmt.Sprint(name, "=", step.Constants[name]))
 		}
 		r := row{step.Op, strings.Join(stages, " "), step.Kernel, strings.Join(constants, " "), step.Note}
+		if step.Layer < 0 { // after the variants of every layer
+			next = len(order)
+		}
 		if layers[r] == nil {
 			order = slices.Insert(order, next, r)
 		}

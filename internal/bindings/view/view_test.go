@@ -1,6 +1,7 @@
 package view
 
 import (
+	"fmt"
 	"math"
 	"strings"
 	"testing"
@@ -34,4 +35,20 @@ func TestErrorChartKeepsTheModelsOrder(t *testing.T) {
 	series := errorChart(c, engine.PrefillPhase).Series
 	assert.Equal(t, []float64{-1, 0, 0.5, 1, 2, 2.5}, series[0].X)
 	assert.Equal(t, [][]float64{{0.5}, {0.5}}, [][]float64{series[2].X, series[2].Y})
+}
+
+func TestPlanMergesLayersThatRunAlike(t *testing.T) {
+	plan := &engine.Plan{Steps: []engine.PlanStep{{Layer: -1, Op: "embed", Kernel: "lookup"}}}
+	for layer, kernel := range []string{"mine", "usual", "usual", "mine", "usual"} {
+		plan.Steps = append(plan.Steps,
+			engine.PlanStep{Layer: layer, Names: []string{fmt.Sprintf("layer.%d.ffn_in", layer)}, Kernel: "norm"},
+			engine.PlanStep{Layer: layer, Op: "up", Kernel: kernel})
+	}
+	plan.Steps = append(plan.Steps, engine.PlanStep{Layer: -1, Op: "head", Kernel: "usual", Constants: map[string]float64{"B": 2, "A": 1}})
+	_, table, _ := strings.Cut(Plan(plan).String(), "constants\n")
+	assert.Equal(t, `        embed     lookup
+0-4     ffn_in    norm
+1-2, 4  up        usual
+0, 3    up        mine
+        head      usual   A=1 B=2`, table)
 }
