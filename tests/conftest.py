@@ -18,7 +18,6 @@ def jupyter_home(tmp_path_factory):
             patch.setenv(f"JUPYTER_{name}_DIR", str(home / name.lower()))
         patch.setenv("JUPYTER_PATH", str(home / "share" / "jupyter"))
         patch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
-        patch.setenv("TMPDIR", str(home))
         patch.setenv("no_proxy", "127.0.0.1,localhost", prepend=",")
         patch.delenv("DOPPLERNB_TOKEN", raising=False)
         installed = dopplernb("install", "--prefix", home)
@@ -27,7 +26,8 @@ def jupyter_home(tmp_path_factory):
 
 
 @pytest.fixture
-def kernel(tmp_path):
+def kernel(tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))  # for crash reports
     manager, client = start_new_kernel(kernel_name="dopplernb", cwd=tmp_path, startup_timeout=PATIENCE)
     yield Kernel(manager, client)
     client.stop_channels()

@@ -3,6 +3,9 @@ package kernel_test
 import (
 	"os"
 	"regexp"
+	"strconv"
+	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -89,9 +92,12 @@ func TestACrashNamesItsCauseAndTheNextCellRuns(t *testing.T) {
 
 func TestADeathBetweenCellsIsReportedByTheNextCell(t *testing.T) {
 	_, client := start(t)
-	kerneltest.RequireEnded(t, client.Run(kerneltest.ProcessIDs+"; (sleep 0.2; kill -KILL $PPID) &"))
-	time.Sleep(100 * time.Millisecond) // for the session to have seen it too
-	assert.Equal(t, "ok", client.Ask("complete_request", content{"code": "fmt."})["status"])
+	processes := client.Run(kerneltest.ProcessIDs)
+	worker, err := strconv.Atoi(strings.Fields(processes)[1])
+	require.NoError(t, err)
+	require.NoError(t, syscall.Kill(worker, syscall.SIGKILL))
+	kerneltest.RequireEnded(t, processes)
+	client.Ask("complete_request", content{"code": "fmt."}) // it starts a new worker, and must not swallow the news
 	assert.Regexp(t, "^Since the last cell, .*killed.*\nAll variables and definitions are gone.\n2$", client.Run("1 + 1"))
 	assert.Equal(t, "2", client.Run("1 + 1"))
 }
