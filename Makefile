@@ -37,6 +37,7 @@ test: setup lint build ## lint, then run the Go tests and the tests with real Ju
 	$(WITH_TOOLS) go test -timeout 30m ./...
 	$(WITH_TOOLS) go test -timeout 30m -race ./internal/kernel/...
 	$(WITH_TOOLS) .venv/bin/pytest tests
+	.venv/bin/python benchmarks/kernel_latency.py --starts 3
 
 test-full: export DOPPLERNB_TEST_FULL = 1
 test-full: test ## the same, with the heavy sizes too
