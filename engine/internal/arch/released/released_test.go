@@ -125,8 +125,8 @@ func TestGPUAgreesWithCPU(t *testing.T) {
 		for i := range prompt {
 			prompt[i] = (i + 1) * 7919 % reference.Config.Vocabulary
 		}
-		for path, tolerance := range map[string]float64{"exact": 1e-3, "fast": 5e-3} {
-			comparison, err := engine.Compare(t.Context(), reference, load(engine.Backend("webgpu")), prompt, engine.Tolerance(tolerance))
+		for _, path := range []string{"exact", "fast"} {
+			comparison, err := engine.Compare(t.Context(), reference, load(engine.Path(path)), prompt)
 			require.NoError(t, err, path)
 			assert.NoError(t, comparison.Require(), path)
 		}

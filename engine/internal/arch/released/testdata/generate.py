@@ -1,7 +1,7 @@
 """Writes, for a released model of each family, its config and the tensors that transformers saves for it.
 
-The configs are typed in, not downloaded. Models with experts are cut to two layers, and only the language model's
-tensors are listed. A # in a name stands for each of the entry's layers, and a second one for each expert.
+The configs are typed in, not downloaded. Models with experts are cut to two layers, and a vision tower that
+is not run is left out. A # in a name stands for each of the entry's layers, and a second one for each expert.
 """
 
 import json
@@ -107,6 +107,24 @@ MODELS = {
             },
         },
     ),
+    "qwen3-vl-2b": model(
+        "Qwen3VLForConditionalGeneration",
+        "qwen3_vl",
+        tie_word_embeddings=True,
+        text_config={
+            "model_type": "qwen3_vl_text",
+            **sizes(28, 2048, 6144, 16, 8, 151936),
+            "rope_theta": 5e6,
+            "rope_scaling": {"rope_type": "default", "mrope_interleaved": True, "mrope_section": [24, 20, 20]},
+        },
+        vision_config={
+            "depth": 24,
+            "hidden_size": 1024,
+            "intermediate_size": 4096,
+            "out_hidden_size": 2048,
+            "deepstack_visual_indexes": [5, 11, 17],
+        },
+    ),
     "qwen3-30b-a3b": model(
         "Qwen3MoeForCausalLM",
         "qwen3_moe",
@@ -127,7 +145,8 @@ def tensors(config: dict[str, Any]) -> list[dict[str, Any]]:
         built = getattr(transformers, config["architectures"][0])(settings)
     numbers = defaultdict(list)
     for name, tensor in revert_weight_conversion(built, built.state_dict()).items():
-        if "visual" not in name and not (name == "lm_head.weight" and settings.tie_word_embeddings):
+        ignored = "visual" in name and config["model_type"] != "qwen3_vl"
+        if not ignored and not (name == "lm_head.weight" and settings.tie_word_embeddings):
             found = [int(number) for number in re.findall(r"\.(\d+)\.", name)]
             numbers[re.sub(r"\.\d+\.", ".#.", name), tuple(tensor.shape)].append(found)
     return [

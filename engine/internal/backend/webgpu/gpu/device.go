@@ -26,8 +26,8 @@ type Adapter struct {
 // Adapters lists the usable adapters, the best first.
 var Adapters = sync.OnceValue(func() []Adapter {
 	wgpu.SetLogLevel(wgpu.LogLevelOff)
-	// Mesa looks for a Wayland display, and complains on standard error if it is not told where.
-	if name := "XDG_RUNTIME_DIR"; os.Getenv(name) == "" && os.Setenv(name, os.DevNull) == nil {
+	// Mesa's layer for choosing a GPU looks for a display, and complains on standard error where there is none.
+	if name := "NODEVICE_SELECT"; os.Getenv(name) == "" && os.Setenv(name, "1") == nil {
 		defer os.Unsetenv(name) //nolint:errcheck // it has just been set
 	}
 	var adapters []Adapter
