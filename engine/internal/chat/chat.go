@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/dopplernb/dopplernb/engine/internal/chat/jinja"
 )
@@ -42,6 +43,7 @@ type Template struct {
 	origin        string
 	plain, tools  *jinja.Template // tools is nil unless the model has a template of its own for them
 	specialTokens map[string]string
+	needsParts    func() bool
 }
 
 // New parses a model's templates, by name: "default", and perhaps "tool_use". Messages name them
@@ -55,6 +57,7 @@ func New(origin string, sources, specialTokens map[string]string) (*Template, er
 		return nil, fmt.Errorf("%s has the chat templates %s, but none named default", origin, strings.Join(slices.Sorted(maps.Keys(sources)), ", "))
 	}
 	t := &Template{origin: origin, specialTokens: specialTokens}
+	t.needsParts = sync.OnceValue(t.probe)
 	var err error
 	if t.plain, err = jinja.Parse(source); err == nil && sources["tool_use"] != "" {
 		t.tools, err = jinja.Parse(sources["tool_use"])
@@ -73,19 +76,41 @@ func (t *Template) Render(messages []Message, variables map[string]any) (string,
 	if len(messages) == 0 {
 		return "", errors.New("a chat needs at least one message")
 	}
-	type turn struct {
-		Role    string `json:"role"`
-		Content any    `json:"content"`
-	}
 	turns := make([]turn, len(messages))
 	for i, message := range messages {
 		if message.Role == "" {
 			return "", fmt.Errorf(`message %d has no role; the usual ones are "system", "user" and "assistant"`, i)
 		}
-		if turns[i] = (turn{message.Role, message.Content}); len(message.Parts) > 0 {
-			turns[i].Content = message.Parts
+		switch {
+		case len(message.Parts) > 0:
+			turns[i] = turn{message.Role, message.Parts}
+		case t.needsParts():
+			turns[i] = turn{message.Role, []Part{{Type: "text", Text: message.Content}}}
+		default:
+			turns[i] = turn{message.Role, message.Content}
 		}
 	}
+	return t.render(turns, variables)
+}
+
+// turn is a message as templates see it. Its content is a string or a list of parts.
+type turn struct {
+	Role    string `json:"role"`
+	Content any    `json:"content"`
+}
+
+// probe reports whether the template shows text only when it comes as a part. Some
+// vision models' templates loop over any content, and so silently drop a plain string.
+func (t *Template) probe() bool {
+	const sample = "Is this text shown?"
+	shows := func(content any) bool {
+		text, _ := t.render([]turn{{"user", content}}, nil) // a failure shows nothing
+		return strings.Contains(text, sample)
+	}
+	return !shows(sample) && shows([]Part{{Type: "text", Text: sample}})
+}
+
+func (t *Template) render(turns []turn, variables map[string]any) (string, error) {
 	all := map[string]any{"messages": turns, "add_generation_prompt": true, "tools": nil, "documents": nil}
 	for name, token := range t.specialTokens {
 		all[name] = token

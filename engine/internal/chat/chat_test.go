@@ -64,6 +64,13 @@ func TestMessagesLookAsTheyDoInPython(t *testing.T) {
 	assert.Equal(t, "[{'role': 'user', 'content': 'Hi'}, {'role': 'user', 'content': [{'type': 'image'}, {'type': 'text', 'text': ''}]}]", text)
 }
 
+func TestTextIsNotDroppedByATemplateOfParts(t *testing.T) {
+	const ofParts = "{% for part in messages[0].content if part['type'] == 'text' %}{{ part.text }}{% endfor %}"
+	text, err := render(t, files{templateFile: ofParts}, greeting, nil)
+	require.NoError(t, err)
+	assert.Equal(t, "Hi", text)
+}
+
 func TestErrorsNameTheCause(t *testing.T) {
 	for message, contents := range map[string]files{
 		"has no chat template":                    {configFile: `{"chat_template": null}`},

@@ -1,7 +1,9 @@
 package checkpoint
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"io/fs"
 	"path/filepath"
 	"slices"
@@ -26,19 +28,19 @@ type Generation struct {
 
 // readGeneration reads generation_config.json or, as transformers does without one, the same keys in config.json.
 func (c *Checkpoint) readGeneration() error {
-	var config struct {
-		Generation
+	var config Generation
+	var nested struct {
 		Text Generation `json:"text_config"`
 	}
-	if err := jsonfile.Read(filepath.Join(c.folder, configFile), &config); err != nil {
-		return err
+	if err := cmp.Or(jsonfile.Decode(c.Config, &config), jsonfile.Decode(c.Config, &nested)); err != nil {
+		return fmt.Errorf("%s: %w", filepath.Join(c.folder, configFile), err)
 	}
 	if err := jsonfile.Read(filepath.Join(c.folder, generationFile), &c.Generation); errors.Is(err, fs.ErrNotExist) {
-		c.Generation = config.Generation
+		c.Generation = config
 	} else if err != nil {
 		return err
 	}
-	c.addEndTokens(slices.Concat(config.EndTokens, config.Text.EndTokens)...)
+	c.addEndTokens(slices.Concat(config.EndTokens, nested.Text.EndTokens)...)
 
 	special, err := chat.SpecialTokens(c.folder)
 	if err == nil && c.tokenizer != nil {

@@ -14,6 +14,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"strings"
+	"time"
 )
 
 // The limits of one template and of one rendering.
@@ -22,9 +23,12 @@ const (
 	MaxSteps  = 10_000_000 // each is one operation, or bytesPerStep bytes scanned
 	MaxMemory = 256 << 20  // in all the strings and lists that are ever made
 	MaxDepth  = 500        // of expressions, blocks and macro calls
+	// MaxTime catches any template whose steps are slower than they are counted.
+	MaxTime = 10 * time.Second
 
-	bytesPerStep = 32
-	bytesPerItem = 48
+	stepsPerClockReading = 256
+	bytesPerStep         = 32
+	bytesPerItem         = 48
 )
 
 // Template is a parsed template, safe for concurrent use.
@@ -60,7 +64,7 @@ func Parse(source string) (_ *Template, err error) {
 // Render fills the template in. Each variable is seen as its JSON, so a
 // struct or a json.RawMessage keeps the order of its keys and a map is sorted.
 func (t *Template) Render(variables map[string]any) (_ string, err error) {
-	r := &run{}
+	r := &run{start: time.Now()}
 	defer catch(&err, &r.line)
 	top := &scope{run: r, out: &strings.Builder{}}
 	for name, variable := range variables {
@@ -79,11 +83,13 @@ func (t *Template) Render(variables map[string]any) (_ string, err error) {
 // run is what one rendering has used of its limits.
 type run struct {
 	line, steps, memory, depth int
+	start                      time.Time
 }
 
 func (r *run) step(count int) {
-	if r.steps += count; r.steps > MaxSteps {
-		fail("the template has not finished after %d steps; it may loop for ever", MaxSteps)
+	r.steps += count
+	if r.steps > MaxSteps || r.steps%stepsPerClockReading < count && time.Since(r.start) > MaxTime {
+		fail("the template has not finished within %d steps and %v; it may loop for ever", MaxSteps, MaxTime)
 	}
 }
 

@@ -79,6 +79,11 @@ func TestRunawayTemplatesAreRefused(t *testing.T) {
 	}
 }
 
+func TestSlowStepsRunOutOfTime(t *testing.T) {
+	late := &run{start: time.Now().Add(-2 * MaxTime)}
+	assert.Panics(t, func() { late.step(stepsPerClockReading) })
+}
+
 func TestErrorsNameTheLineAndTheCause(t *testing.T) {
 	for source, message := range map[string]string{
 		"a\n{{ raise_exception('roles must alternate') }}": "line 2: roles must alternate",
@@ -94,7 +99,7 @@ func TestErrorsNameTheLineAndTheCause(t *testing.T) {
 
 func TestStrftime(t *testing.T) {
 	when := time.Date(2024, time.July, 6, 15, 4, 9, 0, time.UTC)
-	assert.Equal(t, "06 Jul 2024, Saturday July 6, 15:04:09 100%", new(run).strftime("%d %b %Y, %A %B %-d, %H:%M:%S 100%%", when))
+	assert.Equal(t, "06 Jul 2024, Saturday July 6, 15:04:09 100%", (&run{start: time.Now()}).strftime("%d %b %Y, %A %B %-d, %H:%M:%S 100%%", when))
 }
 
 func FuzzTemplate(f *testing.F) {
