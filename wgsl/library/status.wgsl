@@ -26,11 +26,11 @@ fn check_loops() {
     loop {
         turns++;
         mixed = mixed * 3u + turns;
-        if mixed > batch.two * 5u {
+        if mixed > batch.two * 200u {
             break;
         }
     }
-    if turns != 2u {
+    if turns != 5u {
         atomicMax(&status.loop_cut, step_mark);
     }
 }

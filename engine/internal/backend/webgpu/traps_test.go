@@ -176,6 +176,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>) {
 	g := toy(t, 50, -1)
 	got, err := newPlayer(t, open(t), g, graph.Prefill, use(t, pathNamed(t, "exact"), kernelpath.Step{Op: "add"}, k)).run(0, 1, 2)
 	if err != nil {
+		t.Log(err)
 		assert.False(t, open(t).gpu.Hardware)
 		assert.ErrorContains(t, err, "kernel long at layer.0.add ran past the 65,535 loop iterations")
 		return
