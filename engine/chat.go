@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"image"
 
 	"github.com/dopplernb/dopplernb/engine/internal/chat"
 	"github.com/dopplernb/dopplernb/engine/internal/runner"
@@ -23,9 +24,9 @@ func (m *Model) Chat(ctx context.Context, prompt any, options ...Option) (*Gener
 		return nil, err
 	}
 	defer m.leave()
-	ids, err := m.render(prompt, s.templateValues)
+	ids, err := m.render(prompt, s.templateValues, s.pictures)
 	if err == nil {
-		ids, err = m.tokens(ids)
+		m, ids, err = m.prompted(ctx, ids, s)
 	}
 	if err != nil {
 		return nil, err
@@ -37,7 +38,7 @@ func (m *Model) Chat(ctx context.Context, prompt any, options ...Option) (*Gener
 		work.Keep = []string{runner.Logits} // so that the pinned plan does the work
 		return m.runner.Resume(ctx, ids, work, s.warn, func() int {
 			// A template may write the start of this reply differently once it is history.
-			history, _ := m.render(prompt, with(s.templateValues, "add_generation_prompt", any(false))) // if it fails, nothing is saved
+			history, _ := m.render(prompt, with(s.templateValues, "add_generation_prompt", any(false)), s.pictures) // if it fails, nothing is saved
 			return runner.SharedPrefix(history, ids)
 		})
 	})
@@ -50,10 +51,10 @@ func (m *Model) ChatPrompt(prompt any, options ...Option) ([]int, error) {
 		return nil, err
 	}
 	defer m.leave()
-	return m.render(prompt, s.templateValues)
+	return m.render(prompt, s.templateValues, s.pictures)
 }
 
-func (m *Model) render(prompt any, values map[string]any) ([]int, error) {
+func (m *Model) render(prompt any, values map[string]any, pictures []image.Image) ([]int, error) {
 	var messages []chat.Message
 	switch prompt := prompt.(type) {
 	case string:
@@ -77,7 +78,12 @@ func (m *Model) render(prompt any, values map[string]any) ([]int, error) {
 	if err != nil {
 		return nil, err
 	}
-	text, err := template.Render(messages, values)
+	var text string
+	if m.vision != nil || len(pictures) > 0 {
+		text, err = m.renderPictures(template, messages, values, pictures)
+	} else {
+		text, err = template.Render(messages, values)
+	}
 	if err != nil {
 		return nil, err
 	}

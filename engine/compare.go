@@ -59,7 +59,7 @@ func Compare(ctx context.Context, reference, candidate Subject, prompt any, opti
 	if err := s.take(inCompare, options); err != nil {
 		return nil, err
 	}
-	if err := p.settleTokens(prompt, s); err != nil {
+	if err := p.settleTokens(ctx, prompt, s); err != nil {
 		return nil, err
 	}
 	if err := p.settleNames(reference, candidate, s); err != nil {
@@ -72,7 +72,7 @@ func Compare(ctx context.Context, reference, candidate Subject, prompt any, opti
 }
 
 // settleTokens finds the one text that both sides run, and where its decode steps begin.
-func (p *pairing) settleTokens(prompt any, s *settings) error {
+func (p *pairing) settleTokens(ctx context.Context, prompt any, s *settings) error {
 	var texts [][]int
 	for _, t := range p.traces {
 		texts = append(texts, t.Tokens)
@@ -86,11 +86,12 @@ func (p *pairing) settleTokens(prompt any, s *settings) error {
 		return errors.New("two traces have no tokenizer: give nil as the prompt")
 	}
 	steps, room := first(defaultSteps, s.steps), 1<<31
-	for _, m := range p.models {
-		ids, err := m.tokens(prompt)
+	for i := range p.models {
+		m, ids, err := p.models[i].prompted(ctx, prompt, s)
 		if err != nil {
 			return err
 		}
+		p.models[i] = m
 		if texts, room = append(texts, ids), min(room, m.context()-len(ids)); len(m.phases()) == 1 {
 			steps = 0
 		}

@@ -21,6 +21,7 @@ type recipe struct {
 	replaced  map[string]replacement
 	adapters  []adapter
 	pipeline  []byte
+	isTower   bool // the model is the checkpoint's vision tower
 }
 
 type replacement struct {
@@ -42,6 +43,7 @@ var serial atomic.Int64
 type form struct {
 	key       string
 	described *arch.Model
+	vision    *arch.Vision // of the checkpoint, so a tower has it too; nil if it reads no pictures
 	graph     *graph.Graph
 	names     []string
 	nodes     map[string]*graph.Node
@@ -58,7 +60,7 @@ func (v *variant) layerPipeline() []byte {
 
 // formKey is equal for variants whose graphs are.
 func (v *variant) formKey() string {
-	key := fmt.Appendf(nil, "%#v %s", v.overrides, v.layerPipeline())
+	key := fmt.Appendf(nil, "%#v %s %t", v.overrides, v.layerPipeline(), v.isTower)
 	if v.quantize != nil {
 		key = fmt.Append(key, " ", *v.quantize)
 	}
@@ -110,7 +112,11 @@ func (m *Model) buildForm(ctx context.Context, parent *Model) (*form, error) {
 			m.warn(warning)
 		}
 	}
-	f := &form{key: key, described: described, graph: described.Graph, names: described.Graph.Names(), config: summarise(described)}
+	vision := described.Vision
+	if m.isTower {
+		described = vision.Tower
+	}
+	f := &form{key: key, described: described, vision: vision, graph: described.Graph, names: described.Graph.Names(), config: summarise(described)}
 	f.nodes = make(map[string]*graph.Node, len(f.names))
 	for _, n := range f.graph.Nodes {
 		f.nodes[n.Name] = n

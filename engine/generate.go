@@ -63,7 +63,7 @@ func (m *Model) Generate(ctx context.Context, prompt any, options ...Option) (*G
 		return nil, err
 	}
 	defer m.leave()
-	ids, err := m.tokens(prompt)
+	m, ids, err := m.prompted(ctx, prompt, s)
 	if err != nil {
 		return nil, err
 	}

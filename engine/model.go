@@ -48,6 +48,7 @@ type Model struct {
 	claim  *claim // keeps the plans of the model's weights and path
 	free   func() // nil if the model holds nothing but what its parent does
 	closed atomic.Bool
+	tower  atomic.Pointer[Model] // nil until a picture is read
 }
 
 // ModelConfig is a model's main figures. Where layers differ, they are those that its config states for the whole.

@@ -3,6 +3,7 @@ package engine
 import (
 	"errors"
 	"fmt"
+	"image"
 	"math"
 	"slices"
 )
@@ -17,6 +18,7 @@ type request struct {
 	onText                     func(string)
 	templateValues             map[string]any
 	embedAs                    string
+	pictures                   []image.Image
 
 	keep              string
 	layers, positions []int
@@ -153,7 +155,7 @@ func indices(name string, calls call, values []int, field func(*settings) *[]int
 }
 
 // Tolerance is the largest error that Compare and Check accept, relative to the largest value in a token's row. By default it is 1e-3,
-// or 1e-2 where one side rounds caches or activations to f16.
+// or 1e-2 for a value that the two sides may round to f16 differently.
 func Tolerance(relative float64) Option {
 	return number("Tolerance", inCompare|inCheck, relative, relative >= 0, "finite and at least 0", func(s *settings) **float64 { return &s.tolerance })
 }

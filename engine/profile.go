@@ -50,7 +50,7 @@ func (m *Model) Profile(ctx context.Context, prompt any, options ...Option) (*Pr
 		return nil, err
 	}
 	defer m.leave()
-	ids, err := m.tokens(prompt)
+	m, ids, err := m.prompted(ctx, prompt, s)
 	if err != nil {
 		return nil, err
 	}

@@ -65,7 +65,7 @@ func (m *Model) Pieces(ids []int) []string {
 	t, err := m.family.files.Tokenizer()
 	pieces := make([]string, len(ids))
 	for i, id := range ids {
-		if err == nil && id >= 0 && id < t.Size() {
+		if err == nil && id >= 0 && id < t.Size() && !m.isTower {
 			pieces[i] = t.Text(id)
 		} else {
 			pieces[i] = fmt.Sprintf("#%d", id)

@@ -126,7 +126,7 @@ func (m *Model) Logits(ctx context.Context, prompt any, options ...Option) (*ten
 }
 
 func (m *Model) trace(ctx context.Context, prompt any, names []string, s *settings) (*Trace, error) {
-	ids, err := m.tokens(prompt)
+	m, ids, err := m.prompted(ctx, prompt, s)
 	if err != nil {
 		return nil, err
 	}
@@ -159,7 +159,7 @@ func (m *Model) Cache(ctx context.Context, prompt any, pattern string, options .
 	if names, err = m.choose(pattern, names, s.layers); err != nil {
 		return nil, err
 	}
-	ids, err := m.tokens(prompt)
+	m, ids, err := m.prompted(ctx, prompt, s)
 	if err != nil {
 		return nil, err
 	}

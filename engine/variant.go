@@ -18,6 +18,7 @@ type variant struct {
 	contextLength int
 	path          *kernelpath.Path // nil for the default
 	changes       []change
+	towerOptions  []Option
 	recipe
 
 	onProgress func(Progress)
@@ -107,6 +108,11 @@ func (f *family) derive(ctx context.Context, parent *Model, s *settings) (*Model
 	}
 	if m.runner.Pool, err = f.pool(m.device); err != nil {
 		return nil, err
+	}
+	if m.towerOptions != nil { // so that a fault in them shows now, and not at the first picture
+		if _, err := m.keptTower(ctx); err != nil {
+			return nil, err
+		}
 	}
 	if parent == nil {
 		m.claim = &claim{m.runner.Pool.Claim(m.runner.Group)}

@@ -49,6 +49,7 @@ type Model struct {
 	Graph    *graph.Graph
 	Weights  []Weight // as they are after Replace, in the order of their first use
 	Pooling  *Pooling // nil unless the checkpoint says how to embed a text
+	Vision   *Vision  // nil unless the model reads pictures
 	Warnings []string
 }
 

@@ -102,7 +102,7 @@ func (a *attention) appendKeysAndValues(x, q *graph.Node) *graph.Node {
 	if !b.Causal {
 		ring = 0
 	}
-	*a.caches = caches{b.Append(k, "k_cache", ring), b.Append(v, "v_cache", ring)}
+	*a.caches = caches{b.Append(k, b.cachePrefix+"k_cache", ring), b.Append(v, b.cachePrefix+"v_cache", ring)}
 	return q
 }
 

@@ -13,8 +13,8 @@ func bert(b *builder) {
 	tokens, _ := b.embed("embeddings.word_embeddings.weight", 1)
 	segments := b.store.get("embeddings.token_type_embeddings.weight", Small, b.config.count("type_vocab_size"), b.Width)
 	x := b.AddVector(tokens.As("token_embed"), segments.RowRange(0, 1).Reshaped(b.Width)) // a lone text is all of the first segment
-	x = b.Add(x, b.positions("embeddings.position_embeddings.weight"))
-	x = b.normed(x, b.layerNorm("embeddings.LayerNorm"), site{"embed_out", "embed_norm"})
+	x = b.Add(x, b.positions("embeddings.position_embeddings.weight", b.ContextLength))
+	x = b.normed(x, b.layerNorm("embeddings.LayerNorm", b.Width), site{"embed_out", "embed_norm"})
 
 	x = b.eachLayer(x, func(x *graph.Node) *graph.Node {
 		a := b.attention()
@@ -22,14 +22,12 @@ func bert(b *builder) {
 		a.k = a.loadInput("attention.self.key", "k_proj", b.Heads, true)
 		a.v = a.loadInput("attention.self.value", "v_proj", b.Heads, true)
 		a.loadOutput("attention.output.dense", true)
-		ffn := b.plainFFN(
-			b.projection("intermediate.dense", "up_proj", b.Inner, b.Width, true),
-			b.projection("output.dense", "down_proj", b.Width, b.Inner, true))
+		ffn := b.biasedFFN("intermediate.dense", "output.dense")
 
 		x = b.Add(x, a.apply(b.Alias(x, "post_input_norm"))).As("attn_sum").For("attn_residual")
-		x = b.normed(x, b.layerNorm("attention.output.LayerNorm"), site{"post_attn", "post_attn_norm"})
+		x = b.normed(x, b.layerNorm("attention.output.LayerNorm", b.Width), site{"post_attn", "post_attn_norm"})
 		x = b.Add(x, ffn(b.Alias(x, "ffn_in"), x)).As("ffn_sum").For("ffn_residual")
-		return b.Norm(x, *b.layerNorm("output.LayerNorm")).For("post_ffn_norm")
+		return b.Norm(x, *b.layerNorm("output.LayerNorm", b.Width)).For("post_ffn_norm")
 	})
 	b.Alias(b.Alias(x, "pre_final_norm"), "final_norm") // the last layer has already normed it
 }

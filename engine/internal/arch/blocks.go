@@ -60,14 +60,14 @@ func (b *builder) bareNorm() *graph.Norm {
 	return &graph.Norm{Epsilon: float32(b.config.number("rms_norm_eps"))}
 }
 
-// layerNorm loads a norm of the residual stream that subtracts the mean and adds a bias.
-func (b *builder) layerNorm(module string) *graph.Norm {
+// layerNorm loads a norm that subtracts the mean and adds a bias.
+func (b *builder) layerNorm(module string, size int) *graph.Norm {
 	weight, bias := module+".weight", module+".bias"
 	if b.store.has(module + ".gamma") { // checkpoints that came from TensorFlow
 		weight, bias = module+".gamma", module+".beta"
 	}
 	return &graph.Norm{
-		Weight: b.store.get(weight, Small, b.Width), Bias: b.store.get(bias, Small, b.Width),
+		Weight: b.store.get(weight, Small, size), Bias: b.store.get(bias, Small, size),
 		Epsilon: float32(b.config.number("layer_norm_eps")), Centre: true,
 	}
 }
@@ -117,4 +117,9 @@ func (b *builder) plainFFN(up, down projection) feedForward {
 		x = b.Activate(b.project(x, up, b.Inner).As("ffn_up"), b.activation())
 		return b.project(x.As("ffn_act").For("activation"), down, b.Width).As("ffn_out")
 	}
+}
+
+// biasedFFN loads a plain feed-forward block whose two modules have biases.
+func (b *builder) biasedFFN(up, down string) feedForward {
+	return b.plainFFN(b.projection(up, "up_proj", b.Inner, b.Width, true), b.projection(down, "down_proj", b.Width, b.Inner, true))
 }

@@ -10,14 +10,16 @@ import (
 
 // families holds the code that a preset's "family" names.
 var families = map[string]func(*builder){
-	"bert":    bert,
-	"gemma":   gemma,
-	"gemma4":  gemma4,
-	"gpt2":    gpt2,
-	"lfm2":    lfm2,
-	"llama":   llama,
-	"mixtral": mixtral,
-	"qwen3_5": qwen35,
+	"bert":     bert,
+	"gemma":    gemma,
+	"gemma4":   gemma4,
+	"gpt2":     gpt2,
+	"idefics3": idefics3,
+	"qwen3_vl": qwen3VL,
+	"lfm2":     lfm2,
+	"llama":    llama,
+	"mixtral":  mixtral,
+	"qwen3_5":  qwen35,
 }
 
 // builder is what a family writes its model with. The family fills in Config as it goes.
@@ -31,6 +33,10 @@ type builder struct {
 	pipeline *pipeline // nil for the family's own order
 	pooling  *Pooling
 	index    int // of the layer being built
+
+	vision      *Vision
+	cachePrefix string                          // keeps a tower's caches apart from its language model's, with which it shares sessions
+	afterLayer  func(x *graph.Node) *graph.Node // what joins the stream between layers, or nil
 }
 
 // refusal carries an error out of a family, so that the family reads without error handling.
@@ -64,12 +70,11 @@ func Build(source Source) (*Model, error) {
 	var model Model
 	err := attempt(func() {
 		b := build(source)
-		g, err := b.Graph()
-		check(err)
+		g := b.built()
 		b.config.requireOverridesRead(b.Name)
 		b.adapters.requireAllUsed(b.store.preset)
 		b.Recurrent = slices.ContainsFunc(g.Nodes, func(n *graph.Node) bool { return n.State() != nil })
-		model = Model{Config: b.Config, Graph: g, Weights: b.store.used, Pooling: b.pooling, Warnings: b.checkUnused(source)}
+		model = Model{Config: b.Config, Graph: g, Weights: b.store.used, Pooling: b.pooling, Vision: b.vision, Warnings: b.checkUnused(source)}
 	})
 	if err != nil {
 		return nil, err
@@ -102,6 +107,12 @@ func build(source Source) *builder {
 	return b
 }
 
+func (b *builder) built() *graph.Graph {
+	g, err := b.Graph()
+	check(err)
+	return g
+}
+
 // checkUnused refuses a checkpoint with tensors that nothing reads, since the config then describes another model.
 // Tensors that only the user's overrides left out, as by asking for fewer layers, get a warning.
 func (b *builder) checkUnused(source Source) (warnings []string) {
@@ -124,6 +135,9 @@ func (b *builder) eachLayer(x *graph.Node, layer func(x *graph.Node) *graph.Node
 		b.Layer(b.index)
 		b.store.enter(b.index)
 		x = b.named(layer(b.Alias(x, "layer_in")), "layer_out")
+		if b.afterLayer != nil {
+			x = b.afterLayer(x)
+		}
 	}
 	b.index = graph.NoLayer
 	b.Layer(b.index)

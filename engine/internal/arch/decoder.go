@@ -68,6 +68,11 @@ func (b *builder) decoderLayers(x *graph.Node, parts func(index int) layer) *gra
 
 // readDimensions fills in Config from the keys that all families share.
 func (b *builder) readDimensions() {
+	b.readLayerDimensions()
+	b.Vocabulary, b.ContextLength = b.config.count("vocab_size"), b.config.count("max_position_embeddings")
+}
+
+func (b *builder) readLayerDimensions() {
 	const maxLayers = 4096
 	c := b.config
 	b.Layers, b.Width, b.Heads = c.count("num_hidden_layers"), c.count("hidden_size"), c.count("num_attention_heads")
@@ -80,7 +85,6 @@ func (b *builder) readDimensions() {
 		c.refuse("head_dim", "from 1 to "+show(maxHeadSize))
 	}
 	b.Inner = c.countOr("intermediate_size", 4*b.Width)
-	b.Vocabulary, b.ContextLength = c.count("vocab_size"), c.count("max_position_embeddings")
 	b.Activation = c.text("hidden_act")
 }
 
@@ -134,8 +138,8 @@ func (b *builder) embed(tableName string, scale float64) (*graph.Node, *weights.
 }
 
 // positions looks up a learned vector for each token's position.
-func (b *builder) positions(tableName string) *graph.Node {
-	table := b.store.get(tableName, Small, b.ContextLength, b.Width)
+func (b *builder) positions(tableName string, count int) *graph.Node {
+	table := b.store.get(tableName, Small, count, b.Width)
 	return b.Lookup(graph.Lookup{Table: table, Scale: 1, ByPosition: true}).As("position_embed").For("embed")
 }
 

@@ -1,6 +1,7 @@
 package arch
 
 import (
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -54,6 +55,9 @@ func TestEveryPresetHasAFixture(t *testing.T) {
 	covered := map[string]bool{}
 	for _, name := range folders(t, "models") {
 		covered[mustBuild(t, open(t, name)).Config.Family] = true
+	}
+	for _, name := range folders(t, "vision") { // package engine checks their values, since they need a picture
+		covered[mustBuild(t, open(t, filepath.Join("..", "vision", name))).Config.Family] = true
 	}
 	all, err := builtInPresets()
 	require.NoError(t, err)

@@ -6,7 +6,7 @@ func gpt2(b *builder) {
 	b.readDimensions()
 
 	tokens, head := b.embed("wte.weight", 1)
-	x := b.Add(tokens.As("token_embed"), b.positions("wpe.weight")).As("embed_out")
+	x := b.Add(tokens.As("token_embed"), b.positions("wpe.weight", b.ContextLength)).As("embed_out")
 	x = b.decoderLayers(x, func(index int) layer {
 		a := b.attention()
 		qkv := b.conv1D("attn.c_attn", "qkv_proj", 3*b.Width, b.Width).split("q_proj", "k_proj", "v_proj")
@@ -18,13 +18,13 @@ func gpt2(b *builder) {
 			a.Scale /= float32(index + 1)
 		}
 		return layer{
-			inputNorm: b.layerNorm("ln_1"),
+			inputNorm: b.layerNorm("ln_1", b.Width),
 			mixer:     a.apply,
-			ffnNorm:   b.layerNorm("ln_2"),
+			ffnNorm:   b.layerNorm("ln_2", b.Width),
 			ffn:       b.plainFFN(b.conv1D("mlp.c_fc", "up_proj", b.Inner, b.Width), b.conv1D("mlp.c_proj", "down_proj", b.Width, b.Inner)),
 		}
 	})
-	b.unembed(x, b.layerNorm("ln_f"), head, 0)
+	b.unembed(x, b.layerNorm("ln_f", b.Width), head, 0)
 }
 
 // conv1D loads one of GPT-2's linear modules, which transformers stores as [in, out], and GGUF as [out, in].

@@ -1,20 +1,32 @@
 package arch
 
+import "github.com/dopplernb/dopplernb/engine/internal/graph"
+
 // llama is the decoder of Touvron et al. 2023: RMS norms, rotary grouped-query attention and a gated feed-forward block.
 // Mistral adds a sliding window, Qwen2 biases on q, k and v, and Qwen3 norms on q and k.
-func llama(b *builder) {
-	llamaWith(b, func(l *layer) { l.ffn = b.gatedFFN(mlpNames, b.Inner, b.config.flag("mlp_bias")) })
+func llama(b *builder) { llamaWith(b, llamaChanges{}) }
+
+// llamaChanges is what other families do to a Llama.
+type llamaChanges struct {
+	route     func(*layer)                    // may give a layer its feed-forward block
+	admit     func(x *graph.Node) *graph.Node // puts pictures among the embedded tokens
+	threeAxes bool                            // RoPE follows time, height and width
 }
 
-// llamaWith builds a Llama in which addFFN gives each layer its feed-forward block.
-func llamaWith(b *builder, addFFN func(*layer)) {
+func llamaWith(b *builder, changes llamaChanges) {
 	c := b.config
 	b.readDimensions()
 	rope := b.rope(b.ropeSettings(), b.HeadSize, false)
+	if changes.threeAxes {
+		rope.Axes = b.interleavedAxes(len(rope.Frequencies))
+	}
 	windowed := c.flag("use_sliding_window") && c.has("sliding_window")
 	types := b.layerTypes(slidingAttention, func(index int) bool { return windowed && index >= c.whole("max_window_layers") })
 
 	x, head := b.embed("embed_tokens.weight", 1)
+	if changes.admit != nil {
+		x = changes.admit(x)
+	}
 	x = b.decoderLayers(x.As("embed_out"), func(index int) layer {
 		a := b.attention()
 		a.loadQKV(1, c.flag("attention_bias") || c.flag("qkv_bias"))
@@ -29,7 +41,12 @@ func llamaWith(b *builder, addFFN func(*layer)) {
 			mixer:     a.apply,
 			ffnNorm:   b.rmsNorm("post_attention_layernorm", b.Width, 0),
 		}
-		addFFN(&l)
+		if changes.route != nil {
+			changes.route(&l)
+		}
+		if !l.routes {
+			l.ffn = b.gatedFFN(mlpNames, b.Inner, c.flag("mlp_bias"))
+		}
 		return l
 	})
 	b.unembed(x, b.rmsNorm("norm", b.Width, 0), head, 0)

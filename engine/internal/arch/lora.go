@@ -47,7 +47,10 @@ func attach(adapters []ScaledAdapter) *attached {
 
 // adapterNames lists what an adapter may call a module of the current layer: Doppler's name, and PEFT's under any prefix.
 func (b *builder) adapterNames(module, role string) []string {
-	names := []string{fmt.Sprintf("layer.%d.%s", b.index, role)}
+	var names []string
+	if b.config.scope == "" { // Doppler adapts only language models
+		names = append(names, fmt.Sprintf("layer.%d.%s", b.index, role))
+	}
 	for _, prefix := range b.store.preset.Prefixes {
 		names = append(names, prefix+b.store.scope+module)
 	}

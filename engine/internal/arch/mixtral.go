@@ -14,10 +14,9 @@ func mixtral(b *builder) {
 	var dense []int
 	c.decode("mlp_only_layers", &dense)
 
-	llamaWith(b, func(l *layer) {
+	llamaWith(b, llamaChanges{route: func(l *layer) {
 		l.routes = !slices.Contains(dense, b.index) && (b.index+1)%c.count("decoder_sparse_step") == 0
 		if !l.routes {
-			l.ffn = b.gatedFFN(mlpNames, b.Inner, false)
 			return
 		}
 		block := "mlp."
@@ -27,5 +26,5 @@ func mixtral(b *builder) {
 		m := b.mixture(block+"gate", block+"experts.", c.countOr("moe_intermediate_size", b.Inner))
 		m.Normalise = c.flag("norm_topk_prob")
 		l.ffn = func(x, _ *graph.Node) *graph.Node { return m.apply(x, x).As("ffn_out") }
-	})
+	}})
 }

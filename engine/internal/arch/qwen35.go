@@ -29,21 +29,6 @@ func qwen35(b *builder) {
 	b.unembed(x, b.rmsNorm("norm", b.Width, 1), head, 0)
 }
 
-// interleavedAxes deals the rotated pairs to time, height and width in turn, until height and width have their share.
-func (b *builder) interleavedAxes(pairs int) []int {
-	var shares []int
-	if key := b.ropeSettings().key("mrope_section", "mrope_section"); !b.config.decode(key, &shares) || len(shares) != 3 {
-		b.config.refuse(key, "three numbers")
-	}
-	axes := make([]int, pairs)
-	for pair := range axes {
-		if pair/3 < shares[pair%3] {
-			axes[pair] = pair % 3
-		}
-	}
-	return axes
-}
-
 func (b *builder) gatedAttention(rope *graph.RoPE) *attention {
 	biased := b.config.flag("attention_bias")
 	a := b.attention()

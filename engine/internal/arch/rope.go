@@ -171,3 +171,18 @@ func (b *builder) scaleYaRN(r ropeSettings, rope *graph.RoPE, theta float64) {
 	}
 	rope.Scale = float32(r.numberOr(r.key("attention_factor"), scale))
 }
+
+// interleavedAxes deals the rotated pairs to time, height and width in turn, until height and width have their share.
+func (b *builder) interleavedAxes(pairs int) []int {
+	var shares []int
+	if key := b.ropeSettings().key("mrope_section", "mrope_section"); !b.config.decode(key, &shares) || len(shares) != 3 {
+		b.config.refuse(key, "three numbers")
+	}
+	axes := make([]int, pairs)
+	for pair := range axes {
+		if pair/3 < shares[pair%3] {
+			axes[pair] = pair % 3
+		}
+	}
+	return axes
+}

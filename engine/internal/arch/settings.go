@@ -40,6 +40,7 @@ type settings struct {
 	sources   []values
 	spellings map[string][]string
 	read      map[string]bool
+	scope     string // goes before each key, as "vision_config." does
 }
 
 func readSettings(data []byte, overrides map[string]any) (*settings, *preset) {
@@ -76,7 +77,11 @@ func textConfig(file map[string]any) map[string]any {
 	if !ok {
 		return file
 	}
-	for _, key := range []string{"model_type", "architectures", "tie_word_embeddings", "quantization_config", "layer_pipeline", "pooling"} {
+	text["text_model_type"] = text["model_type"]
+	for _, key := range []string{
+		"model_type", "architectures", "tie_word_embeddings", "quantization_config", "layer_pipeline", "pooling",
+		"vision_config", "image_token_id", "scale_factor",
+	} {
 		if value := file[key]; value != nil {
 			text[key] = value
 		}
@@ -135,6 +140,7 @@ func (s *settings) spelling(keys ...string) string {
 
 // find returns a key as the family spells it, and its value, which is nil if it is null or absent.
 func (s *settings) find(key string) (string, any) {
+	key = s.scope + key
 	if own := s.spellings[key]; own != nil && !s.overridden(key) {
 		key = s.spelling(own...)
 	}

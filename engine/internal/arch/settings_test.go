@@ -196,7 +196,10 @@ func TestPresetsExtend(t *testing.T) {
 // A model that is accepted must also run: no value of any key that it reads may end in a panic, here or in a backend.
 func TestOddValuesAreRefusedOrRun(t *testing.T) {
 	odd := []any{nil, 0, 1, 3, -1, 0.5, maxCount, true, "text", []int{}, []int{7}, object{}}
-	for _, name := range []string{"llama3", "qwen2", "gpt2", "bert", "gemma3", "gemma4", "gemma4_experts", "lfm2", "qwen3_5", "qwen3_moe"} {
+	for _, name := range []string{
+		"llama3", "qwen2", "gpt2", "bert", "gemma3", "gemma4", "gemma4_experts", "lfm2", "qwen3_5", "qwen3_moe",
+		"../vision/idefics3", "../vision/qwen3_vl",
+	} {
 		source := open(t, name)
 		for _, key := range sortedNames(build(source).config.read) {
 			for _, value := range odd {

@@ -19,15 +19,27 @@ type store struct {
 	preset  *preset
 	replace func(Weight) *weights.Tensor
 
-	prefix string // of the language model's names in this checkpoint, such as "model."
+	prefix string // of the model's names in this checkpoint, such as "model."
 	scope  string // such as "layers.3.", or empty outside the layers
 
-	used  []Weight
-	known map[string]bool // used, or knowingly left out
+	*usage
+}
+
+// usage is what has been taken from a checkpoint, by all the graphs of a model.
+type usage struct {
+	used   []Weight
+	byName map[string]*weights.Tensor // of used
+	known  map[string]bool            // used, or knowingly left out
 }
 
 func newStore(source Source, p *preset) *store {
-	s := &store{set: source.Weights, preset: p, replace: source.Replace, prefix: p.Prefixes[0], known: map[string]bool{}}
+	s := store{set: source.Weights, replace: source.Replace, usage: &usage{byName: map[string]*weights.Tensor{}, known: map[string]bool{}}}
+	return s.namedBy(p)
+}
+
+// namedBy returns a store of the same weights, under a preset's prefixes and layers.
+func (s store) namedBy(p *preset) *store {
+	s.preset, s.prefix, s.scope = p, p.Prefixes[0], ""
 	names := s.set.Names()
 	for _, prefix := range p.Prefixes {
 		if slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(name, prefix+p.Layers) }) {
@@ -35,7 +47,7 @@ func newStore(source Source, p *preset) *store {
 			break
 		}
 	}
-	return s
+	return &s
 }
 
 func (s *store) enter(layer int) {
@@ -89,6 +101,9 @@ func squeezed(shape []int) []int {
 
 // use lets the caller of Build replace a weight, and lists it.
 func (s *store) use(fullName string, t *weights.Tensor, kind Kind) *weights.Tensor {
+	if earlier := s.byName[fullName]; earlier != nil {
+		return earlier
+	}
 	w := Weight{Name: fullName, Tensor: t, Kind: kind}
 	if s.replace != nil {
 		w.Tensor = s.replace(w)
@@ -97,7 +112,7 @@ func (s *store) use(fullName string, t *weights.Tensor, kind Kind) *weights.Tens
 		}
 		w.Tensor = w.Tensor.Reshaped(t.Shape...)
 	}
-	s.used = append(s.used, w)
+	s.used, s.byName[fullName] = append(s.used, w), w.Tensor
 	return w.Tensor
 }
 

@@ -24,6 +24,7 @@ type Model struct {
 	Path    *kernelpath.Path
 	Changes []Change
 	Causal  bool
+	Layout  *Layout // nil for a prompt of token ids alone
 }
 
 // Change is an intervention: it has a Vector or an Edit.
@@ -51,7 +52,8 @@ func (r Rows) Row(i int) []float32 {
 // Plan lends the plan that keeps those names. Give it back with Pool.Return.
 func (m *Model) Plan(ctx context.Context, phase graph.Phase, keep []string, stateless bool) (*Plan, error) {
 	stateless = stateless && !slices.Contains(keep, Logits) // logits need every layer, so one plan serves both
-	key := fmt.Sprint(m.Part, " ", phase, " ", stateless, " ", strings.Join(keep, " "), m.changesKey())
+	g, part := m.graphFor(phase)
+	key := fmt.Sprint(part, " ", phase, " ", stateless, " ", strings.Join(keep, " "), m.changesKey())
 	plan, compiled := m.Pool.borrow(m.Group, key)
 	if plan != nil {
 		return plan, nil
@@ -60,7 +62,7 @@ func (m *Model) Plan(ctx context.Context, phase graph.Phase, keep []string, stat
 	for _, change := range m.Changes {
 		request.Changes = append(request.Changes, change.Change)
 	}
-	program, err := m.Graph.Specialise(request)
+	program, err := g.Specialise(request)
 	if err != nil {
 		return nil, err
 	}

@@ -104,6 +104,7 @@ func (m *Model) rows(tokens []int, first, start int) []backend.Row {
 		}
 		rows[i] = backend.Row{Token: token, Position: [3]int{position, position, position}, First: first, End: end}
 	}
+	m.Layout.place(rows, start)
 	return rows
 }
 
@@ -122,6 +123,9 @@ func (s *Sequence) run(ctx context.Context, rows []backend.Row, work Work) error
 			return err
 		}
 		s.connect(batch, plan, work)
+		if err := s.model.Layout.supply(ctx, batch, work.Phase); err != nil {
+			return err
+		}
 		if err := plan.Run(ctx, s.session.Session, batch); err != nil {
 			return err
 		}

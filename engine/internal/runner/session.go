@@ -72,7 +72,7 @@ func (m *Model) Resume(ctx context.Context, prompt []int, work Work, warn func(s
 	if m.edits() || m.has(func(n *graph.Node) bool { return n.Op.Kind() == graph.ByPhase{}.Kind() }) {
 		return m.Begin(warn), 0, nil
 	}
-	owner, head := m.Group+m.changesKey(), prompt[:len(prompt)-1]
+	owner, head := m.Group+m.changesKey()+m.Layout.key(), prompt[:len(prompt)-1]
 	appends := !m.has(func(n *graph.Node) bool {
 		op, ok := n.Op.(graph.Append)
 		return ok && op.Cache.Window > 0 || n.State() != nil
