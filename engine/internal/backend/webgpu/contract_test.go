@@ -78,12 +78,13 @@ func check(t *testing.T, d *Device, cases []*contract.Case, path *kernelpath.Pat
 
 // The kernels that only a platform or a path picks, each under the op that it replaces.
 var alternatives = map[string][]string{
-	"linear":    {"matvec", "matvec_row", "matmul_tiled", "matmul_16x16", "matmul_direct"},
-	"attention": {"attention_online", "attention_tiled", "attention_streaming", "attention_chunked", "attention_small"},
+	"linear":        {"matvec", "matvec_row", "matmul_tiled", "matmul_16x16", "matmul_direct"},
+	"attention":     {"attention_online", "attention_tiled", "attention_streaming", "attention_chunked", "attention_small"},
+	"expert_linear": {"expert_linear", "expert_tiled"},
 }
 
 func TestContract(t *testing.T) {
-	others := slices.Concat(alternatives["linear"], alternatives["attention"], []string{"sample", "measure"})
+	others := slices.Concat(alternatives["linear"], alternatives["attention"], alternatives["expert_linear"], []string{"sample", "measure"})
 	check(t, open(t), cases(), pathNamed(t, "fast"), slices.DeleteFunc(shader.Builtins(), func(name string) bool { return slices.Contains(others, name) })...)
 }
 
@@ -94,8 +95,9 @@ func TestBehaviour(t *testing.T) {
 func TestEveryKernel(t *testing.T) {
 	d := open(t)
 	chosen := map[string][]*contract.Case{
-		"linear":    some(d, "linear/*", "linear/f32* linear/bf16*"),
-		"attention": some(d, "attention/*", "attention/*ring* attention/*packed* attention/*_6*"),
+		"linear":        some(d, "linear/*", "linear/f32* linear/bf16*"),
+		"expert_linear": contract.Covering(cases(), "expert_linear"),
+		"attention":     some(d, "attention/*", "attention/*ring* attention/*packed* attention/*_6*"),
 	}
 	for op, kernels := range alternatives {
 		for _, kernel := range kernels {

@@ -107,12 +107,32 @@ func TestReadbackSurvivesConstantCollection(t *testing.T) {
 	}
 }
 
-func TestWeightsPastTheBindingLimitAreSplit(t *testing.T) {
+func withBindingLimit(t *testing.T, bytes int) *Device {
 	raw, err := gpu.Open(open(t).gpu.Adapter)
 	require.NoError(t, err)
-	raw.BindingLimit = 32 << 10
-	small, err := newDevice(raw, raw.Type)
+	raw.BindingLimit = bytes
+	d, err := newDevice(raw, raw.Type)
 	require.NoError(t, err)
+	return d
+}
+
+func TestExpertsPastTheBindingLimitAreSplit(t *testing.T) {
+	b := graph.NewBuilder()
+	x := b.Lookup(graph.Lookup{Table: noise(1, 1, 9, 40), Scale: 1})
+	ids := b.TopK(b.Linear(x, noise(2, 1, 5, 40), nil, 5), 2)
+	b.ExpertLinear(x, ids, noise(3, 1, 5, 101, 40)).As("logits") // three parts, which end inside experts
+	g, err := b.Graph()
+	require.NoError(t, err)
+	small, tokens := withBindingLimit(t, 32<<10), []int{0, 1, 2, 3, 4, 5, 6, 7, 8}
+	want := newPlayer(t, cpu.Open(), g, graph.Prefill, nil).logits(0, tokens...)
+	for _, kernel := range alternatives["expert_linear"] {
+		path := use(t, pathNamed(t, "exact"), kernelpath.Step{Op: "expert_linear"}, shader.Builtin(kernel))
+		assert.InDeltaSlice(t, want, newPlayer(t, small, g, graph.Prefill, path).logits(0, tokens...), 1e-4, kernel)
+	}
+}
+
+func TestWeightsPastTheBindingLimitAreSplit(t *testing.T) {
+	small := withBindingLimit(t, 32<<10)
 	g, tokens := toy(t, 1203, -1), []int{0, 407, 408, 815, 816, 1202} // 77 kB a matrix, so three parts
 	want := newPlayer(t, cpu.Open(), g, graph.Prefill, nil).logits(0, tokens...)
 	assert.InDeltaSlice(t, want, newPlayer(t, small, g, graph.Prefill, pathNamed(t, "exact")).logits(0, tokens...), 1e-4)

@@ -1,0 +1,75 @@
+// What expert_linear computes, for many tokens: each expert's weights are read once for all the tokens that chose it.
+//
+// sort lists the choices that name each expert. In multiply a workgroup owns some columns of one expert, and runs a
+// register-tiled product down that list.
+//
+//! op expert_linear
+//! grid sort: EXPERTS
+//! grid multiply: groups(N, SIDE_N * PER_N), EXPERTS
+//! scratch lists EXPERTS * (T * CHOSEN + 1)
+//! require PER_N % 4 == 0 && DEPTH % 4 == 0 && SIDE_T * SIDE_N % (DEPTH / 4) == 0
+
+override K: u32;
+override N: u32;
+override EXPERTS: u32;
+override CHOSEN: u32;
+override SEPARATE: bool;
+override FIRST: u32;
+override ENTRIES: u32;
+
+override SIDE_T: u32 = 8;
+override SIDE_N: u32 = 16;
+override PER_T: u32 = 4;
+override PER_N: u32 = 4;
+override DEPTH: u32 = 32;
+override STAGED: bool = true;
+
+// Each expert's number of choices, and then each expert's choices.
+@group(0) @binding(0) var<storage, read_write> lists: array<u32>;
+
+var<workgroup> listed: atomic<u32>;
+
+fn place(expert: u32, i: u32) -> u32 {
+    return EXPERTS + expert * batch.count * CHOSEN + i;
+}
+
+@compute @workgroup_size(64)
+fn sort(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) id: u32) {
+    for (var choice = id; choice < batch.count * CHOSEN; choice += 64u) {
+        if expert_index(ids_at(choice / CHOSEN, choice % CHOSEN), EXPERTS) == group.x {
+            lists[place(group.x, atomicAdd(&listed, 1u))] = choice;
+        }
+    }
+    workgroupBarrier();
+    if id == 0u {
+        lists[group.x] = atomicLoad(&listed);
+    }
+}
+
+fn tile_left(expert: u32, i: u32, k: u32) -> vec4<f32> {
+    let choice = lists[place(expert, min(i, lists[expert] - 1u))];
+    return x_at4(select(choice / CHOSEN, choice, SEPARATE), k);
+}
+
+fn tile_right(expert: u32, n: u32, k: u32) -> vec4<f32> {
+    return w_at4(min(expert * N + n - FIRST, ENTRIES - 1u), k);
+}
+
+@compute @workgroup_size(TILE_THREADS)
+fn multiply(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) id: u32) {
+    let expert = group.y;
+    let held = (expert + 1u) * N > FIRST && expert * N < FIRST + ENTRIES;
+    let count = select(0u, lists[expert], held);
+    for (var tile = vec2(group.x, 0u); tile.y * TILE_ROWS < count; tile.y++) {
+        tile_sums = array<array<f32, PER_N>, PER_T>();
+        tile_multiply(expert, tile, id, K);
+        for (var i = 0u; i < PER_T; i++) {
+            for (var j = 0u; j < PER_N; j++) {
+                let n = tile_column(tile, id, j);
+                if tile_row(tile, id, i) < count && n < N && expert * N + n - FIRST < ENTRIES {
+                    y_set(lists[place(expert, tile_row(tile, id, i))], n, tile_sums[i][j]);
+                }
+            }
+        }
+    }
+}
