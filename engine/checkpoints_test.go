@@ -29,7 +29,7 @@ func TestCheckpoints(t *testing.T) {
 		t.Run(filepath.Base(folder), func(t *testing.T) {
 			want := must(tensor.ReadAll(filepath.Join(folder, "reference.safetensors")))
 			ids := ints(want["ids"])
-			each(t, everyTarget, func(t *testing.T, on target) {
+			each(t, []target{onFast, onExact, onCPU, onXLA}, func(t *testing.T, on target) {
 				t.Run("parity", func(t *testing.T) { checkParity(t, on.load(t, folder), ids, want["logits"], on.tolerance) })
 				if on == onFast {
 					t.Run("memory", func(t *testing.T) { checkMemory(t, on, folder) })

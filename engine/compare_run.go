@@ -30,6 +30,7 @@ type pairing struct {
 	given       map[string][][]float32 // by name and position
 	differences map[place]*Difference
 	ran         map[*Model]map[*kernelpath.Rule]bool // the rules whose kernels ran, and not only to show a tensor
+	fusesCache  [2]bool                              // by phase: some kernel fills a cache with values of its own making
 	divergence  float64
 	agreed, of  int
 }
@@ -140,6 +141,9 @@ func (p *pairing) noteKernels(m *Model) func(*graph.Program, []backend.Step) {
 	return func(program *graph.Program, steps []backend.Step) {
 		for _, step := range steps {
 			for _, n := range step.Nodes {
+				if _, appends := n.Op.(graph.Append); appends && len(step.Nodes) > 1 {
+					p.fusesCache[program.Phase] = true
+				}
 				if m.path != nil && !step.Side {
 					if rule := m.path.Choose(program.Phase, n); rule != nil && rule.Kernel.Name == step.Kernel {
 						p.ran[m][rule] = true

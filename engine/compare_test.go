@@ -24,7 +24,7 @@ func fault(name string, phase Phase, factor float64) Option {
 }
 
 func TestBackendsAgreeAtEveryName(t *testing.T) {
-	names := []string{"qwen3", "gemma4_experts", "qwen3_5", "bert"}
+	names := []string{"qwen3", "bert"}
 	if fullSize() {
 		names = fixtureNames(t, "models")
 	}

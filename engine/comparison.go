@@ -59,10 +59,10 @@ func (p *pairing) conclude(s *settings) (*Comparison, error) {
 		}
 	}
 	// Rounding is no fault, but it loosens only the checks that it can reach.
-	alone, cached := floatTolerance, floatTolerance
+	alone, cached, alike := floatTolerance, floatTolerance, len(p.models) == 2
 	for _, m := range p.models {
 		activations, caches := m.halves()
-		if activations || caches {
+		if alike = alike && caches; activations || caches {
 			cached = halfTolerance
 		}
 		if activations || caches && slices.ContainsFunc(p.traces, (*Trace).partial) {
@@ -80,7 +80,7 @@ func (p *pairing) conclude(s *settings) (*Comparison, error) {
 			if !d.measured {
 				continue
 			}
-			if d.Tolerance = alone; len(p.models) > 0 && p.readsCache(p.tested().nodes[name], map[*graph.Node]bool{}) {
+			if d.Tolerance = alone; len(p.models) > 0 && p.readsRounded(p.tested().nodes[name], alike && !p.fusesCache[phase], map[*graph.Node]bool{}) {
 				d.Tolerance = cached
 			}
 			d.OK = d.Alone <= d.Tolerance && !math.IsNaN(d.Accumulated) && (i < len(p.names)-1 || d.Accumulated <= cached)
@@ -111,16 +111,15 @@ func (t *Trace) partial() bool {
 	return false
 }
 
-// readsCache reports whether a cache lies between a node and the compared tensors before it.
-func (p *pairing) readsCache(n *graph.Node, visited map[*graph.Node]bool) bool {
+// readsRounded reports whether a cache that the two sides may round differently lies between a node and the compared tensors before it.
+// If they round alike, a cache of a compared tensor holds the same on both.
+func (p *pairing) readsRounded(n *graph.Node, alike bool, visited map[*graph.Node]bool) bool {
+	forced := func(n *graph.Node) bool { return p.shapes[n.Name] != nil && n.Last() != graph.Keys }
 	if _, cache := n.Op.(graph.Append); cache || visited[n] {
-		return cache
+		return cache && (!alike || !forced(n.Inputs[0]))
 	}
 	visited[n] = true
-	return slices.ContainsFunc(n.Inputs, func(input *graph.Node) bool {
-		forced := p.shapes[input.Name] != nil && input.Last() != graph.Keys
-		return !forced && p.readsCache(input, visited)
-	})
+	return slices.ContainsFunc(n.Inputs, func(input *graph.Node) bool { return !forced(input) && p.readsRounded(input, alike, visited) })
 }
 
 // Require returns an error, with the table of faults, unless the comparison is OK.

@@ -42,6 +42,15 @@ func FindDevice(name string) (Device, error) {
 	return describe(device), nil
 }
 
+// Adapters lists the machine's WebGPU adapters, the best first. DOPPLERNB_ADAPTER picks one by a part of its name.
+func Adapters() []Device {
+	var adapters []Device
+	for _, adapter := range webgpu.Adapters() {
+		adapters = append(adapters, Device{Backend: webgpuBackend, Name: adapter.Name, Hardware: adapter.Hardware})
+	}
+	return adapters
+}
+
 func describe(device backend.Device) Device {
 	info := device.Info()
 	return Device{Backend: info.Backend, Name: info.Name, Hardware: info.Hardware, Allocated: device.Allocated()}

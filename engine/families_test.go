@@ -14,7 +14,11 @@ import (
 
 func TestEveryFamilyMatchesTransformers(t *testing.T) {
 	each(t, everyTarget, func(t *testing.T, on target) {
-		for _, name := range fixtureNames(t, "models") {
+		names := fixtureNames(t, "models")
+		if (on == onXLA || on == onExact) && !fullSize() { // most of the time goes on compiling
+			names = []string{"bert", "gemma4_experts", "gpt2", "lfm2", "qwen3_5"}
+		}
+		for _, name := range names {
 			t.Run(name, func(t *testing.T) {
 				m, want := on.load(t, fixture(name)), reference(fixture(name))
 				ids := ints(want["tokens"])

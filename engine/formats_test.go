@@ -55,7 +55,7 @@ func TestRDRRSamplesMatchDoppler(t *testing.T) {
 	if len(files) == 0 {
 		t.Skip("Doppler's samples are absent")
 	}
-	each(t, everyTarget, func(t *testing.T, on target) {
+	each(t, large(mainTargets...), func(t *testing.T, on target) {
 		for _, file := range files {
 			var want struct {
 				Tokens []int

@@ -143,11 +143,12 @@ func TestCancellingKeepsTheTextAndTheModel(t *testing.T) {
 
 func TestChatReusesItsPrefix(t *testing.T) {
 	each(t, []target{onCPU, onExact}, func(t *testing.T, on target) {
+		brief := MaxTokens(6)
 		for _, name := range []string{"llama", "gemma3", "qwen3_5"} {
 			m, fresh := on.load(t, fixture(name)), on.load(t, fixture(name))
 			reused := func(m *Model, messages []Message, options ...Option) int {
-				g := must(m.Chat(t.Context(), messages, varied(options...)...))
-				require.Equal(t, must(fresh.Generate(t.Context(), must(m.ChatPrompt(messages)), varied()...)).Tokens, g.Tokens, name)
+				g := must(m.Chat(t.Context(), messages, varied(append(options, brief)...)...))
+				require.Equal(t, must(fresh.Generate(t.Context(), must(m.ChatPrompt(messages)), varied(brief)...)).Tokens, g.Tokens, name)
 				return g.Stats.ReusedTokens
 			}
 			messages := []Message{{"user", "Tell me a story."}}

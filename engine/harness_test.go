@@ -80,7 +80,7 @@ func each(t *testing.T, targets []target, test func(*testing.T, target)) {
 	}
 }
 
-// large leaves out the targets that are slow with a released model, unless the tests are at full size.
+// large leaves out the targets that make a test slow, unless the tests are at full size.
 func large(quick ...target) []target {
 	if fullSize() {
 		return everyTarget

@@ -67,8 +67,11 @@ type ModelConfig struct {
 
 // String describes the model in one line.
 func (m *Model) String() string {
-	return fmt.Sprintf("%s: %s, %.3gM parameters in %s, on %v", m.Config.Source, m.Config.Architecture,
-		float64(m.Config.Parameters)/1e6, m.Config.Format, m.Device())
+	count, unit := float64(m.Config.Parameters)/1e6, "M"
+	if count >= 999.5 {
+		count, unit = count/1e3, "B"
+	}
+	return fmt.Sprintf("%s: %s, %.3g%s parameters in %s, on %v", m.Config.Source, m.Config.Architecture, count, unit, m.Config.Format, m.Device())
 }
 
 // Close frees the model's memory: at once, or as soon as the calls that are running have ended. Closing what Load returned

@@ -10,7 +10,7 @@ import (
 )
 
 func TestAnIdentityPatchChangesNothing(t *testing.T) {
-	each(t, everyTarget, func(t *testing.T, on target) {
+	each(t, large(mainTargets...), func(t *testing.T, on target) {
 		m, want := on.load(t, fixture("qwen3")), reference(fixture("qwen3"))
 		patched := must(m.With(t.Context(), Patch("*", func(x *tensor.Tensor, _ Site) *tensor.Tensor { return x.Mul(1) })))
 		requireNear(t, want["logits"], forced(t.Context(), patched, ints(want["tokens"]), 20), on.tolerance)

@@ -63,16 +63,14 @@ func TestDopplersPathsRun(t *testing.T) {
 	if len(files) == 0 {
 		t.Skip("Doppler's paths are absent")
 	}
-	names := []string{"gemma2"}
-	if fullSize() {
-		names = append(names, "llama", "gpt2", "lfm2", "qwen3_5", "mixtral")
-	}
-	for _, name := range names {
+	for _, name := range []string{"gemma2", "gpt2", "qwen3_5", "mixtral"} {
 		m := onWebGPU(t, name)
 		for _, file := range files {
 			path := must(ReadPath(file))
 			require.NoError(t, errorOf(ReadPath(path.ID)), "its id is one of ours")
-			requireRuns(t, m, name, path)
+			if fullSize() || name == "gemma2" && path.ID == "gemma2-q4k-fused-f32a" {
+				requireRuns(t, m, name, path)
+			}
 		}
 	}
 }

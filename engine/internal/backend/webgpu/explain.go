@@ -30,6 +30,14 @@ func Contract(k *shader.Kernel) string {
 		k.Name, cmp.Or(k.Op, "of running alone"), cmp.Or(strings.Join(k.Open(), ", "), "none"), strings.Join(tensors, ", "), accessorsNote)
 }
 
+// title names a node, or the cache that it stands for.
+func title(n *graph.Node) string {
+	if op, ok := n.Op.(graph.Append); ok {
+		return op.Cache.Name
+	}
+	return n.String()
+}
+
 // stepAt returns nil unless the plan is this backend's.
 func stepAt(compiled backend.Plan, rows, index int) (*schedule, *step) {
 	if p, ok := compiled.(*plan); ok {
@@ -53,7 +61,7 @@ func StepContract(plan backend.Plan, rows, index int) string {
 	s, step := stepAt(plan, rows, index)
 	var nodes, constants []string
 	for _, n := range step.nodes {
-		nodes = append(nodes, n.String())
+		nodes = append(nodes, title(n))
 	}
 	for _, name := range slices.Sorted(maps.Keys(step.shapes)) {
 		constants = append(constants, fmt.Sprint(name, " = ", step.shapes[name]))
@@ -77,7 +85,7 @@ func StepContract(plan backend.Plan, rows, index int) string {
 			if runs := o.node.Width(1) / o.width; runs > 1 {
 				count += fmt.Sprint(" × ", runs)
 			}
-			role = fmt.Sprintf("[%s, %d] %v, %s", count, o.width, s.types[o.node], o.node)
+			role = fmt.Sprintf("[%s, %d] %v, %s", count, o.width, s.types[o.node], title(o.node))
 		}
 		if o.output {
 			role += " (written)"
