@@ -117,3 +117,11 @@ func TestUnsupportedModulesAreRefused(t *testing.T) {
 	_, err := Build(source)
 	assert.ErrorContains(t, err, "shape [25 18], but its input has 15 values")
 }
+
+func TestAnOverridePoolsAnyModel(t *testing.T) {
+	for _, name := range []string{"llama", "bert"} { // one with no pooling of its own, and one with
+		source := open(t, name)
+		source.Overrides = object{"pooling": object{"mode": "lasttoken", "normalize": true}}
+		assert.Equal(t, []float32{0.6, 0.8}, mustBuild(t, source).Pooling.Pool([]float32{9, 1, 3, 4}, 2, 0), name)
+	}
+}
