@@ -6,7 +6,7 @@ WITH_TOOLS := scripts/with-tools.sh
 
 # Set-up steps share .venv and the package manager, and tests share the GPU.
 .NOTPARALLEL:
-.PHONY: build run lab generate format lint test test-full bench bench-cpu help bin/dopplernb \
+.PHONY: build dist run lab generate format lint test test-full bench bench-cpu help bin/dopplernb \
 	setup setup-lint setup-jupyter setup-vulkan
 
 build: bin/dopplernb ## build bin/dopplernb
@@ -20,6 +20,9 @@ run: build ## run the tour, with no Python and no GPU
 lab: build setup-jupyter setup-vulkan ## open the notebooks in JupyterLab; LAB_FLAGS go to it
 	bin/dopplernb install --prefix .venv
 	$(WITH_TOOLS) jupyter lab notebooks $(if $(filter 0,$(shell id -u)),--allow-root) $(LAB_FLAGS)
+
+dist: ## build a release archive in dist/
+	@scripts/dist.sh
 
 generate: ## write the generated Go files again
 	go generate ./...
