@@ -190,7 +190,7 @@ func IsComplete(source string) (status, indent string) {
 		return "complete", ""
 	case unterminated:
 		return "incomplete", ""
-	case len(tokens) > 0 && (strings.Contains(err.Error(), "the end of the cell") || files.Locate(faults[0].Position).Offset >= len(strings.TrimRight(source, " \t\r\n"))):
+	case files.Locate(faults[0].Position).Offset >= len(strings.TrimRight(source, " \t\r\n")):
 		return "incomplete", strings.Repeat("\t", len(openBrackets(tokens)))
 	}
 	return "invalid", ""

@@ -26,6 +26,11 @@ func TestReports(t *testing.T) {
 		{"through a callback and a method", "type T struct{}\nfunc (*T) M() { panic(io.EOF) }\nslices.SortFunc([]int{1, 2}, func(a, b int) int {\n\tnew(T).M()\n\treturn 0\n})", cell.Panic,
 			"panic: EOF\ncell 1, line 2, in T.M\n    func (*T) M() { panic(io.EOF) }\ncell 1, line 4, in a function literal\n    new(T).M()\n" +
 				"cell 1, line 3\n    slices.SortFunc([]int{1, 2}, func(a, b int) int {"},
+		{"with an error of the cell's", "type E struct{}\nfunc (E) Error() string { return fmt.Sprint(1) }\nfunc f() { panic(E{}) }\nf()", cell.Panic,
+			"panic: 1\ncell 1, line 3, in f\n    func f() { panic(E{}) }\ncell 1, line 4\n    f()"},
+		{"method through an alias", "type T int ⏎ type A = T; func (A) M() {}", cell.CompileError,
+			"cell 2, line 1: cannot add this method to T: name the type itself, and declare it again if it no longer compiles\n" +
+				"    type A = T; func (A) M() {}\n                         ^"},
 		{"in a deferred call", "defer func() {\n\tpanic(1)\n}()\nfmt.Sprint()\n0;", cell.Panic,
 			"panic: 1\ncell 1, line 2, in a function literal\n    panic(1)\ncell 1, line 1\n    defer func() {"},
 		{"in compiled code", "n := -1\nstrings.Repeat(\"a\", n)", cell.Panic,
@@ -54,6 +59,8 @@ func TestRefusals(t *testing.T) {
 		`var n sql.Null[int]; n.Scan(1)`:               "Scan is not available in cells",
 		"x := 1; func x() {}":                          "x redeclared in this cell",
 		"type T int; func (T) M() {}; func (T) M() {}": "already declared at cell 1:1:22",
+		"init := 1": "cannot declare init",
+		"type I interface{ Next() interface{ I } }; var i I": "anonymous interface refers to itself",
 		"func f()":                "missing function body",
 		"func (time.Time) M() {}": "cannot define new methods on non-local type",
 		"1 + 1; 2":                "is not used",
@@ -74,12 +81,12 @@ func TestFailedCellsLoseNothing(t *testing.T) {
 	n := newNotebook(t)
 	n.run(`import r "math/rand/v2"; type T int; func (T) M() int { return 1 }; func f() int { return 1 }; x := 1`)
 	const redefinitions = `import r "strings"; type T string; func (T) M() int { return 2 }; func f() int { return 2 }; x := "s"; ghost := 1; `
-	n.fail(redefinitions + "nosuch()")
-	n.fail(redefinitions + "weak.Make(&x)") // refused after it has passed the checker
+	assert.Contains(t, n.fail(redefinitions+"nosuch()").Message, "undefined: nosuch")
+	assert.Contains(t, n.fail(redefinitions+"weak.Make(&x)").Message, "not available") // refused after it has passed the checker
 	assert.Equal(t, "3", n.run("x + f() + T(0).M() + r.IntN(1)"))
 	assert.Contains(t, n.fail("ghost").Message, "undefined: ghost")
 
-	n.fail(`kept := 2; x := []int{}[x]; late := 3`)
-	n.fail(`x := []string{}[x]`)
+	assert.Equal(t, cell.Panic, n.fail(`kept := 2; x := []int{}[x]; late := 3`).Name)
+	assert.Equal(t, cell.Panic, n.fail(`x := []string{}[x]`).Name)
 	assert.Equal(t, []cell.Var{{Name: "kept", Type: "int", Value: "2"}, {Name: "x", Type: "int", Value: "1"}}, n.Vars())
 }

@@ -58,13 +58,15 @@ func (s *Session) probe(text string, start, end int) probe {
 	}
 
 	files, info := s.scope.Probe(source)
+	wanted := syntax.Location{Source: source, Offset: start}
 	found := probe{Info: info, docs: maps.Clone(s.scope.Docs)}
 	for _, file := range files {
 		for _, declaration := range file.Decls {
 			maps.Copy(found.docs, host.DocComments(declaration))
 		}
 		ast.PreorderStack(file, nil, func(node ast.Node, stack []ast.Node) bool {
-			if name, ok := node.(*ast.Ident); ok && name.Name == text[start:end] && s.scope.Files.Locate(name.Pos()) == (syntax.Location{Source: source, Offset: start}) {
+			name, ok := node.(*ast.Ident)
+			if ok && name.Name == text[start:end] && s.scope.Files.Locate(name.Pos()) == wanted {
 				found.path = append(slices.Clone(stack), node)
 				slices.Reverse(found.path)
 			}

@@ -106,6 +106,7 @@ func TestRedefinition(t *testing.T) {
 		{"method deleted from its cell", "type T int; func (T) String() string { return \"T\" } ⏎ type T int ⏎ T(1)", "1", ""},
 		{"method of a generic type", "type S[T any] []T; func (S[T]) String() string { return \"a\" }; var held any = S[int]{}; s := S[int]{} ⏎ func (S[T]) String() string { return \"b\" } ⏎ fmt.Sprint(s, held)", "b b", ""},
 		{"type with another layout", point + "; p := P{1}; func zero() P { return P{} } ⏎ type P struct{ x, y int } ⏎ fmt.Sprint(p, p.Get(), zero())", "{1} 1 {0 0}", "keep the earlier definition of their type until they are defined again: p"},
+		{"type that no longer compiles", "type K int; type Q map[K]int; func (Q) M() any { var k K; return k } ⏎ type K []int ⏎ Q{1: 2}.M()", "0", "Q no longer compiles"},
 		{"type and its variable together", "type P struct{ x int }; p := P{1} ⏎ type P struct{ x, y int }; p := P{p.x, 2} ⏎ p", "{1 2}", ""},
 		{"interface", "type I interface{ M() int }; type T int; func (T) M() int { return 1 }; var i I = T(0) ⏎ type I interface{ M() int } ⏎ func use(i I) int { return i.M() }; use(i)", "1", ""},
 		{"variables of every shape", point + "; f := func(...P) (p P) { return }; c := make(chan [1]P, 1); s := struct{ P; l atomic.Pointer[P] }{}; q := slices.Values([]P{{3}}) ⏎ func (P) New() int { return 1 } ⏎ c <- [1]P{f(s.P)}; s.l.Store(&slices.Collect(q)[0]); (<-c)[0].New() + s.New() + s.l.Load().New()", "3", ""},
@@ -119,6 +120,7 @@ func TestCompiledPackages(t *testing.T) {
 	runScenarios(t, []scenario{
 		{"options and aliases", "func five(g *sample.Gauge) { g.Level += 5 }; options := append([]sample.Option{five}, five); sample.New(options...).Level", "10", ""},
 		{"variables are live", "sample.Verbose = false; n := 0; for range 4 { sample.Toggle(); if sample.Verbose { n++ } }; n", "2", ""},
+		{"a caught failure is a value", `sample.Try(func() { sample.Fail("a") }); sample.Try(func() { sample.New().Save("") })`, "no name to save under", ""},
 		{"errors that are looked at", `g := sample.New(); _ = g.Save(""); g.Save("a"); err := g.Save(""); err`, "no name to save under", ""},
 	})
 }

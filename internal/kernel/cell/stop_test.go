@@ -69,7 +69,7 @@ func TestGoroutinesStopWithTheirOwnCell(t *testing.T) {
 	n := newNotebook(t)
 	ctx, cancel := context.WithCancel(t.Context())
 	require.Nil(t, n.try(ctx, "ticks := make(chan int); go func() { defer close(ticks); for { ticks <- 1 } }()"))
-	n.interrupt("fmt.Print(1); select {}")
+	assert.Equal(t, cell.Interrupted, n.interrupt("fmt.Print(1); select {}").Name)
 	assert.Equal(t, "2", n.run("<-ticks + <-ticks"))
 	cancel()
 	n.run("for range ticks {}")
@@ -77,7 +77,8 @@ func TestGoroutinesStopWithTheirOwnCell(t *testing.T) {
 
 func TestStoppedIteratorDoesNotLookFinished(t *testing.T) {
 	n := newNotebook(t)
-	n.interrupt("next, _ := iter.Pull(slices.Values([]int{1, 2, 3})); next(); fmt.Print(1); select {}")
+	stopped := n.interrupt("next, _ := iter.Pull(slices.Values([]int{1, 2, 3})); next(); fmt.Print(1); select {}")
+	assert.Equal(t, cell.Interrupted, stopped.Name)
 	assert.Contains(t, n.fail("next()").Message, "the sequence was stopped")
 }
 

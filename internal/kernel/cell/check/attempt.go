@@ -47,13 +47,21 @@ func (s *Scope) newAttempt(source *syntax.Source, cell *syntax.Cell, info *types
 	}
 	a.layOutBody()
 	for _, defined := range a.body.defined {
-		if slices.ContainsFunc(cell.Declarations, func(node ast.Decl) bool { return slices.Contains(declaredNames(node), defined.name.Name) }) {
+		if a.declares(defined.name.Name) {
 			a.fail(defined.name.Pos(), "%s redeclared in this cell", defined.name.Name)
+		}
+		if defined.name.Name == "init" {
+			a.fail(defined.name.Pos(), "cannot declare init - must be func")
 		}
 		a.declared[defined.name.Name] = true
 	}
 	a.resolveImports()
 	return a
+}
+
+// declares reports whether one of the cell's declarations, and not a statement, introduces a name.
+func (a *attempt) declares(name string) bool {
+	return slices.ContainsFunc(a.cell.Declarations, func(node ast.Decl) bool { return slices.Contains(declaredNames(node), name) })
 }
 
 func (a *attempt) fail(position token.Pos, format string, arguments ...any) {
@@ -77,6 +85,9 @@ func (a *attempt) check(extra []types.Object) {
 		a.files = append(a.files, a.file([]ast.Decl{old.node}, old.imports))
 	}
 	a.files = append(a.files, a.file(a.retypedDeclarations(), nil))
+	if !a.receiversArePresent() {
+		return
+	}
 	a.insertEarlierNames()
 	for _, object := range append(a.hidden, extra...) {
 		a.pkg.Scope().Insert(object)
@@ -91,6 +102,25 @@ func (a *attempt) check(extra []types.Object) {
 	if checker.Files(a.files) != nil && a.errors == nil {
 		// After any error, even a tolerated one, the checker does not look for generics that instantiate without end.
 		_ = checker.Files(nil) // reported through config.Error
+	}
+	a.refuseEndlessInterfaces()
+}
+
+// refuseEndlessInterfaces refuses, as Go's compiler does and its checker does not, an interface literal that is part
+// of itself, such as the inner one of `type I interface{ Next() interface{ I } }`.
+func (a *attempt) refuseEndlessInterfaces() {
+	var isEndless func(typ types.Type, outer []types.Type) bool
+	isEndless = func(typ types.Type, outer []types.Type) bool {
+		return slices.Contains(outer, typ) ||
+			slices.ContainsFunc(typeid.Parts(typ), func(part types.Type) bool { return isEndless(part, append(outer, typ)) })
+	}
+	for _, file := range a.files {
+		for node := range ast.Preorder(file) {
+			if literal, ok := node.(*ast.InterfaceType); ok && isEndless(a.info.TypeOf(literal), nil) {
+				a.fail(literal.Pos(), "invalid recursive type: anonymous interface refers to itself")
+				a.retyped = nil // their types cannot be compared
+			}
+		}
 	}
 }
 

@@ -39,8 +39,7 @@ func (a *attempt) hoistVariables() {
 		}
 		hoisted, count = append(hoisted, declaration.Decl), count+len(variableSpecs(statement))
 	}
-	hasInit := func(node ast.Decl) bool { return slices.Contains(declaredNames(node), "init") }
-	if count > 1 || slices.ContainsFunc(a.cell.Declarations, hasInit) {
+	if count > 1 || a.declares("init") {
 		a.cell.Declarations, a.cell.Statements = append(a.cell.Declarations, hoisted...), nil
 	}
 }

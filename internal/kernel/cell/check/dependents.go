@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"fmt"
 	"go/ast"
 	"go/types"
@@ -196,4 +197,32 @@ func (a *attempt) mentionsChanged(typ types.Type) bool {
 
 func (a *attempt) isChanged(named *types.Named) bool {
 	return a.changed[named.Obj().Name()] && a.Objects[named.Obj().Name()] == named.Obj()
+}
+
+// receiversArePresent refuses the methods whose type is from an earlier cell and is not checked again, which the
+// checker cannot cope with. That is a type behind an alias, or one that no longer compiles.
+func (a *attempt) receiversArePresent() (present bool) {
+	var methods []*ast.FuncDecl
+	aliases := map[string]string{}
+	for _, file := range a.files {
+		for node := range ast.Preorder(file) {
+			if spec, ok := node.(*ast.TypeSpec); ok && spec.Assign.IsValid() {
+				aliases[spec.Name.Name] = host.BaseName(spec.Type)
+			} else if function, ok := node.(*ast.FuncDecl); ok && function.Recv != nil {
+				methods = append(methods, function)
+			}
+		}
+	}
+	present = true
+	for _, method := range methods {
+		name := owner(host.DeclaredName(method))
+		for range aliases { // they may form a cycle
+			name = cmp.Or(aliases[name], name)
+		}
+		if _, isType := a.Objects[name].(*types.TypeName); isType && !a.changed[name] {
+			present = false
+			a.fail(method.Name.Pos(), "cannot add this method to %s: name the type itself, and declare it again if it no longer compiles", name)
+		}
+	}
+	return present
 }

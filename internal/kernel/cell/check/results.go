@@ -65,7 +65,8 @@ func (a *attempt) showLastCall() (shown Shown) {
 }
 
 // raiseDroppedErrors makes an error end the cell when a statement drops it, and it is all that the call returns.
-// This holds for the notebook's own packages, whose other failures end the cell too. Other packages behave as in Go.
+// This holds for methods of the notebook's own types, whose other failures end the cell too. A function that returns
+// an error, such as doppler.Try, means to hand it over, and other packages behave as in Go.
 func (a *attempt) raiseDroppedErrors(root ast.Node) {
 	for node := range ast.Preorder(root) {
 		statement, ok := node.(*ast.ExprStmt)
@@ -76,7 +77,8 @@ func (a *attempt) raiseDroppedErrors(root ast.Node) {
 		if !ok || !types.Identical(a.info.TypeOf(call), errorType) {
 			continue
 		}
-		if callee, ok := a.info.Uses[calleeName(call)].(*types.Func); ok && callee.Pkg() != nil && strings.HasPrefix(callee.Pkg().Path(), ownModule) {
+		callee, ok := a.info.Uses[calleeName(call)].(*types.Func)
+		if ok && callee.Signature().Recv() != nil && callee.Pkg() != nil && strings.HasPrefix(callee.Pkg().Path(), ownModule) {
 			a.passChecked(a.Raise, statement)
 		}
 	}

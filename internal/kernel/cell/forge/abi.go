@@ -53,9 +53,9 @@ type structType struct {
 }
 
 type structField struct {
-	name   *byte
-	typ    *header
-	offset uintptr
+	name *byte
+	typ  *header
+	_    uintptr // its offset
 }
 
 type interfaceType struct {

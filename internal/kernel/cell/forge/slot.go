@@ -20,9 +20,6 @@ var (
 	stubsTaken  atomic.Int64
 )
 
-// stubs is never called: it is the run of stubs itself.
-func stubs()
-
 // stubAddress returns the code address of a stub.
 func stubAddress(index int) unsafe.Pointer
 

@@ -53,14 +53,20 @@ func DeclaredName(function *ast.FuncDecl) string {
 	if function.Recv == nil {
 		return function.Name.Name
 	}
-	for _, field := range function.Recv.List {
-		for node := range ast.Preorder(field.Type) {
-			if receiver, ok := node.(*ast.Ident); ok {
-				return receiver.Name + "." + function.Name.Name
-			}
+	return BaseName(function.Recv) + "." + function.Name.Name
+}
+
+// BaseName returns the name of the type in a receiver or a type expression, without pointers and type arguments.
+func BaseName(typ ast.Node) string {
+	if receivers, ok := typ.(*ast.FieldList); ok && len(receivers.List) > 0 {
+		typ = receivers.List[0].Type
+	}
+	for node := range ast.Preorder(typ) {
+		if name, ok := node.(*ast.Ident); ok {
+			return name.Name
 		}
 	}
-	return "." + function.Name.Name
+	return ""
 }
 
 // DocKey names an object among the doc comments of the package whose scope is given.

@@ -191,10 +191,10 @@ func (f *function) element(container, index ssa.Value) (string, string) {
 }
 
 func (f *function) unary(in *ssa.UnOp) {
-	switch {
-	case in.Op == token.MUL:
+	switch in.Op {
+	case token.MUL:
 		f.line("%s = %s", f.result(in), f.place(in.X))
-	case in.Op == token.ARROW:
+	case token.ARROW:
 		f.help(in, receive(len(f.results(in))), f.operand(in.X))
 	default:
 		f.line("%s = %s%s", f.result(in), in.Op, f.variable(in.X))

@@ -75,12 +75,24 @@ func (s *scheduler) inOneStatement(instruction ssa.Instruction) bool {
 	for i, earlier := range slices.Backward(s.waiting) {
 		_, reads := earlier.(*ssa.UnOp)
 		_, fills := earlier.(*ssa.Store) // its position is that of the value, which may be much older
-		if (reads || !fills && earlier.Pos().IsValid()) && s.statementAt(earlier.Pos()) != statement {
+		if (reads || !fills && earlier.Pos().IsValid()) && s.statementAt(positionOf(earlier)) != statement {
 			s.ordered, s.waiting = append(s.ordered, s.waiting[:i+1]...), s.waiting[i+1:]
 			break
 		}
 	}
 	return true
+}
+
+// positionOf places the implicit read of a receiver through a pointer at its call. The read of a loop's element has no
+// position either, but belongs to no statement of the loop's body.
+func positionOf(instruction ssa.Instruction) token.Pos {
+	if load, ok := instruction.(*ssa.UnOp); ok && !load.Pos().IsValid() {
+		_, isElement := load.X.(*ssa.IndexAddr)
+		if call, ok := onlyUser(load).(*ssa.Call); ok && !isElement {
+			return call.Pos()
+		}
+	}
+	return instruction.Pos()
 }
 
 func (s *scheduler) statementAt(position token.Pos) (statement ast.Node) {

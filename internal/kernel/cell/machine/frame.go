@@ -64,7 +64,8 @@ func (c *Code) zeroResults() (results []reflect.Value) {
 
 func (c *Code) call(t *thread, arguments []reflect.Value) (results []reflect.Value) {
 	t.poll()
-	t.pending = nil // compiled code recovered it
+	pending := t.pending // yaegi calls the Error method of a panic's value as the panic passes
+	t.pending = nil
 	frame := &Frame{thread: t, caller: t.top, code: c}
 	if forge.StackUsed() > maxStack {
 		t.abort(Overflowed, nil)
@@ -73,7 +74,7 @@ func (c *Code) call(t *thread, arguments []reflect.Value) (results []reflect.Val
 	arguments[0], arguments[1] = reflect.ValueOf(frame), reflect.ValueOf(&frame.position)
 	frame.protect(func() { results = c.Body(arguments) })
 	if frame.crash == nil {
-		t.top = frame.caller
+		t.top, t.pending = frame.caller, pending
 		return results
 	}
 	return frame.unwind()
@@ -116,7 +117,13 @@ func (f *Frame) unwind() []reflect.Value {
 }
 
 // Poll unwinds the goroutine if its cell was stopped.
-func (f *Frame) Poll() { f.thread.poll() }
+func (f *Frame) Poll() {
+	if t := f.thread; t.pending != nil { // the function goes on, so compiled code recovered that panic
+		t.pending = nil
+		t.setUnwinding(false)
+	}
+	f.thread.poll()
+}
 
 // Defer adds a deferred call.
 func (f *Frame) Defer(call func()) { f.deferred = append(f.deferred, deferred{call, f.position}) }

@@ -36,5 +36,12 @@ func Toggle() { Verbose = !Verbose }
 // Fail ends the cell.
 func Fail(message string) { panic(errors.New(message)) }
 
+// Try returns the error that ends body.
+func Try(body func()) (err error) {
+	defer func() { err, _ = recover().(error) }()
+	body()
+	return nil
+}
+
 // Cancelled ends the cell as a call that was stopped does.
 func Cancelled() { panic(context.Canceled) }

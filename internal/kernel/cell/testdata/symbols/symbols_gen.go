@@ -20,7 +20,7 @@ func Packages() []host.Package {
 		{Path: "github.com/dopplernb/dopplernb/internal/kernel/cell/testdata/sample", Name: "sample", Archive: archive, Symbols: func() map[string]any {
 			return map[string]any{
 				"Calls": &sample.Calls, "Cancelled": sample.Cancelled, "Fail": sample.Fail, "Gauge": (*sample.Gauge)(nil), "New": sample.New,
-				"Option": (*sample.Option)(nil), "Toggle": sample.Toggle, "Verbose": &sample.Verbose,
+				"Option": (*sample.Option)(nil), "Toggle": sample.Toggle, "Try": sample.Try, "Verbose": &sample.Verbose,
 			}
 		}},
 	}
