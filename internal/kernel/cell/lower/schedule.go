@@ -43,10 +43,12 @@ const maxWaiting = 256
 
 // canWait reports whether an instruction reads memory, or is computed from one that waits.
 func (s *scheduler) canWait(instruction ssa.Instruction) bool {
-	if len(s.waiting) > maxWaiting {
-		s.ordered, s.waiting = append(s.ordered, s.waiting...), nil
-	}
 	load, _ := instruction.(*ssa.UnOp)
+	onlyChecksNil := load != nil && len(*load.Referrers()) == 0
+	if onlyChecksNil || len(s.waiting) > maxWaiting {
+		s.ordered, s.waiting = append(s.ordered, s.waiting...), nil
+		return false
+	}
 	_, isLookup := instruction.(*ssa.Lookup)
 	if isLookup || load != nil && load.Op == token.MUL {
 		return true
