@@ -11,6 +11,7 @@
 //! grid main: H, T, SHARES
 //! grid merge: H, T, min(SHARES - 1, 1)
 //! scratch shares max(T, MAX_SHARES) * H * (D + 3)
+//! require THREADS <= 1024 && 40 * THREADS + 9 * D <= WORKGROUP_BYTES
 
 override H: u32;
 override KV_HEADS: u32;

@@ -107,6 +107,11 @@ func newClient(path string) (*pjrt.Client, error) {
 		if err := os.Setenv("GOPJRT_CUDA_CHECKS", "0"); err != nil {
 			return nil, err
 		}
+		// Trying out kernels for each product takes minutes for a model, and this backend is not there for its speed.
+		const flags = "XLA_FLAGS"
+		if err := os.Setenv(flags, "--xla_gpu_autotune_level=0 --xla_gpu_enable_triton_gemm=false "+os.Getenv(flags)); err != nil {
+			return nil, err
+		}
 		// By default a client takes three quarters of the GPU's memory, which webgpu may need.
 		options = pjrt.NamedValuesMap{"preallocate": false}
 	}
