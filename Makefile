@@ -2,17 +2,21 @@
 
 PYTHON ?= python3
 DOPPLERNB ?= bin/dopplernb
+GENERATE ?= bin/generate
 WITH_TOOLS := scripts/with-tools.sh
 
 # Set-up steps share .venv and the package manager, and tests share the GPU.
 .NOTPARALLEL:
-.PHONY: build dist run lab generate format lint test test-full bench bench-cpu help bin/dopplernb \
+.PHONY: build dist run lab generate format lint test test-full bench bench-cpu help bin/dopplernb bin/generate \
 	setup setup-lint setup-jupyter setup-vulkan
 
 build: bin/dopplernb ## build bin/dopplernb
 
 bin/dopplernb:
 	go build -o $@ ./cmd/dopplernb
+
+bin/generate:
+	go build -o $@ ./benchmarks/generate
 
 run: build ## run the tour, with no Python and no GPU
 	bin/dopplernb run notebooks/01-tour.ipynb
@@ -45,12 +49,12 @@ test: setup lint build ## lint, then run the Go tests and the tests with real Ju
 test-full: export DOPPLERNB_TEST_FULL = 1
 test-full: test ## the same, with the heavy sizes too
 
-bench: $(DOPPLERNB) ## compare speed with llama.cpp on a GPU; see benchmarks/README.md
-	$(PYTHON) benchmarks/compare.py --dopplernb $(DOPPLERNB) $(BENCH_FLAGS)
+bench: $(DOPPLERNB) $(GENERATE) ## compare speed with llama.cpp on a GPU; see benchmarks/README.md
+	$(PYTHON) benchmarks/compare.py --dopplernb $(DOPPLERNB) --generate $(GENERATE) $(BENCH_FLAGS)
 
 bench-cpu: $(DOPPLERNB) ## the same on the processor, against the native build in LLAMA_BENCH
 	$(PYTHON) benchmarks/compare.py --dopplernb $(DOPPLERNB) --backend cpu --llama-device none \
-		--llama-bench $(or $(LLAMA_BENCH),llama-bench) --shapes smollm2-135m --weights 16-bit q8_0 --depth 0 $(BENCH_FLAGS)
+		--llama-bench $(or $(LLAMA_BENCH),llama-bench) --rows 'smollm2-135m/*' $(BENCH_FLAGS)
 
 setup: setup-lint setup-jupyter setup-vulkan ## install all that the tests need, and run nothing
 	@scripts/setup-python.sh scripts/requirements-xla.txt

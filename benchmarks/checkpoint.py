@@ -18,9 +18,9 @@ from pathlib import Path
 
 import gguf
 import numpy as np
+import shapes
 import tokenizers
 import torch
-from safetensors import safe_open
 from safetensors.torch import save_file
 from shapes import SHAPES, Shape
 
@@ -32,7 +32,7 @@ REFERENCE_TOKENS = 200
 # A matrix's deviation is its gain over the root of its input size, so a gain of 1 keeps activations at their size.
 # The vocabulary's gain spreads the logits. Attention averages over tokens, so at full gain it makes all positions
 # alike within a few layers.
-GAINS = {"embed_tokens": 2.0, "lm_head": 2.0, "o_proj": 0.3}
+GAINS = {"embed_tokens": 2.0, "lm_head": 2.0, "o_proj": 0.3, "out_proj": 0.3}
 
 
 @contextmanager
@@ -45,15 +45,18 @@ def staged(path: Path) -> Iterator[Path]:
         draft.rename(path)
 
 
-def random_weight(name: str, dimensions: tuple[int, ...], generator: torch.Generator) -> torch.Tensor:
-    values = torch.empty(dimensions, device=DEVICE)
-    if len(dimensions) == 1:
-        values.uniform_(0.5, 1.5, generator=generator)
-    else:
-        gain = GAINS.get(name.split(".")[-2], 1.0)
-        values.normal_(std=gain / math.sqrt(dimensions[1]), generator=generator)
-    # Rounding through f16 first leaves values that both 16-bit formats hold exactly.
-    return values.half().bfloat16().cpu()
+def random_weights(shape: Shape) -> Iterator[tuple[str, torch.Tensor]]:
+    """Yields the same weights on every call, so that a model's files can be written at once."""
+    generator = torch.Generator(DEVICE).manual_seed(0)
+    for name, dimensions in shape.weights():
+        values = torch.empty(dimensions, device=DEVICE)
+        if len(dimensions) == 1:
+            values.uniform_(0.5, 1.5, generator=generator).sub_(int(shape.adds_one(name)))
+        else:
+            gain = GAINS.get(name.split(".")[-2], 1.0)
+            values.normal_(std=gain / math.sqrt(dimensions[-1]), generator=generator)
+        # Rounding through f16 first leaves values that both 16-bit formats hold exactly.
+        yield name, values.half().bfloat16()
 
 
 def byte_level_tokenizer(size: int) -> tokenizers.Tokenizer:
@@ -71,11 +74,24 @@ def byte_level_tokenizer(size: int) -> tokenizers.Tokenizer:
     return tokenizer
 
 
+def write_safetensors(shape: Shape, path: Path) -> None:
+    """Writes one weight at a time, where the library would first hold them all."""
+    header: dict[str, object] = {"__metadata__": {"format": "pt"}}
+    end = 0
+    for name, dimensions in shape.weights():
+        start, end = end, end + 2 * math.prod(dimensions)
+        header[name] = {"dtype": "BF16", "shape": dimensions, "data_offsets": [start, end]}
+    text = json.dumps(header).encode()
+    text += b" " * (-len(text) % 8)
+    with path.open("wb") as file:
+        file.write(len(text).to_bytes(8, "little") + text)
+        for _, weight in random_weights(shape):
+            file.write(weight.view(torch.int16).cpu().numpy().data)
+
+
 def write_folder(shape: Shape, folder: Path) -> None:
-    generator = torch.Generator(DEVICE).manual_seed(0)
-    weights = {name: random_weight(name, dimensions, generator) for name, dimensions in shape.weights()}
     folder.mkdir()
-    save_file(weights, folder / "model.safetensors", metadata={"format": "pt"})
+    write_safetensors(shape, folder / "model.safetensors")
     (folder / "config.json").write_text(json.dumps(shape.config(), indent=2))
     byte_level_tokenizer(shape.vocabulary).save(str(folder / "tokenizer.json"), pretty=False)
 
@@ -85,38 +101,61 @@ def interleave_rotary_halves(matrix: torch.Tensor, head_size: int) -> torch.Tens
     return matrix.unflatten(0, (-1, 2, head_size // 2)).transpose(1, 2).reshape(matrix.shape)
 
 
-def write_gguf(shape: Shape, folder: Path, path: Path) -> None:
-    writer = gguf.GGUFWriter(path, shape.architecture)
+def as_llama_cpp_has_it(shape: Shape, name: str, weight: torch.Tensor) -> torch.Tensor:
+    if weight.dim() != 2:
+        weight = weight.float().squeeze() + int(shape.adds_one(name))
+        return -weight.exp() if name.endswith("A_log") else weight
+    if shape.architecture == "llama" and name.endswith(("q_proj.weight", "k_proj.weight")):
+        weight = interleave_rotary_halves(weight, shape.head_size)
+    return weight.half()
+
+
+def describe_in_gguf(shape: Shape, writer: gguf.GGUFWriter) -> None:
+    cache_heads: int | list[int] = shape.cache_heads
+    rotated = shape.head_size
+    if shape.architecture == "gemma3":
+        writer.add_sliding_window(shapes.GEMMA_WINDOW)
+    elif shape.architecture == "lfm2":
+        cache_heads = [0 if shape.layer_type(index) == "conv" else shape.cache_heads for index in range(shape.layers)]
+        writer.add_shortconv_l_cache(shapes.LFM2_TAPS)
+    elif shape.architecture == "qwen35":
+        rotated = int(rotated * shapes.QWEN35_ROTATED_SHARE)
+        writer.add_rope_dimension_sections([*shapes.QWEN35_ROPE_SECTIONS, 0])
+        writer.add_ssm_conv_kernel(shapes.QWEN35_TAPS)
+        writer.add_ssm_state_size(shapes.QWEN35_LINEAR_HEAD_SIZE)
+        writer.add_ssm_group_count(shapes.QWEN35_LINEAR_HEADS)
+        writer.add_ssm_time_step_rank(shapes.QWEN35_LINEAR_HEADS)
+        writer.add_ssm_inner_size(shapes.QWEN35_LINEAR_HEADS * shapes.QWEN35_LINEAR_HEAD_SIZE)
     writer.add_file_type(gguf.LlamaFileType.MOSTLY_F16)
     writer.add_block_count(shape.layers)
     writer.add_embedding_length(shape.width)
     writer.add_feed_forward_length(shape.inner)
     writer.add_head_count(shape.heads)
-    writer.add_head_count_kv(shape.cache_heads)
+    writer.add_head_count_kv(cache_heads)
     writer.add_key_length(shape.head_size)
     writer.add_value_length(shape.head_size)
-    writer.add_rope_dimension_count(shape.head_size)
+    writer.add_rope_dimension_count(rotated)
     writer.add_vocab_size(shape.vocabulary)
     writer.add_context_length(shape.context)
     writer.add_rope_freq_base(shape.rope_theta)
     writer.add_layer_norm_rms_eps(shape.norm_epsilon)
     writer.add_tokenizer_model("no_vocab")
 
+
+def write_gguf(shape: Shape, path: Path) -> None:
+    writer = gguf.GGUFWriter(path, shape.architecture)
+    describe_in_gguf(shape, writer)
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH[shape.architecture.upper()], shape.layers)
     for name, dimensions in shape.weights():
-        dtype = np.dtype(np.float32 if len(dimensions) == 1 else np.float16)
-        size = math.prod(dimensions) * dtype.itemsize
-        writer.add_tensor_info(names.get_name(name, try_suffixes=[".weight"]), dimensions, dtype, size)
+        dtype = np.dtype(np.float16 if len(dimensions) == 2 else np.float32)
+        own_name = names.get_name(name.replace("dt_bias", "dt_proj.bias"), try_suffixes=[".weight", ".bias"])
+        squeezed = [length for length in dimensions if length > 1]
+        writer.add_tensor_info(own_name, squeezed, dtype, math.prod(dimensions) * dtype.itemsize)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_ti_data_to_file()
-
-    with safe_open(folder / "model.safetensors", "pt") as weights:
-        for name, dimensions in shape.weights():
-            weight = weights.get_tensor(name)
-            if shape.architecture == "llama" and name.endswith(("q_proj.weight", "k_proj.weight")):
-                weight = interleave_rotary_halves(weight, shape.head_size)
-            writer.write_tensor_data((weight.float() if len(dimensions) == 1 else weight.half()).numpy())
+    for name, weight in random_weights(shape):
+        writer.write_tensor_data(as_llama_cpp_has_it(shape, name, weight).cpu().numpy())
     writer.close()
 
 
@@ -136,9 +175,9 @@ def write_reference(shape: Shape, folder: Path, path: Path) -> None:
 class Checkpoint:
     """One set of random weights in several forms. Each method writes its form if need be, and returns the path."""
 
-    def __init__(self, name: str, root: Path) -> None:
-        self.name = name
-        self.shape = SHAPES[name]
+    def __init__(self, name: str, root: Path, shrunken: bool = False) -> None:
+        self.name = f"{name}-shrunken" if shrunken else name
+        self.shape = SHAPES[name].shrunken() if shrunken else SHAPES[name]
         self.root = root
 
     def folder(self) -> Path:
@@ -147,8 +186,6 @@ class Checkpoint:
         if not path.exists():
             with staged(path) as draft:
                 write_folder(self.shape, draft)
-            # The engines that are measured next need the GPU's memory.
-            torch.cuda.empty_cache()
         return path
 
     def reference(self) -> Path:
@@ -164,7 +201,7 @@ class Checkpoint:
         path = self.root / f"{self.name}.f16.gguf"
         if not path.exists():
             with staged(path) as draft:
-                write_gguf(self.shape, self.folder(), draft)
+                write_gguf(self.shape, draft)
         return path
 
     def quantised(self, mix: str) -> Path:
@@ -202,11 +239,12 @@ def main() -> None:
     parser.add_argument("--reference", action="store_true", help="also write token ids and transformers' logits")
     parser.add_argument("--f16", action="store_true", help="also write a GGUF file in f16")
     parser.add_argument("--q4_k_m", action="store_true", help="also write a GGUF file with llama-quantize")
+    parser.add_argument("--shrink", action="store_true", help="write a tiny model with the same kinds of layer")
     options = parser.parse_args()
 
     try:
         for name in options.shapes:
-            checkpoint = Checkpoint(name, options.folder)
+            checkpoint = Checkpoint(name, options.folder, options.shrink)
             print(checkpoint.folder())
             if options.reference:
                 print(checkpoint.reference())

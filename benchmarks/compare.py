@@ -1,21 +1,47 @@
-"""Measures dopplernb and llama.cpp in turn on the same weights, and prints a Markdown table."""
+"""Measures dopplernb against llama.cpp on the same weights, and against its other targets. Prints Markdown tables."""
 
 import argparse
 import json
 import statistics
 import sys
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
+import overheads
+import torch
 from checkpoint import DEFAULT_FOLDER, Checkpoint, ProgramError, run_program
-from shapes import SHAPES
+from overheads import Overheads, verdict
 
-FORMATS = ["16-bit", "q4_k_m", "q8_0"]
+# For each shape and format, the work that is measured, and the least ratio to llama.cpp that it should reach.
+TARGETS: dict[str, dict[str, float | None]] = {
+    "qwen3-0.6b/16-bit": {"decode": 2.2, "prefill": 1.3, "deep": 1.5},
+    "qwen3-0.6b/q4_k_m": {"decode": 1.8},
+    "gemma-3-270m/16-bit": {"decode": 1.5},
+    "gemma-3-1b/16-bit": {"decode": 1.5},
+    "lfm2-1.2b/16-bit": {"decode": 1.5},
+    "qwen3.5-0.8b/16-bit": {"decode": 1.5},
+    "llama-3-8b/16-bit": {"decode": 1.15, "prefill": None},
+    "llama-3-8b/q4_k_m": {"decode": 1.15},
+    "smollm2-135m/16-bit": {"decode": 0.9, "prefill": 0.9},
+    "smollm2-135m/q8_0": {"decode": 0.9, "prefill": 0.9},
+}
+# WGSL cannot reach tensor cores, so a large prefill has this target in place of a ratio.
+LEAST_TERAFLOPS = 25
+OVERHEADS = ["sampling", "cell", "start", "transformers"]
+OVERHEADS_SHAPE = "qwen3-0.6b"
+ROWS = [*TARGETS, *OVERHEADS]
+# SmolLM2's targets are those of the cpu backend, and transformers takes minutes to compile.
+DEFAULT_ROWS = [name for name in ROWS if not name.startswith(("smollm2", "transformers"))]
+
 HEADER = """\
-| Model | Weights | Work | dopplernb | llama.cpp | Flash attention | Ratio | dopplernb's GB/s |
-|---|---|---|--:|--:|---|--:|--:|"""
+| Model | Weights | Work | dopplernb | llama.cpp | Flash attention | Ratio | Target | dopplernb's rate |
+|---|---|---|--:|--:|---|--:|---|--:|"""
 
 
 @dataclass(frozen=True)
@@ -36,22 +62,67 @@ class Comparison:
         self.options = options
         # What each side says it ran on, for the lines under the table.
         self.setups: dict[str, None] = {}
+        self.failures: list[str] = []
+        self.limit = 0.0  # the device's bandwidth in GB/s, once it is measured
+        self.started = time.monotonic()
 
-    def run_dopplernb(self, model: Path, depth: int) -> dict[str, Any]:
+    def checkpoint(self, row: str) -> Checkpoint:
+        shape = OVERHEADS_SHAPE if row in OVERHEADS else row.split("/")[0]
+        return Checkpoint(shape, self.options.folder, self.options.shrink)
+
+    @contextmanager
+    def attempt(self, what: str) -> Iterator[None]:
+        """Notes a failure and goes on, so that it costs no other measurement."""
+        try:
+            yield
+        except Exception as error:  # a full disk or GPU, or an odd report, as well as a failed program
+            self.failures.append(what)
+            print(f"{what} failed: {error}", file=sys.stderr, flush=True)
+        if self.options.verbose:
+            print(f"{what}: done at {time.monotonic() - self.started:.0f} s", file=sys.stderr, flush=True)
+
+    def write_checkpoints(self, rows: list[str]) -> None:
+        """Writes all files at once and before any timing, which the writing would disturb."""
+
+        def write_folder(checkpoint: Checkpoint) -> None:
+            with self.attempt(f"writing {checkpoint.name}"):
+                checkpoint.folder()
+
+        def write_ggufs(checkpoint: Checkpoint, formats: list[str]) -> None:
+            with self.attempt(f"writing {checkpoint.name} as GGUF"):
+                checkpoint.f16()
+                for mix in set(formats) - {"16-bit"}:
+                    checkpoint.quantised(mix)
+
+        with ThreadPoolExecutor(2 * len(rows)) as pool:
+            for name, checkpoint in {self.checkpoint(row).name: self.checkpoint(row) for row in rows}.items():
+                formats = [row.partition("/")[2] for row in rows if self.checkpoint(row).name == name]
+                if "16-bit" in formats or "" in formats:
+                    pool.submit(write_folder, checkpoint)
+                if any(formats):
+                    pool.submit(write_ggufs, checkpoint, [mix for mix in formats if mix])
+        torch.cuda.empty_cache()  # the engines need the GPU's memory
+
+    def print_rows(self, what: str, measure: Callable[..., Iterator[list[str]]], *arguments: object) -> None:
+        with self.attempt(what):
+            for row in measure(*arguments):
+                print("|", " | ".join(row), "|", flush=True)
+
+    def run_dopplernb(self, model: Path, prompt: int, depth: int) -> dict[str, Any]:
         options = self.options
         flags = ["--json", "--backend", options.backend, "--runs", options.runs]
-        flags += ["--prompt", options.prompt, "--tokens", options.tokens, "--depth", depth]
+        flags += ["--prompt", max(prompt, 1), "--tokens", options.tokens, "--depth", depth]
         if options.path:
             flags += ["--path", options.path]
         report = json.loads(run_program(options.dopplernb, "bench", model, *flags))
         self.setups[f"dopplernb: {report['device']}, backend `{report['backend']}`, path `{report['path']}`"] = None
         return report
 
-    def run_llama_cpp(self, model: Path, depth: int) -> list[dict[str, Any]]:
+    def run_llama_cpp(self, model: Path, prompt: int, depth: int) -> list[dict[str, Any]]:
         options = self.options
         # Naming the device makes llama-bench fail where it would quietly use the CPU, or CUDA.
         flags = ["--output", "json", "--device", options.llama_device, "--repetitions", options.runs]
-        flags += ["--n-prompt", 0 if depth else options.prompt, "--n-gen", options.tokens, "--n-depth", depth]
+        flags += ["--n-prompt", prompt, "--n-gen", options.tokens, "--n-depth", depth]
         flags += ["--model", model, "--flash-attn", "0,1"]
         tests: list[dict[str, Any]] = json.loads(run_program(options.llama_bench, *flags))
         first = tests[0]
@@ -59,29 +130,46 @@ class Comparison:
         self.setups[f"llama.cpp {first['build_commit']}: {hardware}, device `{first['devices']}`"] = None
         return tests
 
-    def rows(self, checkpoint: Checkpoint, weights: str) -> Iterator[list[str]]:
+    def rows(self, name: str, depth: int, targets: dict[str, float | None]) -> Iterator[list[str]]:
+        checkpoint, weights = self.checkpoint(name), name.split("/")[1]
         if weights == "16-bit":
             our_model, their_model = checkpoint.folder(), checkpoint.f16()
         else:
             our_model = their_model = checkpoint.quantised(weights)
+        prompt = self.options.prompt if "prefill" in targets else 0
+        report = self.run_dopplernb(our_model, prompt, depth)
+        tests = []
+        with self.attempt(f"llama.cpp on {name}"):
+            tests = self.run_llama_cpp(their_model, prompt, depth)
 
-        for depth in sorted({0, self.options.depth}):
-            report = self.run_dopplernb(our_model, depth)
-            tests = self.run_llama_cpp(their_model, depth)
-            for phase in ["decode"] if depth else ["decode", "prefill"]:
-                measured = report[phase]
-                ours = Speed(measured["median"], measured["min"], measured["max"])
+        for phase, target in targets.items():
+            measured = report[phase]
+            ours = Speed(measured["median"], measured["min"], measured["max"])
+            peer, goal = ["failed", "", ""], ""
+            if tests:
                 theirs, flash_attention = best_of(tests, phase, measured["tokens"])
-                yield [
-                    checkpoint.name,
-                    weights,
-                    f"{phase} {measured['tokens']}" + (f" at depth {depth:,}" if depth else ""),
-                    str(ours),
-                    str(theirs),
-                    "on" if flash_attention else "off",
-                    f"**{ours.median / theirs.median:.2f}**",
-                    f"{report['decode_gb_per_s']:,.1f}" if phase == "decode" else "",
-                ]
+                peer = [str(theirs), "on" if flash_attention else "off", f"**{ours.median / theirs.median:.2f}**"]
+                goal = verdict(ours.median >= target * theirs.median, str(target)) if target else ""
+            if phase == "decode":
+                traffic = report["decode_gb_per_s"]
+                rate = f"{traffic:,.1f} GB/s" + (f", {traffic / self.limit:.0%} of the limit" if self.limit else "")
+            else:
+                teraflops = ours.median * checkpoint.shape.prefill_operations() / 1e12
+                rate = f"{teraflops:.3g} TFLOP/s"
+                goal = goal if target else verdict(teraflops >= LEAST_TERAFLOPS, f"{LEAST_TERAFLOPS} TFLOP/s")
+            work = f"{phase} {measured['tokens']}" + (f" at depth {depth:,}" if depth else "")
+            yield [checkpoint.name, weights, work, str(ours), *peer, goal, rate]
+
+    def print_ratios(self, names: list[str]) -> None:
+        print(HEADER, flush=True)
+        for name in names:
+            targets = dict(TARGETS[name])
+            deep = targets.pop("deep", None)
+            self.print_rows(name, self.rows, name, 0, targets)
+            if deep and self.options.depth:
+                self.print_rows(f"{name} at depth", self.rows, name, self.options.depth, {"decode": deep})
+        print(f"\nTokens a second: the median of {self.options.runs} runs (slowest-fastest).")
+        print("llama.cpp ran with flash attention on and off, and its better median is shown.\n", flush=True)
 
 
 def best_of(tests: list[dict[str, Any]], phase: str, tokens: int) -> tuple[Speed, bool]:
@@ -97,13 +185,16 @@ def best_of(tests: list[dict[str, Any]], phase: str, tokens: int) -> tuple[Speed
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
-    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=["qwen3-0.6b"], help="the models")
-    parser.add_argument("--weights", nargs="+", choices=FORMATS, default=FORMATS[:2], help="their formats")
+    parser.add_argument("--rows", nargs="+", default=DEFAULT_ROWS, help=f"names or patterns among: {' '.join(ROWS)}")
+    parser.add_argument("--transformers", action="store_true", help="add the rows of transformers, eager and compiled")
+    parser.add_argument("--shrink", action="store_true", help="rehearse with tiny models; the figures mean nothing")
+    parser.add_argument("--verbose", action="store_true", help="say when each step ends")
     parser.add_argument("--prompt", type=int, default=512, help="tokens to prefill")
     parser.add_argument("--tokens", type=int, default=128, help="tokens to decode")
     parser.add_argument("--depth", type=int, default=4096, help="cached tokens in the deep decode; 0 leaves it out")
-    parser.add_argument("--runs", type=int, default=5, help="timed runs of each piece of work")
+    parser.add_argument("--runs", type=int, default=3, help="timed runs of each piece of work")
     parser.add_argument("--dopplernb", default="bin/dopplernb", help="the binary")
+    parser.add_argument("--generate", default="bin/generate", help="the binary of benchmarks/generate")
     parser.add_argument("--backend", default="webgpu", help="dopplernb's backend")
     parser.add_argument("--path", help="dopplernb's kernel path")
     parser.add_argument("--llama-bench", default="llama-bench", help="llama.cpp's binary")
@@ -112,30 +203,38 @@ def parse_options() -> argparse.Namespace:
     options = parser.parse_args()
     if min(options.prompt, options.tokens, options.runs) < 1 or options.depth < 0:
         parser.error("--prompt, --tokens and --runs must be positive, and --depth not negative")
+    for pattern in options.rows:
+        if not any(fnmatch(name, pattern) for name in ROWS):
+            parser.error(f"no row matches {pattern}; the rows are {' '.join(ROWS)}")
+    patterns = [*options.rows, "transformers"] if options.transformers else options.rows
+    options.rows = [name for name in ROWS if any(fnmatch(name, pattern) for pattern in patterns)]
     return options
 
 
 def main() -> None:
     options = parse_options()
     comparison = Comparison(options)
-    failures = []
+    ratios, extras = ([name for name in options.rows if name in group] for group in (TARGETS, OVERHEADS))
+    comparison.write_checkpoints(options.rows)
 
-    print(HEADER, flush=True)
-    for name in options.shapes:
-        for weights in options.weights:
-            # One model's failure does not cost the others' measurements.
-            try:
-                for row in comparison.rows(Checkpoint(name, options.folder), weights):
-                    print("|", " | ".join(row), "|", flush=True)
-            except ProgramError as error:
-                failures.append(f"{name}, {weights}: {error}")
-
-    print(f"\nTokens a second: the median of {options.runs} runs (slowest-fastest).")
-    print("llama.cpp ran with flash attention on and off, and its better median is shown.\n")
+    # The compiled program also measures the device's limit, for which any model with a tokenizer serves.
+    with_folders = extras + [name for name in ratios if name.endswith("16-bit")]
+    around = Overheads(options, comparison.checkpoint((with_folders + ratios)[0]))
+    if options.backend == "webgpu" and with_folders:
+        with comparison.attempt("measuring the device's limit"):
+            comparison.limit = around.compiled["limit_gb_per_s"]
+            comparison.setups[f"the device's measured limit: {comparison.limit:,.0f} GB/s"] = None
+    if ratios:
+        comparison.print_ratios(ratios)
+    if extras:
+        print(overheads.HEADER, flush=True)
+        for name in extras:
+            comparison.print_rows(name, getattr(around, name))
+        print(f"\nAll with {around.checkpoint.name} in bf16.\n")
     for setup in comparison.setups:
         print("-", setup, flush=True)
-    if failures:
-        sys.exit("\n".join(failures))
+    if comparison.failures:
+        sys.exit("These failed: " + "; ".join(comparison.failures))
 
 
 if __name__ == "__main__":
