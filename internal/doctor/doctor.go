@@ -28,6 +28,13 @@ func Report(out io.Writer) error {
 		choice = finding{"default", "no model can run", err.Error()}
 	}
 	findings := []finding{choice, backend("webgpu")}
+	for _, adapter := range engine.Adapters() {
+		kind := "software"
+		if adapter.Hardware {
+			kind = "hardware"
+		}
+		findings = append(findings, finding{topic: "adapter", state: adapter.Name + ": " + kind})
+	}
 	if runtime.GOOS == "linux" {
 		findings = append(findings, vulkanDrivers())
 	}
