@@ -25,8 +25,10 @@ func fault(name string, phase Phase, factor float64) Option {
 
 func TestBackendsAgreeAtEveryName(t *testing.T) {
 	names := []string{"qwen3", "bert"}
-	if fullSize() {
+	if exhaustive() {
 		names = fixtureNames(t, "models")
+	} else if fullSize() {
+		names = append(names, "gemma4_experts", "qwen3_5")
 	}
 	each(t, everyTarget[1:], func(t *testing.T, on target) {
 		for _, name := range names {

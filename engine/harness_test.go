@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/dopplernb/dopplernb/engine/internal/checkpoint"
 	"github.com/dopplernb/dopplernb/engine/internal/runner"
 	"github.com/dopplernb/dopplernb/engine/tensor"
 )
@@ -80,10 +81,16 @@ func each(t *testing.T, targets []target, test func(*testing.T, target)) {
 	}
 }
 
-// large leaves out the targets that make a test slow, unless the tests are at full size.
+// exhaustive reports whether to run even what takes a software driver many minutes: at full size, on a real GPU.
+func exhaustive() bool { return fullSize() && errorOf(hardwareGPU()) == nil }
+
+// large leaves out the targets that make a test slow, as far as the tests' size asks.
 func large(quick ...target) []target {
-	if fullSize() {
+	switch {
+	case exhaustive():
 		return everyTarget
+	case fullSize():
+		return mainTargets
 	}
 	return quick
 }
@@ -105,7 +112,7 @@ func (on target) load(t testing.TB, source string, options ...Option) *Model {
 
 // download returns the folder of a released model.
 func download(t testing.TB, id string) string {
-	path, err := (&variant{}).fetch(t.Context(), id, nil)
+	path, err := (&variant{}).fetch(t.Context(), id, checkpoint.Options{})
 	need(t, err)
 	return path
 }

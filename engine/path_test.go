@@ -68,7 +68,7 @@ func TestDopplersPathsRun(t *testing.T) {
 		for _, file := range files {
 			path := must(ReadPath(file))
 			require.NoError(t, errorOf(ReadPath(path.ID)), "its id is one of ours")
-			if fullSize() || name == "gemma2" && path.ID == "gemma2-q4k-fused-f32a" {
+			if exhaustive() || name == "gemma2" && (fullSize() || path.ID == "gemma2-q4k-fused-f32a") {
 				requireRuns(t, m, name, path)
 			}
 		}

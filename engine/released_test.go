@@ -119,7 +119,7 @@ func TestGPT2HeadsMatchPyTorchHooks(t *testing.T) {
 		require.ElementsMatch(t, []int{10*12 + 7, 11*12 + 10}, order[142:], "negative name movers")
 
 		heads := []int{0, 3*12 + 0, 5*12 + 5, 8*12 + 6, 9*12 + 9, 10*12 + 7, 11*12 + 10}
-		if fullSize() && on != onExact {
+		if exhaustive() || fullSize() && on == onCPU {
 			heads = upTo(144)
 		}
 		var patched []float32
