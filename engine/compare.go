@@ -13,7 +13,7 @@ import (
 
 const defaultSteps = 4
 
-// Subject is one side of a comparison: a *Model or a *Trace.
+// Subject is one side of a comparison: a *Model, a *VAE or a *Trace.
 type Subject interface {
 	// Names lists the tensors that it has.
 	Names() []string
@@ -38,8 +38,13 @@ func (t *Trace) rowShape(name string) []int {
 // for the error of each op alone. Fused kernels run as they always do. Decode steps are fed the reference's greedy tokens,
 // or a trace's last ones. Attention scores and probabilities and head_out are compared only if Keep, a patch or a trace has them.
 //
+// For VAEs the prompt is a picture or latents, as for VAE.Trace, and an error is relative to its tensor's largest value.
+//
 // An error means that nothing could be concluded. Runs that differ give a Comparison that is not OK.
 func Compare(ctx context.Context, reference, candidate Subject, prompt any, options ...Option) (*Comparison, error) {
+	if isVAE(reference) || isVAE(candidate) {
+		return compareVAEs(ctx, reference, candidate, prompt, options)
+	}
 	p, s := &pairing{}, &settings{}
 	for _, subject := range []Subject{reference, candidate} {
 		if m, ok := subject.(*Model); ok {
@@ -49,6 +54,9 @@ func Compare(ctx context.Context, reference, candidate Subject, prompt any, opti
 			defer m.leave()
 			p.models, s.variant = append(p.models, m), m.variant
 		} else if t, _ := subject.(*Trace); t != nil {
+			if len(t.Tokens) == 0 {
+				return nil, errors.New("a trace of a VAE can be compared only with a VAE")
+			}
 			p.traces = append(p.traces, t)
 		} else {
 			return nil, errors.New("one side of the comparison is nil")

@@ -90,6 +90,12 @@ func (p *pairing) conclude(s *settings) (*Comparison, error) {
 	if len(c.Tensors) == 0 {
 		return nil, errors.New("the two traces have no positions in common")
 	}
+	c.blame()
+	return c, nil
+}
+
+// blame gives the verdict from the tensors' own.
+func (c *Comparison) blame() {
 	// An op that is wrong by itself explains more than a sum of small errors does, even if it comes in the later phase.
 	at := slices.IndexFunc(c.Tensors, func(d Difference) bool { return !(d.Alone <= d.Tolerance) })
 	if at < 0 {
@@ -98,7 +104,6 @@ func (p *pairing) conclude(s *settings) (*Comparison, error) {
 	if at >= 0 {
 		c.OK, c.First, c.Phase, c.Kernel = false, c.Tensors[at].Name, c.Tensors[at].Phase, c.Tensors[at].Kernel
 	}
-	return c, nil
 }
 
 // partial reports whether some tensor lacks some of the trace's tokens.

@@ -10,7 +10,9 @@ import (
 	"sync/atomic"
 
 	"github.com/dopplernb/dopplernb/engine/internal/arch"
+	"github.com/dopplernb/dopplernb/engine/internal/checkpoint"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
+	"github.com/dopplernb/dopplernb/engine/internal/vae"
 	"github.com/dopplernb/dopplernb/engine/internal/weights"
 )
 
@@ -44,6 +46,7 @@ type form struct {
 	key       string
 	described *arch.Model
 	vision    *arch.Vision // of the checkpoint, so a tower has it too; nil if it reads no pictures
+	vae       *vae.Model   // nil unless the model is a VAE's
 	graph     *graph.Graph
 	names     []string
 	nodes     map[string]*graph.Node
@@ -80,6 +83,9 @@ func (m *Model) buildForm(ctx context.Context, parent *Model) (*form, error) {
 		return parent.form, nil
 	}
 	files := m.family.files
+	if files.isVAE {
+		return m.buildVAEForm(key, parent)
+	}
 	source := arch.Source{
 		Config: files.Config, Weights: files.Weights, Pooling: files.pooling,
 		Overrides: m.overrides, Replace: m.replace, Pipeline: m.layerPipeline(),
@@ -88,7 +94,7 @@ func (m *Model) buildForm(ctx context.Context, parent *Model) (*form, error) {
 	for i := range m.adapters {
 		a := &m.adapters[i]
 		if a.read == nil {
-			path, err := m.fetch(ctx, a.source, nil)
+			path, err := m.fetch(ctx, a.source, checkpoint.Options{})
 			if err == nil {
 				a.read, err = arch.ReadAdapter(path)
 			}
@@ -102,9 +108,23 @@ func (m *Model) buildForm(ctx context.Context, parent *Model) (*form, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := m.review(described, parent); err != nil {
+		return nil, err
+	}
+	vision := described.Vision
+	if m.isTower {
+		described = vision.Tower
+	}
+	f := newForm(key, described)
+	f.vision = vision
+	return f, nil
+}
+
+// review checks that a description has the weights that were set, and passes on its new warnings.
+func (m *Model) review(described *arch.Model, parent *Model) error {
 	for name := range m.replaced {
 		if _, err := findWeight(described.Weights, name); err != nil {
-			return nil, fmt.Errorf("SetWeight: %w", err)
+			return fmt.Errorf("SetWeight: %w", err)
 		}
 	}
 	for _, warning := range described.Warnings {
@@ -112,17 +132,17 @@ func (m *Model) buildForm(ctx context.Context, parent *Model) (*form, error) {
 			m.warn(warning)
 		}
 	}
-	vision := described.Vision
-	if m.isTower {
-		described = vision.Tower
-	}
-	f := &form{key: key, described: described, vision: vision, graph: described.Graph, names: described.Graph.Names(), config: summarise(described)}
+	return nil
+}
+
+func newForm(key string, described *arch.Model) *form {
+	f := &form{key: key, described: described, graph: described.Graph, names: described.Graph.Names(), config: summarise(described)}
 	f.nodes = make(map[string]*graph.Node, len(f.names))
 	for _, n := range f.graph.Nodes {
 		f.nodes[n.Name] = n
 	}
 	delete(f.nodes, "")
-	return f, nil
+	return f
 }
 
 // replace applies SetWeight and then Quantize to a weight.

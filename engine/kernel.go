@@ -208,7 +208,7 @@ func (m *Model) visitSteps(ctx context.Context, name string, phase Phase,
 	defer v.Close()
 	n := unalias(m.nodes[name])
 	var also []string
-	if slices.Contains(longForms, stage(name)) {
+	if slices.Contains(longForms, stage(name)) || m.vae != nil {
 		also = []string{name}
 	}
 	return v.withPlan(ctx, phase, func(plan backend.Plan) error {

@@ -22,17 +22,24 @@ import (
 //
 // With no Backend, it takes the one in DOPPLERNB_BACKEND, else a hardware GPU, else the CPU.
 func Load(ctx context.Context, source string, options ...Option) (*Model, error) {
+	return load(ctx, source, options, func(s *settings) (*files, error) {
+		path, err := s.fetch(ctx, source, checkpoint.Options{Accept: func(config []byte) error { return arch.Accept(config, s.overrides) }})
+		if err != nil {
+			return nil, err
+		}
+		return shareFiles(stamp(path), func() (*files, error) { return openFiles(path) })
+	})
+}
+
+// load is Load for the files that open returns.
+func load(ctx context.Context, source string, options []Option, open func(*settings) (*files, error)) (*Model, error) {
 	s := &settings{}
 	if err := s.take(inLoad, options); err != nil {
 		return nil, err
 	}
 	// The device comes up while the files are read. If it fails, the model's own attempt says why.
 	go func(v variant) { _, _ = v.open() }(s.variant)
-	path, err := s.fetch(ctx, source, func(config []byte) error { return arch.Accept(config, s.overrides) })
-	if err != nil {
-		return nil, err
-	}
-	files, err := openFiles(path)
+	files, err := open(s)
 	if err != nil {
 		return nil, err
 	}
@@ -74,11 +81,10 @@ func (m *Model) prepare(ctx context.Context) error {
 	return nil
 }
 
-// fetch returns the local path of a source, after any download. accept, if set, may refuse a config before the weights come.
-func (v *variant) fetch(ctx context.Context, source string, accept func(config []byte) error) (string, error) {
-	return checkpoint.Fetch(ctx, source, checkpoint.Options{Accept: accept, Progress: func(p hub.Progress) {
-		v.report(Progress{Task: p.File, Unit: "bytes", Done: p.Done, Total: p.Total})
-	}})
+// fetch returns the local path of a source, after any download.
+func (v *variant) fetch(ctx context.Context, source string, options checkpoint.Options) (string, error) {
+	options.Progress = func(p hub.Progress) { v.report(Progress{Task: p.File, Unit: "bytes", Done: p.Done, Total: p.Total}) }
+	return checkpoint.Fetch(ctx, source, options)
 }
 
 // family is a loaded model and its variants. When none of them can be reached any more, its holdings are closed.
@@ -122,6 +128,7 @@ func (h *holdings) close() {
 type files struct {
 	*checkpoint.Checkpoint
 	pooling *arch.Pooling
+	isVAE   bool
 
 	key   string
 	users int // guarded by opened
@@ -132,25 +139,32 @@ var opened = struct {
 	files map[string]*files
 }{files: map[string]*files{}}
 
-// openFiles returns the checkpoint at path, which must be released.
-func openFiles(path string) (*files, error) {
-	key := stamp(path)
+// shareFiles returns the files that a key stands for, which must be released. Their first user opens them.
+func shareFiles(key string, open func() (*files, error)) (*files, error) {
 	opened.Lock()
 	defer opened.Unlock()
 	if opened.files[key] == nil {
-		c, err := checkpoint.Open(path)
+		f, err := open()
 		if err != nil {
 			return nil, err
 		}
-		pooling, err := arch.ReadPooling(c.Path)
-		if err != nil {
-			_ = c.Close() // the other error is the one to report
-			return nil, err
-		}
-		opened.files[key] = &files{Checkpoint: c, pooling: pooling, key: key}
+		f.key, opened.files[key] = key, f
 	}
 	opened.files[key].users++
 	return opened.files[key], nil
+}
+
+func openFiles(path string) (*files, error) {
+	c, err := checkpoint.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	pooling, err := arch.ReadPooling(c.Path)
+	if err != nil {
+		_ = c.Close() // the other error is the one to report
+		return nil, err
+	}
+	return &files{Checkpoint: c, pooling: pooling}, nil
 }
 
 // stamp identifies a file, or the model's files in a folder, as they are now: a checkpoint that was saved again is another one.

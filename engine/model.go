@@ -122,6 +122,9 @@ func (m *Model) requireLogits() error {
 
 // output is the name of the model's last tensor.
 func (m *Model) output() string {
+	if m.vae != nil {
+		return decoder.output
+	}
 	if m.described.Config.Logits {
 		return runner.Logits
 	}

@@ -63,6 +63,9 @@ func stage(name string) string { return name[strings.LastIndex(name, ".")+1:] }
 
 // nearNames lists what may have been meant. Unless one layer was named, it offers patterns for all of them.
 func nearNames(pattern string, names []string) string {
+	if !slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(name, "layer.") }) {
+		return strings.Join(suggest.Near(pattern, names), ", ")
+	}
 	layer, meant := "*", strings.TrimPrefix(stage(pattern), "hook_")
 	if other, ok := otherNames[meant]; ok {
 		meant = other

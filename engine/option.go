@@ -31,13 +31,14 @@ const (
 	inBench
 	inPlan
 	inCheck
+	inDecode
 
 	inVariant  = inLoad | inWith
 	inSampling = inGenerate | inChat
 	inAny      = ^call(0)
 )
 
-var callNames = []string{"Load", "With", "Generate", "Chat", "ChatPrompt", "Logits", "Trace", "Cache", "Embed", "Compare", "Profile", "Bench", "Plan", "Check"}
+var callNames = []string{"Load", "With", "Generate", "Chat", "ChatPrompt", "Logits", "Trace", "Cache", "Embed", "Compare", "Profile", "Bench", "Plan", "Check", "Decode, Encode"}
 
 func (c call) String() string {
 	var names []string

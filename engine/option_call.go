@@ -27,6 +27,8 @@ type request struct {
 	steps     *int
 
 	promptTokens, depth, repeats int
+
+	tileSide int
 }
 
 // MaxTokens is the most tokens to generate: by default what generation_config.json says, or 256. For Generate, Chat and Bench.

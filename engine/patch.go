@@ -94,6 +94,8 @@ func (c change) apply(phase Phase, rows runner.Rows) error {
 		return nil
 	case y == nil:
 		return fmt.Errorf("the patch of %s returned nil: return x to leave it as it is", rows.Name)
+	case !slices.Equal(y.Shape(), x.Shape()) && rows.Node.Rows == graph.Pixels:
+		return fmt.Errorf("the patch of %s returned shape %v for shape %v", rows.Name, y.Shape(), x.Shape())
 	case !slices.Equal(y.Shape(), x.Shape()):
 		return fmt.Errorf("the patch of %s returned shape %v for shape %v, in %v at position %d: x holds only the tokens from at.Start on that are run together",
 			rows.Name, y.Shape(), x.Shape(), phase, rows.Slots[0])

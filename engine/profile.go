@@ -169,6 +169,9 @@ func (p *Profile) String() string {
 		rows = append(rows, fmt.Sprintf("%v\t%s\t%s\t%d\t%.1f\t%.1f%%\t%s", s.Phase, s.Op, s.Kernel, s.Calls, seconds*1e6,
 			100*seconds/max(total[s.Phase], 1).Seconds(), p.Limits.rates(s.Bytes/seconds, s.FLOPs/seconds)))
 	}
+	if total[DecodePhase] == 0 {
+		return fmt.Sprintf("%v: %v\n%s", p.Device, total[PrefillPhase].Round(time.Microsecond), table(rows))
+	}
 	return fmt.Sprintf("%v: prefill %v, decode %v a token\n%s", p.Device,
 		total[PrefillPhase].Round(time.Microsecond), total[DecodePhase].Round(time.Microsecond), table(rows))
 }

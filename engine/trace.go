@@ -14,7 +14,7 @@ import (
 
 // Trace is the tensors kept from one run. It lives on the host, and outlives its model.
 type Trace struct {
-	Tokens []int    // all that were run
+	Tokens []int    // all that were run; none in a trace of a VAE, whose tensors are [channels, height, width]
 	Pieces []string // the text of each
 
 	prompt  int // how many of Tokens ran in prefill
@@ -53,6 +53,9 @@ func (t *Trace) String() string {
 	names := t.Names()
 	if len(names) > most {
 		names = append(names[:most-1], "…", names[len(names)-1])
+	}
+	if len(t.Tokens) == 0 {
+		return fmt.Sprintf("a trace of a VAE with %d tensors: %s", len(t.records), strings.Join(names, ", "))
 	}
 	return fmt.Sprintf("a trace of %d tokens with %d tensors: %s", len(t.Tokens), len(t.records), strings.Join(names, ", "))
 }

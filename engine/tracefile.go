@@ -37,7 +37,7 @@ func (t *Trace) Save(file string) error {
 	var tensors []*weights.Tensor
 	for _, record := range t.records {
 		entry, x := traceEntry{Name: record.Name, ByKey: record.ByKey}, toTensor(record)
-		if !slices.Equal(record.Positions, upTo(len(t.Tokens))) {
+		if len(t.Tokens) > 0 && !slices.Equal(record.Positions, upTo(len(t.Tokens))) {
 			entry.Positions = record.Positions
 		}
 		header.Tensors, tensors = append(header.Tensors, entry), append(tensors, weights.FromFloats(record.Name, x.Floats(), x.Shape()...))
@@ -75,7 +75,7 @@ func readTrace(set *weights.Set) (*Trace, error) {
 		return nil, fmt.Errorf("the trace has format version %d, but this program reads version %d", header.Version, traceVersion)
 	case err != nil:
 		return nil, err
-	case len(header.Pieces) != length || header.Prompt < 1 || header.Prompt > length:
+	case len(header.Pieces) != length || header.Prompt < min(length, 1) || header.Prompt > length:
 		return nil, fmt.Errorf("the trace is corrupt: it has %d tokens, but %d pieces and a prompt of %d", length, len(header.Pieces), header.Prompt)
 	}
 	t, all := &Trace{Tokens: header.Tokens, Pieces: header.Pieces, prompt: header.Prompt}, upTo(len(header.Tokens))
@@ -95,6 +95,9 @@ func readTrace(set *weights.Set) (*Trace, error) {
 			axis = 1
 		}
 		shape := stored.Shape
+		if len(all) == 0 && len(shape) == 3 && stored.Size() > 0 { // a VAE's tensor, whose rows are its channels
+			positions = upTo(shape[0])
+		}
 		if seen[entry.Name] || len(shape) < 2 || stored.Size() == 0 || shape[axis] != len(positions) || entry.ByKey && (len(shape) != 3 || shape[2] != len(all)) {
 			return nil, fmt.Errorf("tensor %s is listed twice, or its shape %v does not fit %d positions of %d tokens", entry.Name, shape, len(positions), len(all))
 		}

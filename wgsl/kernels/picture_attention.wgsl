@@ -18,9 +18,9 @@ override SCALE: f32;
 
 override LANES: u32 = 32;
 override SIDE_T: u32 = 16;
-override SIDE_N: u32 = 16;
+override SIDE_N: u32 = 8;
 override PER_T: u32 = 8;
-override PER_N: u32 = select(4, 8, N > 64);
+override PER_N: u32 = select(4, 8, N > 32);
 override DEPTH: u32 = 16;
 override STAGED: bool = true;
 

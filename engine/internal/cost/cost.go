@@ -9,9 +9,10 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
 )
 
-// Batch is the size of a run of one text.
+// Batch is the size of a run of one text or picture.
 type Batch struct {
 	Start, Rows, Picks int
+	Cells              int // of a picture's base grid
 	Causal             bool
 	CacheValueBytes    int
 }
@@ -42,8 +43,11 @@ func (b Batch) Of(nodes []*graph.Node) (bytes, flops float64) {
 }
 
 func (b Batch) rows(n *graph.Node) int {
-	if n.Rows == graph.Picked {
+	switch n.Rows {
+	case graph.Picked:
 		return b.Picks
+	case graph.Pixels:
+		return b.Cells * n.Zoom * n.Zoom
 	}
 	return b.Rows
 }
@@ -105,6 +109,10 @@ func (b Batch) flops(n *graph.Node) float64 {
 		return 2 * b.values(n) * float64(op.Weight.Columns())
 	case graph.Convolve:
 		return 2 * b.values(n) * float64(op.Weight.Columns())
+	case graph.Conv2D:
+		return 2 * b.values(n) * float64(op.Weight.Columns())
+	case graph.PictureAttention:
+		return 4 * b.values(n) * float64(b.rows(n))
 	case graph.HeadLinear:
 		return 2 * b.values(n) * float64(n.Inputs[0].Last())
 	case graph.Attention:
