@@ -34,7 +34,11 @@ func TestVisionModelsMatchTransformers(t *testing.T) {
 	shown := []Option{Image(first), Image(second)}
 	for _, name := range fixtureNames(t, "vision") {
 		t.Run(name, func(t *testing.T) {
-			each(t, everyTarget, func(t *testing.T, on target) {
+			targets := everyTarget
+			if name == "smolvlm" { // it differs from Idefics3 only on the host
+				targets = large(onCPU)
+			}
+			each(t, targets, func(t *testing.T, on target) {
 				m, want, ctx := on.load(t, visionFixture(name)), reference(visionFixture(name)), t.Context()
 				ids := must(m.ChatPrompt(twoPictures, shown...))
 				require.Equal(t, ints(want["tokens"]), ids)
