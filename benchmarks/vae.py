@@ -2,7 +2,8 @@
 
     go build -o bin/vae ./benchmarks/vae && python benchmarks/vae.py bin/vae
 
-It needs torch and diffusers. diffusers' times leave the picture on the GPU; the engine's include bringing it to the host.
+It needs torch and diffusers.
+diffusers' times leave the picture on the GPU; the engine's include bringing it to the host.
 """
 
 import argparse
@@ -109,7 +110,10 @@ def main() -> None:
             lines = subprocess.check_output([arguments.engine, folder, *files], text=True).splitlines()
             for file, ours in zip(files, map(json.loads, lines), strict=True):
                 theirs = " | ".join(f"{ms:.1f}" for ms in time_diffusers(folder, type(vae), file))
-                print(f"| {name} | {file.stem} | {ours['milliseconds']:.1f} | {ours['bytes'] / 1e9:.2f} | {theirs} ", end="")
+                print(
+                    f"| {name} | {file.stem} | {ours['milliseconds']:.1f} | {ours['bytes'] / 1e9:.2f} | {theirs} ",
+                    end="",
+                )
                 print(f"| {ours['decode_error']:.0e} | {ours['encode_error']:.0e} |", flush=True)
                 results.append(ours)
     print(f"\ndopplernb on {results[0]['device']}; torch {torch.__version__}")

@@ -29,8 +29,8 @@ type pairing struct {
 
 	given       map[string][][]float32 // by name and position
 	differences map[place]*Difference
-	ran         map[*Model]map[*kernelpath.Rule]bool // the rules whose kernels ran, and not only to show a tensor
-	fusesCache  [2]bool                              // by phase: some kernel fills a cache with values of its own making
+	ran         ranRules
+	fusesCache  [2]bool // by phase: some kernel fills a cache with values of its own making
 	divergence  float64
 	agreed, of  int
 }
@@ -47,7 +47,7 @@ type pass struct {
 }
 
 func (p *pairing) run(ctx context.Context, s *settings) error {
-	p.given, p.differences, p.ran = map[string][][]float32{}, map[place]*Difference{}, map[*Model]map[*kernelpath.Rule]bool{}
+	p.given, p.differences, p.ran = map[string][][]float32{}, map[place]*Difference{}, ranRules{}
 	for _, name := range p.names {
 		p.given[name] = make([][]float32, p.prompt+p.steps)
 	}
@@ -135,28 +135,68 @@ func (p *pairing) advance(start, end int) {
 }
 
 func (p *pairing) noteKernels(m *Model) func(*graph.Program, []backend.Step) {
-	if p.ran[m] == nil {
-		p.ran[m] = map[*kernelpath.Rule]bool{}
-	}
 	return func(program *graph.Program, steps []backend.Step) {
+		p.ran.note(m, program.Phase, steps)
 		for _, step := range steps {
 			for _, n := range step.Nodes {
 				if _, appends := n.Op.(graph.Append); appends && len(step.Nodes) > 1 {
 					p.fusesCache[program.Phase] = true
 				}
-				if m.path != nil && !step.Side {
-					if rule := m.path.Choose(program.Phase, n); rule != nil && rule.Kernel.Name == step.Kernel {
-						p.ran[m][rule] = true
-					}
-				}
-				for _, name := range program.Kept[n] {
-					if m == p.tested() && (name == n.Name || n.Name == "") {
-						p.difference(program.Phase, name).Kernel = step.Kernel
-					}
+			}
+		}
+		for name, kernel := range keptKernels(program, steps) {
+			if m == p.tested() {
+				p.difference(program.Phase, name).Kernel = kernel
+			}
+		}
+	}
+}
+
+// keptKernels gives the kernel that computes each kept tensor. One that is only another name for a tensor has none.
+func keptKernels(program *graph.Program, steps []backend.Step) map[string]string {
+	kernels := map[string]string{}
+	for _, step := range steps {
+		for _, n := range step.Nodes {
+			for _, name := range program.Kept[n] {
+				if name == n.Name || n.Name == "" {
+					kernels[name] = step.Kernel
 				}
 			}
 		}
 	}
+	return kernels
+}
+
+// ranRules holds the rules whose kernels ran in a model, and not only to show a tensor.
+type ranRules map[ranRule]bool
+
+type ranRule struct {
+	model *Model
+	rule  *kernelpath.Rule
+}
+
+func (ran ranRules) note(m *Model, phase Phase, steps []backend.Step) {
+	for _, step := range steps {
+		for _, n := range step.Nodes {
+			if m.path != nil && !step.Side {
+				if rule := m.path.Choose(phase, n); rule != nil && rule.Kernel.Name == step.Kernel {
+					ran[ranRule{m, rule}] = true
+				}
+			}
+		}
+	}
+}
+
+// require fails unless each kernel that the user swapped into the models ran. advice says how to find out why not.
+func (ran ranRules) require(models []*Model, advice string) error {
+	for _, m := range models {
+		for _, rule := range m.path.Swapped(m.graph) {
+			if !ran[ranRule{m, rule}] {
+				return fmt.Errorf("the kernel %s, swapped in at %s%s, never ran, so nothing is known of it: %s", rule.Kernel.Name, rule.Op, rule.Tensor, advice)
+			}
+		}
+	}
+	return nil
 }
 
 func (p *pairing) difference(phase Phase, name string) *Difference {

@@ -50,13 +50,8 @@ type Difference struct {
 }
 
 func (p *pairing) conclude(s *settings) (*Comparison, error) {
-	for _, m := range p.models {
-		for _, rule := range m.path.Swapped(m.graph) {
-			if !p.ran[m][rule] {
-				return nil, fmt.Errorf("the kernel %s, swapped in at %s%s, never ran, so nothing is known of it: check its phase against Steps, and the model's Plan",
-					rule.Kernel.Name, rule.Op, rule.Tensor)
-			}
-		}
+	if err := p.ran.require(p.models, "check its phase against Steps, and the model's Plan"); err != nil {
+		return nil, err
 	}
 	// Rounding is no fault, but it loosens only the checks that it can reach.
 	alone, cached, alike := floatTolerance, floatTolerance, len(p.models) == 2

@@ -31,11 +31,13 @@ type vaePairing struct {
 	half  half
 	input runner.Picture
 	names []string
+	ran   ranRules
 }
 
 // compareVAEs is Compare for two VAEs, or for a VAE and a trace of one. An error is relative to the tensor's largest value.
 func compareVAEs(ctx context.Context, reference, candidate Subject, input any, options []Option) (*Comparison, error) {
-	p, tolerance := &vaePairing{}, floatTolerance
+	p, tolerance := &vaePairing{ran: ranRules{}}, floatTolerance
+	var models []*Model
 	for _, subject := range []Subject{reference, candidate} {
 		v, ok := subject.(*VAE)
 		if t, _ := subject.(*Trace); t != nil && len(t.Tokens) == 0 {
@@ -51,7 +53,7 @@ func compareVAEs(ctx context.Context, reference, candidate Subject, input any, o
 		if activations, _ := v.model.halves(); activations {
 			tolerance = halfTolerance
 		}
-		p.tested, p.settings = v, s
+		p.tested, p.settings, models = v, s, append(models, v.model)
 	}
 	if p.given, p.swapped = reference, !isVAE(candidate); p.swapped {
 		p.given = candidate
@@ -64,6 +66,9 @@ func compareVAEs(ctx context.Context, reference, candidate Subject, input any, o
 		c.Tensors = append(c.Tensors, Difference{Name: name, Layer: graph.NoLayer, Tolerance: c.Tolerance})
 	}
 	if err := p.run(ctx, c.Tensors); err != nil {
+		return nil, err
+	}
+	if err := p.ran.require(models, "latents go through the decoder only, so give a picture"); err != nil {
 		return nil, err
 	}
 	for i := range c.Tensors {
@@ -113,13 +118,9 @@ func (p *vaePairing) run(ctx context.Context, differences []Difference) error {
 	return p.tested.walk(ctx, p.half, p.settings, runner.PictureWork{
 		Picture: p.input, Keep: p.names, Force: true,
 		Planned: func(program *graph.Program, steps []backend.Step) {
-			for _, step := range steps {
-				for _, n := range step.Nodes {
-					for _, name := range program.Kept[n] {
-						if i := slices.Index(p.names, name); i >= 0 && (name == n.Name || n.Name == "") {
-							differences[i].Kernel = step.Kernel
-						}
-					}
+			for name, kernel := range keptKernels(program, steps) {
+				if i := slices.Index(p.names, name); i >= 0 {
+					differences[i].Kernel = kernel
 				}
 			}
 		},
@@ -169,12 +170,17 @@ func (p *vaePairing) stream(ctx context.Context, side Subject) (get func(name st
 	quiet := *p.settings
 	quiet.onProgress = nil
 	next, stop := iter.Pull2(func(yield func(string, runner.Picture) bool) {
-		failure = side.(*VAE).walk(ctx, p.half, &quiet, runner.PictureWork{Picture: p.input, Keep: p.names, Observe: func(name string, x runner.Picture) error {
-			if !yield(name, x) {
-				return context.Canceled
-			}
-			return nil
-		}})
+		v := side.(*VAE)
+		failure = v.walk(ctx, p.half, &quiet, runner.PictureWork{
+			Picture: p.input, Keep: p.names,
+			Planned: func(program *graph.Program, steps []backend.Step) { p.ran.note(v.model, program.Phase, steps) },
+			Observe: func(name string, x runner.Picture) error {
+				if !yield(name, x) {
+					return context.Canceled
+				}
+				return nil
+			},
+		})
 	})
 	early := map[string]runner.Picture{}
 	return func(name string) (runner.Picture, error) {

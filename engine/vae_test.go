@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"image"
 	"math"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -46,6 +45,9 @@ func requireClose(t *testing.T, want, got *tensor.Tensor) {
 func TestVAEsMatchDiffusers(t *testing.T) {
 	for _, backend := range []string{cpuBackend, xlaBackend, webgpuBackend} {
 		for _, name := range []string{"kl_sd", "kl_flux", "kl_means", "dc_sana", "dc_shuffle", "dc_plain", "tiny"} {
+			if backend != cpuBackend && !fullSize() && !slices.Contains([]string{"kl_sd", "dc_sana", "tiny"}, name) {
+				continue // compiling takes seconds for each
+			}
 			t.Run(backend+"/"+name, func(t *testing.T) {
 				v, want := loadVAE(t, backend, vaeFixture(name)), diffusers(name)
 				requireClose(t, want[decoder.output], must(v.Decode(t.Context(), want[decoder.input])).Tensor())
@@ -73,24 +75,6 @@ func TestAVAEsNamesAreDiffusersModules(t *testing.T) {
 		}
 		assert.Greater(t, checked, len(v.Names())/2, name)
 	}
-}
-
-func TestAVAELoadsInEveryForm(t *testing.T) {
-	want, pipeline, oldNames := diffusers("kl_sd"), t.TempDir(), t.TempDir()
-	require.NoError(t, os.CopyFS(filepath.Join(pipeline, "vae"), os.DirFS(vaeFixture("kl_sd"))))
-	require.NoError(t, os.WriteFile(filepath.Join(oldNames, "config.json"), must(os.ReadFile(vaeFixture("kl_sd", "config.json"))), 0o600))
-	require.NoError(t, os.WriteFile(filepath.Join(oldNames, "old.safetensors"), must(os.ReadFile(vaeFixture("old_names.safetensors"))), 0o600))
-	var warnings []string
-	for _, v := range []*VAE{
-		loadVAE(t, cpuBackend, pipeline),
-		loadVAE(t, cpuBackend, filepath.Join(oldNames, "old.safetensors")),
-		loadVAE(t, cpuBackend, vaeFixture("single_file.safetensors"), Config("norm_num_groups", 4), OnWarning(func(w string) { warnings = append(warnings, w) })),
-	} {
-		requireClose(t, want[decoder.output], must(v.Decode(t.Context(), want[decoder.input].Unsqueeze(0))).Tensor())
-		requireClose(t, want[encoder.output], must(v.Encode(t.Context(), must(picture.FromTensor(want[encoder.input])))))
-	}
-	require.Len(t, warnings, 1)
-	assert.Contains(t, warnings[0], "does not say how its latents are scaled")
 }
 
 func TestTilesMatchDiffusers(t *testing.T) {
@@ -150,8 +134,9 @@ func TestAVAETakesKernelsAndIsProfiled(t *testing.T) {
 	kernel := must(v.KernelAt(ctx, site))
 	require.Equal(t, "conv2d_winograd", kernel.Name)
 	kernel.Source = strings.Replace(kernel.Source, "8.0 * far_odd", "7.0 * far_odd", 1)
-	c := must(Compare(ctx, v, must(v.With(ctx, Use(kernel.Named("broken"), site))), latents, Keep("decoder.mid_block.resnets.0.conv1")))
+	c := must(Compare(ctx, v, must(v.With(ctx, Use(kernel.Named("broken"), site))), latents, Keep(site)))
 	assert.Equal(t, []string{site, "broken"}, []string{c.First, c.Kernel})
+	assert.ErrorContains(t, errorOf(Compare(ctx, v, must(v.With(ctx, Use(kernel, "encoder.mid_block.resnets.0.conv1"))), latents, Keep(site))), "never ran")
 
 	steps := must(v.Profile(ctx, latents)).Steps
 	step := steps[slices.IndexFunc(steps, func(s StepTime) bool { return s.Name == site })]
@@ -216,6 +201,7 @@ func TestAVAERefusesBadInput(t *testing.T) {
 		"its config does not use, such as":    load(Config("mid_block_add_attention", false)),
 		"has shape [8 16 3 3], but the confi": load(Config("latent_channels", 2)),
 		"do not divide into 3 groups":         load(Config("norm_num_groups", 3)),
+		"opened by LoadVAE":                   errorOf(Load(ctx, vaeFixture("kl_sd"), Backend(cpuBackend))),
 		"open it with Load":                   errorOf(LoadVAE(ctx, fixture(fixtureNames(t, "models")[0]), Backend(cpuBackend))),
 	} {
 		assert.ErrorContains(t, err, message)

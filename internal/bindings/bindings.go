@@ -19,6 +19,10 @@ func Extension(host extension.Host) extension.Extension {
 }
 
 func render(value any) (bundle display.Bundle, known bool) {
+	const largestExact = 2048 // the kernel shows an image pixel for pixel, which for a larger one would swamp the notebook
+	if p, ok := value.(*doppler.Picture); ok && p != nil && max(p.Bounds().Dx(), p.Bounds().Dy()) <= largestExact {
+		return bundle, false
+	}
 	err := doppler.Try(func() { bundle = figure.Bundle(doppler.Draw(value)) })
 	if err != nil && !errors.Is(err, errors.ErrUnsupported) {
 		panic(err)

@@ -53,6 +53,9 @@ func readSettings(data []byte, overrides map[string]any) (*settings, *preset) {
 	s.sources = []values{s.overrides, stated}
 	var architectures []string
 	s.decode("architectures", &architectures)
+	if class := s.value("_class_name"); class != nil && !s.has("model_type") {
+		fail("config.json describes diffusers' %v, not a language model; a VAE is opened by LoadVAE", class)
+	}
 	p := detect(s.text("model_type"), architectures)
 
 	for _, key := range slices.Sorted(maps.Keys(p.Required)) {

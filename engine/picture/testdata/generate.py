@@ -35,7 +35,9 @@ def main() -> None:
     levels: dict[str, np.ndarray] = {}
     for file in sorted([*HERE.glob("*.png"), *HERE.glob("*.jpg")]):
         upright = ImageOps.exif_transpose(Image.open(file)).convert("RGBA")
-        levels[file.name] = np.asarray(Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright))[..., :3]
+        levels[file.name] = np.asarray(Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright))[
+            ..., :3
+        ]
     levels["deep.png"] = np.dstack([deep / 257] * 3)  # Pillow's conversion clips 16 bits, and does not scale them
     grey = Image.open(HERE / "grey.png").convert("F")
     levels["resized"] = np.dstack([np.asarray(grey.resize((4, 11), Image.Resampling.BILINEAR))] * 3)

@@ -6,7 +6,7 @@ import (
 	"github.com/dopplernb/dopplernb/engine"
 )
 
-// Subject is what Compare takes: a *Model or a *Trace.
+// Subject is what Compare takes: a *Model, a *VAE or a *Trace.
 type Subject interface{ subject() engine.Subject }
 
 func (m *Model) subject() engine.Subject { return m.model }
@@ -20,7 +20,7 @@ type Comparison struct{ *engine.Comparison }
 type Difference = engine.Difference
 
 // Compare runs a prompt and some decode steps through two models, or a model and a trace, and lines their tensors up by name.
-// With a trace, a nil prompt means the trace's own tokens.
+// With a trace, a nil prompt means the trace's own tokens. For VAEs the prompt is a picture or latents.
 //
 // Options: Tolerance, Steps, Keep, Layers.
 func Compare(reference, candidate Subject, prompt any, options ...Option) *Comparison {

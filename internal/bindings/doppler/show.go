@@ -69,6 +69,10 @@ func Draw(value any) *Figure {
 		return view.Tensor(v)
 	case *Model:
 		return view.Model(v.model)
+	case *VAE:
+		return view.VAE(v.vae)
+	case *Picture:
+		return Gallery([]*Picture{v}, v.String())
 	case *Trace:
 		return must(view.Trace(v.trace))
 	case []Reading:

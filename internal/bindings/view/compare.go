@@ -80,9 +80,13 @@ func errorChart(c *engine.Comparison, phase engine.Phase) figure.Chart {
 	}
 	accumulated, alone := figure.Series{Name: "accumulated", Style: figure.Dots}, figure.Series{Name: "op alone", Style: figure.Dots}
 	faults := figure.Series{Name: "at fault", Style: figure.Alarms}
+	axis := fmt.Sprint("layer, in ", phase)
 	for layer := -1; layer <= last+1; layer++ {
 		for i, d := range byLayer[layer] {
 			x := float64(layer) + float64(i)/float64(len(byLayer[layer]))
+			if last < 0 { // there are no layers, as in a VAE
+				x, axis = float64(i), "tensor, in order"
+			}
 			accumulated.X, accumulated.Y, alone.Y = append(accumulated.X, x), append(accumulated.Y, d.Accumulated), append(alone.Y, d.Alone)
 			if !d.OK {
 				faults.X, faults.Y = append(faults.X, x), append(faults.Y, max(d.Alone, d.Accumulated))
@@ -91,7 +95,7 @@ func errorChart(c *engine.Comparison, phase engine.Phase) figure.Chart {
 	}
 	alone.X = accumulated.X
 	return figure.Chart{
-		Series: []figure.Series{accumulated, alone, faults}, XAxis: fmt.Sprint("layer, in ", phase), YAxis: "relative error",
+		Series: []figure.Series{accumulated, alone, faults}, XAxis: axis, YAxis: "relative error",
 		Log: true, RuleName: "op's tolerance", Rule: c.Tolerance, Width: 320, Height: 160,
 	}
 }

@@ -76,8 +76,12 @@ func Trace(t *engine.Trace) (*figure.Figure, error) {
 		}
 		table.Rows, values = append(table.Rows, row), values+int64(x.Len())
 	}
+	subject := counted(len(t.Tokens), "token")
+	if len(t.Tokens) == 0 {
+		subject = "a VAE"
+	}
 	return figure.New(figure.Content{
-		Title: fmt.Sprintf("Trace of %s: %s, %s", counted(len(t.Tokens), "token"), counted(len(table.Rows), "tensor"), Size(4*values)),
+		Title: fmt.Sprintf("Trace of %s: %s, %s", subject, counted(len(table.Rows), "tensor"), Size(4*values)),
 		Parts: abridged(table, "tensor"),
 	}), nil
 }

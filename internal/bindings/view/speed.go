@@ -42,6 +42,8 @@ func Profile(p *engine.Profile) *figure.Figure {
 		caption := "Prefill: " + duration(totals[phase])
 		if phase == engine.DecodePhase {
 			caption = "Decode: " + duration(totals[phase]) + " a token"
+		} else if totals[engine.DecodePhase] == 0 {
+			caption = "In all: " + duration(totals[phase])
 		}
 		if len(steps) > 0 {
 			content.Parts = append(content.Parts, timings(caption, "kernel", steps, func(step engine.StepTime) string { return step.Kernel }))

@@ -60,7 +60,8 @@ func newLayout(sched *schedule, height, width int) (*layout, error) {
 		columns, lines := l.size(n)
 		lineBytes := columns * sched.rowBytes(n)
 		if lineStep*lineBytes > device.gpu.BindingLimit/2 {
-			return nil, fmt.Errorf("a picture %d pixels wide has lines too long for the %d MB that %s can bind", columns, device.gpu.BindingLimit>>20, device.gpu.Name)
+			return nil, fmt.Errorf("a picture %d pixels wide has lines too long for the %d MB that %s can bind: add the option Tiles",
+				columns, device.gpu.BindingLimit>>20, device.gpu.Name)
 		}
 		most := max(lineStep, sched.plan.bandBytes/lineBytes/lineStep*lineStep)
 		l.bandLines[n.Zoom] = min(most, cmp.Or(l.bandLines[n.Zoom], lines))

@@ -84,7 +84,7 @@ func (s *session) reservePainting(p *painting) error {
 	}
 	for key, bytes := range sizes {
 		if _, err := s.reserve(key, bytes); err != nil {
-			return err
+			return fmt.Errorf("%w; the option Tiles needs less", err)
 		}
 	}
 	if err := s.reserveMarks(p.schedule); err != nil {

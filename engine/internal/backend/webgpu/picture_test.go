@@ -36,6 +36,11 @@ func TestPicturesInBandsAndPieces(t *testing.T) {
 	t.Run("f16", func(t *testing.T) {
 		contract.Run(t, banded{d, 1}, some(d, "picture/*", "picture/conv_f32_3to20* picture/resampling"), optionsFor(pathNamed(t, "f16")))
 	})
+	t.Run("weights in parts", func(t *testing.T) {
+		defer func(limit int) { d.gpu.BindingLimit = limit }(d.gpu.BindingLimit)
+		d.gpu.BindingLimit = 128 << 10
+		contract.Run(t, d, contract.Named(cases(), "picture/conv_f16_136to70*"), optionsFor(pathNamed(t, "fast")))
+	})
 	t.Run("the smallest pieces", func(t *testing.T) {
 		defer func(work float64) { d.platform.WorkPerSubmit = work }(d.platform.WorkPerSubmit)
 		d.platform.WorkPerSubmit = 1
@@ -43,7 +48,15 @@ func TestPicturesInBandsAndPieces(t *testing.T) {
 	})
 }
 
-// The second picture is a little larger than a binding of a software driver.
+// A software driver's tuning keeps library/tiles.wgsl out of workgroup memory, which a real GPU's does not.
+func TestPicturesOnTheHardwarePlatform(t *testing.T) {
+	twin, err := newDevice(open(t).gpu, "discrete-gpu")
+	require.NoError(t, err)
+	chosen := contract.Named(cases(), "picture/conv_f16_136to70* picture/decoder")
+	check(t, twin, chosen, pathNamed(t, "fast"), "conv2d_winograd", "conv2d_tiled", "picture_attention")
+}
+
+// The enlarged picture is a little larger than a binding of a software driver.
 func TestAPictureMayPassTheBindingLimit(t *testing.T) {
 	const height, width, zoom = 33, 32, 64
 	d, b := open(t), graph.NewBuilder()

@@ -2,7 +2,8 @@
 
     python train.py OUT_FOLDER [--seconds 105]
 
-It needs torch, diffusers, scikit-image and matplotlib, and takes the stated time on a CUDA GPU. README.md credits the photographs.
+It needs torch, diffusers, scikit-image and matplotlib, and takes the stated time on a CUDA GPU.
+README.md credits the photographs.
 """
 
 import argparse

@@ -3,7 +3,7 @@
     python fixtures.py
 
 Each folder gets expected.safetensors, under the engine's tensor names: the two inputs, the two outputs, and the mean
-and the corner values of every module's output. benchmarks/vae.py does the same at released sizes.
+and the corner values of every module's output.
 """
 
 import re
@@ -30,7 +30,12 @@ def kl(widths: tuple[int, ...], **config: Any) -> AutoencoderKL:
 
 
 def dc(widths: tuple[int, ...], layers: tuple[int, ...], windows: Any, kinds: Any, **config: Any) -> AutoencoderDC:
-    shared = {"block_out_channels": widths, "layers_per_block": layers, "qkv_multiscales": windows, "block_types": kinds}
+    shared = {
+        "block_out_channels": widths,
+        "layers_per_block": layers,
+        "qkv_multiscales": windows,
+        "block_types": kinds,
+    }
     halves = {f"{half}_{key}": value for half in ("encoder", "decoder") for key, value in shared.items()}
     return AutoencoderDC(latent_channels=4, **halves, **config)
 
@@ -110,7 +115,9 @@ def randomise(vae: Any) -> None:
 def run(vae: Any) -> dict[str, torch.Tensor]:
     """Scales the latents as the pipelines of Stable Diffusion 3 and XL do."""
     config, results = vae.config, {}
-    std, mean = (torch.tensor(config.get(k) or [v])[:, None, None] for k, v in (("latents_std", 1), ("latents_mean", 0)))
+    std, mean = (
+        torch.tensor(config.get(k) or [v])[:, None, None] for k, v in (("latents_std", 1), ("latents_mean", 0))
+    )
     mean = mean + (config.get("shift_factor") or 0)
 
     def note(name: str, y: Any) -> None:
