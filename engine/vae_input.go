@@ -83,7 +83,7 @@ func firstNotFinite(p runner.Picture) string {
 	return fmt.Sprintf("%v at [%d, %d, %d]", p.Data[i], i%p.Channels, i/p.Channels/p.Width, i/p.Channels%p.Width)
 }
 
-// paint runs one half. Where the device is the host, it first makes sure that there is room: running out would end the process.
+// paint runs one half, and needs work.Progress. Where the device is the host, it first makes sure that there is room: running out would end the process.
 func (v *VAE) paint(ctx context.Context, h half, work runner.PictureWork) error {
 	const tensorsAtOnce, valueBytes = 3, 4
 	m, zoom := v.model, v.model.nodes[h.input].Zoom
@@ -98,7 +98,9 @@ func (v *VAE) paint(ctx context.Context, h half, work runner.PictureWork) error 
 	}
 	work.Input = h.input
 	err := m.runner.Paint(ctx, work)
-	if err != nil && !errors.Is(err, ctx.Err()) {
+	if err == nil {
+		work.Progress(1)
+	} else if !errors.Is(err, ctx.Err()) {
 		return fmt.Errorf("%s: %w", task, err)
 	}
 	return err

@@ -21,11 +21,7 @@ func (v *VAE) tiled(from runner.Picture, h half, s *settings, convert func(runne
 	}
 	overlap := (s.tileSide-1)/(4*scale) + 1
 	if s.tileSide == 0 || (max(height, width)+3)/4 <= overlap {
-		result, err := convert(from, report)
-		if err == nil {
-			report(1)
-		}
-		return result, err
+		return convert(from, report)
 	}
 
 	side, stride := 4*overlap, 3*overlap
@@ -51,7 +47,6 @@ func (v *VAE) tiled(from runner.Picture, h half, s *settings, convert func(runne
 		for line := range min(stride*out.Zoom, tile.Height) {
 			copy(to.Line(top*out.Zoom+line, left*out.Zoom), tile.Line(line, 0)[:min(stride*out.Zoom, tile.Width)*tile.Channels])
 		}
-		report(float64(i+1) / float64(across*down))
 	}
 	return to, nil
 }
