@@ -181,20 +181,31 @@ func (f *fuser) residual(sum *graph.Node) (*step, error) {
 	return nil, nil
 }
 
-// siblings returns the q, k and v projections if the node is one of them and all read the same input.
+// triples lists the roles of products that share an input and are worth one launch: attention's, and those that
+// take its place in LFM2 and Qwen 3.5.
+var triples = [][3]string{
+	{"q_proj", "k_proj", "v_proj"},
+	{"conv_in_proj", "conv_in_proj", "conv_in_proj"},
+	{"linear_qkv_proj", "linear_z_proj", "linear_a_proj"},
+}
+
+// siblings returns the triple to which a node belongs, or nil.
 func (f *fuser) siblings(n *graph.Node) []*graph.Node {
-	var found []*graph.Node
-	for _, role := range []string{"q_proj", "k_proj", "v_proj"} {
-		i := slices.IndexFunc(f.readers[n.Inputs[0]], func(r *graph.Node) bool { return r.Role == role && r.Layer == n.Layer && r.Op.Kind() == "linear" })
-		if i < 0 {
-			return nil
+	readers := f.readers[n.Inputs[0]]
+	for _, roles := range triples {
+		var found []*graph.Node
+		for _, role := range roles {
+			if i := slices.IndexFunc(readers, func(r *graph.Node) bool {
+				return r.Role == role && r.Layer == n.Layer && r.Op.Kind() == "linear" && !slices.Contains(found, r)
+			}); i >= 0 {
+				found = append(found, readers[i])
+			}
 		}
-		found = append(found, f.readers[n.Inputs[0]][i])
+		if len(found) == len(roles) && slices.Contains(found, n) {
+			return found
+		}
 	}
-	if !slices.Contains(found, n) {
-		return nil
-	}
-	return found
+	return nil
 }
 
 // products starts a step for several products of one input, or returns nil if they are not to be fused.

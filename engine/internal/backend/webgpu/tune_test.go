@@ -189,7 +189,9 @@ func (s sweep) run(b *testing.B) {
 		if err != nil {
 			continue
 		}
-		value := func(name string) float64 { return shader.Number(cmp.Or(sched.launches[len(sched.launches)-1].pipeline.Values[name], shader.Of(1))) }
+		value := func(name string) float64 {
+			return shader.Number(cmp.Or(sched.launches[len(sched.launches)-1].pipeline.Values[name], shader.Of(1)))
+		}
 		threads := max(value("THREADS"), value("LANES")*value("TEAMS"))
 		if sched.launches[len(sched.launches)-1].pipeline.WorkgroupBytes <= d.gpu.WorkgroupBytes && threads <= 1024 && threads >= 32 {
 			plans, pipelines = append(plans, p), append(pipelines, sched.pipelines...)
