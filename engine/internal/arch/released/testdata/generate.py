@@ -1,6 +1,6 @@
 """Writes, for a released model of each family, its config and the tensors that transformers saves for it.
 
-The configs are typed in, not downloaded. Models with experts are cut to two layers, and a vision tower that
+The configs are typed in, not downloaded. Models with experts are cut to two layers, and a pooler or tower that
 is not run is left out. A # in a name stands for each of the entry's layers, and a second one for each expert.
 """
 
@@ -37,6 +37,7 @@ GEMMA4 = {"model_type": "gemma4_text", "head_dim": 256, "global_head_dim": 512, 
 QWEN3 = {"head_dim": 128, "rope_theta": 1e6}
 
 MODELS = {
+    "minilm-l6": model("BertModel", "bert", **sizes(6, 384, 1536, 12, 12, 30522)),
     "gemma-2-2b": model("Gemma2ForCausalLM", "gemma2", **sizes(26, 2304, 9216, 8, 4, 256000), head_dim=256),
     "gemma-3-270m": model("Gemma3ForCausalLM", "gemma3_text", **sizes(18, 640, 2048, 4, 1, 262144), **GEMMA3),
     "embeddinggemma-300m": model(
@@ -145,7 +146,7 @@ def tensors(config: dict[str, Any]) -> list[dict[str, Any]]:
         built = getattr(transformers, config["architectures"][0])(settings)
     numbers = defaultdict(list)
     for name, tensor in revert_weight_conversion(built, built.state_dict()).items():
-        ignored = "visual" in name and config["model_type"] != "qwen3_vl"
+        ignored = "pooler" in name or ("visual" in name and config["model_type"] != "qwen3_vl")
         if not ignored and not (name == "lm_head.weight" and settings.tie_word_embeddings):
             found = [int(number) for number in re.findall(r"\.(\d+)\.", name)]
             numbers[re.sub(r"\.\d+\.", ".#.", name), tuple(tensor.shape)].append(found)
