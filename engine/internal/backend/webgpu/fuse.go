@@ -182,10 +182,9 @@ func (f *fuser) residual(sum *graph.Node) (*step, error) {
 }
 
 // triples lists the roles of products that share an input and are worth one launch: attention's, and those that
-// take its place in LFM2 and Qwen 3.5.
+// take its place in Qwen 3.5.
 var triples = [][3]string{
 	{"q_proj", "k_proj", "v_proj"},
-	{"conv_in_proj", "conv_in_proj", "conv_in_proj"},
 	{"linear_qkv_proj", "linear_z_proj", "linear_a_proj"},
 }
 
@@ -195,9 +194,7 @@ func (f *fuser) siblings(n *graph.Node) []*graph.Node {
 	for _, roles := range triples {
 		var found []*graph.Node
 		for _, role := range roles {
-			if i := slices.IndexFunc(readers, func(r *graph.Node) bool {
-				return r.Role == role && r.Layer == n.Layer && r.Op.Kind() == "linear" && !slices.Contains(found, r)
-			}); i >= 0 {
+			if i := slices.IndexFunc(readers, func(r *graph.Node) bool { return r.Role == role && r.Layer == n.Layer && r.Op.Kind() == "linear" }); i >= 0 {
 				found = append(found, readers[i])
 			}
 		}

@@ -28,7 +28,7 @@ var Adapters = sync.OnceValue(func() []Adapter {
 	wgpu.SetLogLevel(wgpu.LogLevelOff)
 	// Mesa's layer for choosing a GPU looks for a display, and complains on standard error where there is none.
 	if name := "NODEVICE_SELECT"; os.Getenv(name) == "" && os.Setenv(name, "1") == nil {
-		defer os.Unsetenv(name) //nolint:errcheck // it has just been set
+		defer os.Unsetenv(name)
 	}
 	var adapters []Adapter
 	for _, raw := range newInstance().EnumerateAdapters(nil) {
