@@ -7,8 +7,10 @@ import (
 	"go/constant"
 	"go/parser"
 	"go/token"
+	"math"
 	"math/bits"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -49,12 +51,21 @@ type Expression struct {
 	tree ast.Expr
 }
 
-var numberSuffix = regexp.MustCompile(`\b(0x[0-9a-fA-F]+)[ui]\b|\b([0-9][0-9.]*(?:e[-+]?[0-9]+)?)[uif]\b`)
+var suffixedNumber = regexp.MustCompile(`\b0x[0-9a-fA-F]+[ui]\b|\.?\b[0-9][0-9.]*(?:e[-+]?[0-9]+)?[uif]\b`)
+
+// goNumber respells a suffixed number for Go's parser. A float must stay one, or it would divide as a whole number.
+func goNumber(number string) string {
+	digits := number[:len(number)-1]
+	if strings.HasSuffix(number, "f") && !strings.ContainsAny(digits, ".e") {
+		return digits + ".0"
+	}
+	return digits
+}
 
 // ParseExpression reads an expression.
 func ParseExpression(text string) (*Expression, error) {
 	// select is a keyword to Go's parser, which is otherwise close enough.
-	tree, err := parser.ParseExpr(strings.ReplaceAll(numberSuffix.ReplaceAllString(text, "$1$2"), "select(", "choose("))
+	tree, err := parser.ParseExpr(strings.ReplaceAll(suffixedNumber.ReplaceAllStringFunc(text, goNumber), "select(", "choose("))
 	if err != nil {
 		return nil, fmt.Errorf("%q is not an expression", text)
 	}
@@ -170,9 +181,15 @@ func binary(x constant.Value, op token.Token, y constant.Value) (constant.Value,
 	return nil, fmt.Errorf("%v %v %v is not defined", x, op, y)
 }
 
+func isFloat(value constant.Value) bool { return value.Kind() == constant.Float }
+
 func call(name string, arguments []constant.Value) (constant.Value, error) {
 	if name == "choose" && len(arguments) == 3 && arguments[2].Kind() == constant.Bool {
 		return arguments[int(Number(arguments[2]))], nil
+	}
+	if (name == "min" || name == "max") && len(arguments) == 2 && slices.ContainsFunc(arguments, isFloat) {
+		pick := map[string]func(a, b float64) float64{"min": math.Min, "max": math.Max}[name]
+		return constant.MakeFloat64(pick(Number(arguments[0]), Number(arguments[1]))), nil
 	}
 	numbers := make([]int64, len(arguments))
 	for i, argument := range arguments {

@@ -111,11 +111,26 @@ func Parse(name, source string) (*Kernel, error) {
 		if c.hasDefault = at[8] >= 0; c.hasDefault {
 			c.value, _ = ParseExpression(k.code[at[8]:at[9]]) // what the host cannot read is left to the driver
 		}
+		if c.kind == "" && c.value != nil {
+			c.kind = impliedKind(c.value)
+		}
 		k.constants = append(k.constants, c)
 	}
 	var err error
 	k.bindings, err = k.findBindings(k.code)
 	return k, err
+}
+
+// impliedKind is the type of a constant that states none, where its default rules out u32. So 0.5 may be set to 2.
+func impliedKind(initial *Expression) string {
+	switch value, err := initial.Value(); {
+	case err != nil:
+	case isFloat(value):
+		return "f32"
+	case Number(value) < 0:
+		return "i32"
+	}
+	return ""
 }
 
 func (k *Kernel) line(offset int) int { return 1 + strings.Count(k.Source[:offset], "\n") }

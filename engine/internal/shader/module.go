@@ -1,6 +1,7 @@
 package shader
 
 import (
+	"cmp"
 	"fmt"
 	"go/constant"
 	"maps"
@@ -68,11 +69,13 @@ func (m *Module) fixConstants() (string, error) {
 		case value != nil && c.override:
 			literal, typed, ok := convert(value, c.kind)
 			if !ok {
-				return "", k.fault(c.line, "%s is a %s, and cannot be %v", c.name, c.kind, value)
+				return "", k.fault(c.line, "%s is a %s, and cannot be %v", c.name, cmp.Or(c.kind, "u32"), value)
 			}
 			m.Values[c.name] = typed
 			fmt.Fprintf(&code, "%sconst %s = %s;%s", k.code[done:c.start], c.name, literal, strings.Repeat("\n", strings.Count(k.code[c.start:c.end], "\n")))
 			done = c.end
+		case value != nil && c.kind == "f32":
+			m.Values[c.name] = constant.MakeFloat64(Number(value))
 		case value != nil:
 			m.Values[c.name] = value
 		case c.override && !c.hasDefault:

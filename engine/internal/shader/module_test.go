@@ -1,0 +1,37 @@
+package shader
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// The host writes each override's value into the source, so it must work it out as WGSL would.
+func TestOverridesKeepTheirTypes(t *testing.T) {
+	for _, test := range []struct {
+		declarations string
+		given        Values
+		want         string
+	}{
+		{"override A: u32 = 7u / 2u;", nil, "const A = 3u;"},
+		{"override A: u32 = 0x1fu;", nil, "const A = 31u;"},
+		{"override A: f32 = 1f / 4f;", nil, "const A = 2.5e-01f;"},
+		{"override A: f32 = .5f + 1.5f + 25e-2f;", nil, "const A = 2.25e+00f;"},
+		{"const B: f32 = 1;\noverride A: f32 = B / 4;", nil, "const A = 2.5e-01f;"},
+		{"override A: f32 = max(1.0, 2.0) / 4;", nil, "const A = 5e-01f;"},
+		{"override A = 2f;", nil, "const A = 2e+00f;"},
+		{"override A = -1;", nil, "const A = -1i;"},
+		{"override B = 0.5;\noverride A = B / 4;", Values{"B": Of(2.0)}, "const A = 5e-01f;"},
+	} {
+		k, err := Parse("k", "//! grid 1\n"+test.declarations+"\n@compute @workgroup_size(1) fn main() {}")
+		require.NoError(t, err)
+		if test.given == nil {
+			test.given = Values{}
+		}
+		module, err := k.Specialise(test.given, nil, false)
+		if assert.NoError(t, err, test.declarations) {
+			assert.Contains(t, module.Source, test.want, test.declarations)
+		}
+	}
+}
