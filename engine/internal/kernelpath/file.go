@@ -46,7 +46,7 @@ type file struct {
 }
 
 type stepList struct {
-	Layers []int  `json:"layers,omitempty"`
+	Layers []int  `json:"layers,omitzero"`
 	Steps  []Step `json:"steps"`
 }
 
@@ -55,7 +55,7 @@ type Step struct {
 	Op        string         `json:"op,omitempty"`
 	Tensor    string         `json:"tensor,omitempty"`
 	Phase     string         `json:"phase,omitempty"`
-	Layers    []int          `json:"layers,omitempty"`
+	Layers    []int          `json:"layers,omitzero"` // nil for all, and empty for none
 	Kernel    string         `json:"kernel"`
 	Entry     string         `json:"entry,omitempty"`
 	Constants map[string]any `json:"constants,omitempty"` // numbers and truth values

@@ -91,6 +91,17 @@ func TestTheSamePathWrittenOtherwise(t *testing.T) {
 	}
 }
 
+func TestAStepForNoLayersIsSavedAsOne(t *testing.T) {
+	for _, decode := range []string{
+		`{"steps": [{"op": "q_proj", "layers": [], "kernel": "matvec_row"}]}`,
+		`{"layers": [], "steps": [{"op": "q_proj", "kernel": "matvec_row"}]}`,
+	} {
+		p := parse(t, `{"id": "a", "activationDtype": "f32", "decode": `+decode+`}`)
+		assert.Nil(t, p.Choose(graph.Decode, linear("q_proj", 0)), decode)
+		assert.Nil(t, parse(t, string(p.JSON())).Choose(graph.Decode, linear("q_proj", 0)), decode)
+	}
+}
+
 func TestFaultsAreNamed(t *testing.T) {
 	for _, test := range [][3]string{
 		{`"op": "q_proj", "kernel": "matmul_f16_tiled`, `"op": "q_prj", "kernel": "matmul_f16_tiled`, `no op "q_prj"; did you mean q_proj`},
