@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -56,8 +57,17 @@ func Quantize(format string) Option {
 // Config overrides a key of the model's config.json; a dot reaches into an object. A key that the model does not read
 // is an error. For Load and With.
 func Config(key string, value any) Option {
+	// A copy, since each later variant reads the value again, and the caller may have changed a map or a slice by then.
+	var copied any
+	text, err := json.Marshal(value)
+	if err == nil {
+		err = json.Unmarshal(text, &copied)
+	}
 	return option("Config", inVariant, func(s *settings) error {
-		s.overrides = with(s.overrides, key, value)
+		if err != nil {
+			return fmt.Errorf("the value of %s cannot be written in a config.json: %w", key, err)
+		}
+		s.overrides = with(s.overrides, key, copied)
 		return nil
 	})
 }

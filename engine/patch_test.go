@@ -149,3 +149,14 @@ func TestQuantizeRunsWhatWeightShows(t *testing.T) {
 		require.Greater(t, errors["q4_k"], 2*errors["q8_0"])
 	})
 }
+
+func TestAVariantKeepsTheConfigThatItWasGiven(t *testing.T) {
+	m, scaling := onCPU.load(t, fixture("llama")), map[string]any{"rope_type": "linear", "factor": 2}
+	halved := must(m.With(t.Context(), Config("rope_scaling", scaling)))
+	want := must(halved.Logits(t.Context(), text))
+
+	scaling["factor"] = 8
+	require.Greater(t, must(must(m.With(t.Context(), Config("rope_scaling", scaling))).Logits(t.Context(), text)).RelativeError(want), 1e-3)
+	require.Zero(t, must(must(halved.With(t.Context(), Quiet())).Logits(t.Context(), text)).RelativeError(want))
+	require.ErrorContains(t, errorOf(m.With(t.Context(), Config("rope_theta", func() {}))), "rope_theta cannot be written")
+}
