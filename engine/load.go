@@ -169,22 +169,29 @@ func openFiles(path string) (*files, error) {
 
 // stamp identifies a file, or the model's files in a folder, as they are now: a checkpoint that was saved again is another one.
 func stamp(path string) string {
-	key, names := []byte(path), []string{path}
-	if entries, err := os.ReadDir(path); err == nil {
-		names = nil
-		for _, entry := range entries {
-			switch filepath.Ext(entry.Name()) {
-			case ".json", ".safetensors", ".gguf", ".bin", ".jinja":
-				names = append(names, filepath.Join(path, entry.Name()))
-			}
-		}
-	}
-	for _, name := range names {
-		if info, err := os.Stat(name); err == nil {
-			key = fmt.Appendln(key, info.Name(), info.Size(), info.ModTime().UnixNano())
+	key := []byte(path)
+	for _, name := range append(modelFiles(path, 1), path) { // an embedding model's pooling and dense layers are in subfolders
+		if info, err := os.Stat(name); err == nil && !info.IsDir() {
+			key = fmt.Appendln(key, name, info.Size(), info.ModTime().UnixNano())
 		}
 	}
 	return string(key)
+}
+
+// modelFiles lists the files that a model may be read from, in a folder and in so many levels below it.
+func modelFiles(folder string, levels int) (names []string) {
+	entries, _ := os.ReadDir(folder) // a file has none, and opening the model reports any other fault
+	for _, entry := range entries {
+		switch name := filepath.Join(folder, entry.Name()); filepath.Ext(name) {
+		case ".json", ".safetensors", ".gguf", ".bin", ".jinja":
+			names = append(names, name)
+		default:
+			if levels > 0 && entry.IsDir() {
+				names = append(names, modelFiles(name, levels-1)...)
+			}
+		}
+	}
+	return names
 }
 
 // path returns the kernel path that an RDRR manifest describes, or nil.

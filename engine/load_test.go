@@ -201,3 +201,14 @@ func TestConcurrentUse(t *testing.T) {
 		group.Wait()
 	})
 }
+
+func TestPoolingThatWasEditedIsReadAgain(t *testing.T) {
+	folder := copyFixture(t, "llama")
+	require.NoError(t, os.Mkdir(filepath.Join(folder, "1_Pooling"), 0o700))
+	writeFile(t, folder, "modules.json", `[{"path": "", "type": "Transformer"}, {"path": "1_Pooling", "type": "Pooling"}]`)
+	states := must(must(onCPU.load(t, fixture("llama")).Trace(t.Context(), text, finalNorm)).Get(finalNorm))
+	for mode, want := range map[string]*tensor.Tensor{"mean_tokens": states.Mean(0), "lasttoken": states.Select(0, -1)} {
+		writeFile(t, folder, "1_Pooling/config.json", `{"pooling_mode_`+mode+`": true}`)
+		requireNear(t, want, must(onCPU.load(t, folder).Embed(t.Context(), []string{text})).Select(0, 0), 1e-4)
+	}
+}
