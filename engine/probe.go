@@ -125,6 +125,9 @@ func (m *Model) planProbe(p probe, length int) ([]Reading, error) {
 	if err != nil {
 		return nil, err
 	}
+	if len(p.Dims) == 0 {
+		return nil, errors.New(`it has no "dims": list the indices to read in each token's row`)
+	}
 	var readings []Reading
 	for _, name := range names {
 		dims, err := resolve("dim", p.Dims, m.nodes[name].Width(length))

@@ -98,6 +98,7 @@ func TestProbes(t *testing.T) {
 	}
 	require.ErrorContains(t, errorOf(m.Probe(t.Context(), text, `[{"stage": "ffn_in", "dims": [30]}]`)), "no dim 30")
 	require.ErrorContains(t, errorOf(m.Probe(t.Context(), text, `[{"stage": "ffn_inn"}]`)), "layer.*.ffn_in")
+	require.ErrorContains(t, errorOf(m.Probe(t.Context(), text, `[{"stage": "ffn_in", "dim": [3]}]`)), `no "dims"`)
 	require.ErrorContains(t, errorOf(m.Probe(t.Context(), text, `{}`)), "there are none")
 }
 
