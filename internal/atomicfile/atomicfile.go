@@ -4,6 +4,7 @@ package atomicfile
 import (
 	"bufio"
 	"cmp"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -12,8 +13,8 @@ import (
 	"path/filepath"
 )
 
-// Write replaces the file at path with what write produces. It follows a symbolic link, and keeps an old file's permissions.
-// The writer is buffered and remembers its first error, so write need not check each call.
+// Write replaces the file at path with what write produces. It follows a symbolic link, keeps an old file's permissions,
+// and refuses one that is read-only. The writer is buffered and remembers its first error, so write need not check each call.
 func Write(path string, write func(io.Writer) error) error {
 	if err := replace(path, write); err != nil {
 		// The temporary file's name would only confuse.
@@ -29,20 +30,27 @@ func replace(path string, write func(io.Writer) error) error {
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		path = target
 	}
-	mode := fs.FileMode(0o644)
-	if old, err := os.Stat(path); err == nil {
+	mode := fs.FileMode(0o644) // less the umask
+	old, err := os.Stat(path)
+	exists := err == nil
+	if exists {
 		if !old.Mode().IsRegular() {
 			return errors.New("it is not a regular file")
 		}
-		mode = old.Mode().Perm()
+		if mode = old.Mode().Perm(); mode&0o222 == 0 { // a rename would not ask
+			return fmt.Errorf("it is read-only: %w", fs.ErrPermission)
+		}
 	}
-	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
+	file, err := os.OpenFile(filepath.Join(filepath.Dir(path), ".saving-"+rand.Text()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if err != nil {
 		return err
 	}
 	defer os.Remove(file.Name())
+	if exists {
+		err = file.Chmod(mode)
+	}
 	buffer := bufio.NewWriter(file)
-	if err := cmp.Or(write(buffer), buffer.Flush(), file.Chmod(mode), file.Sync(), file.Close()); err != nil {
+	if err := cmp.Or(err, write(buffer), buffer.Flush(), file.Sync(), file.Close()); err != nil {
 		return err
 	}
 	return os.Rename(file.Name(), path)

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -44,4 +45,27 @@ func TestLinksAndPermissionsSurvive(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, fs.FileMode(0o600), info.Mode())
 	require.EqualValues(t, 3, info.Size())
+}
+
+func TestAReadOnlyFileIsLeftAlone(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "a")
+	require.NoError(t, os.WriteFile(path, []byte("old"), 0o400))
+	require.ErrorIs(t, Write(path, writing("new", nil)), fs.ErrPermission)
+
+	text, err := os.ReadFile(path)
+	require.NoError(t, err)
+	require.Equal(t, "old", string(text))
+}
+
+func TestOnlyANewFileFollowsTheUmask(t *testing.T) {
+	folder := t.TempDir()
+	defer syscall.Umask(syscall.Umask(0))
+	require.NoError(t, Write(filepath.Join(folder, "old"), writing("", nil)))
+	syscall.Umask(0o077)
+	for name, want := range map[string]fs.FileMode{"old": 0o644, "new": 0o600} {
+		require.NoError(t, Write(filepath.Join(folder, name), writing("", nil)))
+		info, err := os.Stat(filepath.Join(folder, name))
+		require.NoError(t, err)
+		require.Equal(t, want, info.Mode(), name)
+	}
 }
