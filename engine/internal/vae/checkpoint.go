@@ -111,7 +111,7 @@ func inferConfig(w named, overrides map[string]any) (config []byte, warnings []s
 		scaling, shift = 0.3611, 0.1159
 		guess = `FLUX.1's. For Stable Diffusion 3 add Config("scaling_factor", 1.5305) and Config("shift_factor", 0.0609)`
 	}
-	if overrides["scaling_factor"] == nil {
+	if overrides["scaling_factor"] == nil || shift != 0 && overrides["shift_factor"] == nil {
 		warnings = []string{"a single-file checkpoint does not say how its latents are scaled, so the scaling is taken to be " + guess}
 	}
 	config, err = json.Marshal(map[string]any{
