@@ -1,8 +1,7 @@
 """The example notebooks, executed by stock nbconvert. They check their own results with doppler.Assert.
 
-A notebook's metadata can hold, under "dopplernb":
-  "test_parameters": values for its `parameters` cell that make it quick, used unless DOPPLERNB_TEST_FULL=1
-  "test": "full", to run it only when DOPPLERNB_TEST_FULL=1
+Under "dopplernb", a notebook's metadata can hold "test_parameters": values for its `parameters` cell that make it
+quick. They are used unless DOPPLERNB_TEST_FULL=1.
 """
 
 import json
@@ -23,8 +22,6 @@ def prepare(name, folder):
     path = shutil.copytree(NOTEBOOKS, folder / "notebooks") / name
     notebook = nbformat.read(path, as_version=4)
     settings = {} if FULL else notebook.metadata.get("dopplernb", {})
-    if settings.get("test") == "full":
-        pytest.skip("it runs only with DOPPLERNB_TEST_FULL=1")
     if parameters := settings.get("test_parameters"):
         (index,) = [index for index, cell in enumerate(notebook.cells) if "parameters" in cell.metadata.get("tags", [])]
         assignments = [f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in parameters.items()]
