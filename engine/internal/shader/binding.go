@@ -67,8 +67,9 @@ func (k *Kernel) workgroupBytes(values Values) int {
 func typeBytes(name string, values Values) int {
 	name = strings.TrimSpace(name)
 	if inner, ok := strings.CutPrefix(name, "array<"); ok {
-		parts := splitTop(strings.TrimSuffix(inner, ">"), "(<", ")>")
-		length, err := ParseExpression(parts[len(parts)-1])
+		// Shifts are hidden meanwhile, or they would count as brackets.
+		parts := splitTop(strings.ReplaceAll(strings.TrimSuffix(inner, ">"), "<<", "«"), "(<", ")>")
+		length, err := ParseExpression(strings.ReplaceAll(parts[len(parts)-1], "«", "<<"))
 		if err != nil {
 			return 0
 		}

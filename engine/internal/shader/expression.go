@@ -173,6 +173,8 @@ func binary(x constant.Value, op token.Token, y constant.Value) (constant.Value,
 		return constant.MakeBool(constant.Compare(x, op, y)), nil
 	case numbers && (op == token.QUO || op == token.REM) && constant.Sign(y) == 0:
 		return nil, errors.New("division by zero")
+	case integers && (op == token.SHL || op == token.SHR) && Number(y) >= 0 && Number(y) < 32:
+		return constant.Shift(x, op, uint(Number(y))), nil
 	case integers && op == token.QUO:
 		return constant.BinaryOp(x, token.QUO_ASSIGN, y), nil
 	case integers && op == token.REM, numbers && (op == token.ADD || op == token.SUB || op == token.MUL || op == token.QUO):

@@ -35,3 +35,17 @@ func TestOverridesKeepTheirTypes(t *testing.T) {
 		}
 	}
 }
+
+func TestWorkgroupMemoryIsCounted(t *testing.T) {
+	k, err := Parse("k", `//! grid 1
+override LANES: u32 = 64u >> 1u;
+var<workgroup> a: array<f32, (1u << 14u)>;
+var<workgroup> b: array<array<vec3<f32>, (LANES + 1u)>, 2>;
+var<workgroup> c: array<mat2x4<f32>, 3>;
+var<workgroup> d: atomic<u32>;
+@compute @workgroup_size(1) fn main() {}`)
+	require.NoError(t, err)
+	module, err := k.Specialise(Values{}, nil, false)
+	require.NoError(t, err)
+	assert.Equal(t, 4<<14+2*33*16+3*32+4, module.WorkgroupBytes)
+}
