@@ -94,10 +94,12 @@ func (b *Buffer) startMap(mode wgpu.MapMode, size int) *Mapping {
 func (m *Mapping) Use(use func([]byte) error) error {
 	d := m.buffer.device
 	status := m.wait()
+	d.mu.Lock()
 	if status != 0 {
+		m.buffer.mapped = false
+		d.mu.Unlock()
 		return fmt.Errorf("%s could not map a buffer (status %d)", d.Name, status)
 	}
-	d.mu.Lock()
 	data := m.buffer.raw.GetMappedRange(0, uint(m.size))
 	d.mu.Unlock()
 	defer func() {
