@@ -145,7 +145,7 @@ func TestPlantedFaultsAreCaught(t *testing.T) {
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			named := Named(cases, test.cases)
-			require.Len(t, named, 1)
+			require.NotEmpty(t, named) // a full run can have larger cases after the first
 			require.NoError(t, named[0].Check(t.Context(), faulty{Device: cpu.Open()}, Options{}))
 			test.fault.Device = cpu.Open()
 			require.Error(t, named[0].Check(t.Context(), test.fault, Options{}))
