@@ -117,7 +117,7 @@ func TestPlantedFaultsAreCaught(t *testing.T) {
 		})},
 		{"one axis for all pairs", "rope/three*", inOp(func(op *graph.RoPE) { op.Axes = nil })},
 		{"window one slot short", "attention/ring_2*", inOp(func(op *graph.Attention) { op.Window-- })},
-		{"a strided window one pixel off", "picture/conv*stride2_pad0*", inOp(func(op *graph.Conv2D) { op.Pad = 1 })},
+		{"a strided window one pixel off", "picture/conv_bf16*stride2_pad0*", inOp(func(op *graph.Conv2D) { op.Pad = 1 })},
 		{"wrong epsilon in a group norm", "picture/group_norm_6*", inOp(func(op *graph.GroupNorm) { op.Epsilon = 1e-5 })},
 		{"cap ignored", "attention/capped*", inOp(func(op *graph.Attention) { op.SoftCap = 0 })},
 		{"scale wrong in decode only", "attention/deep_*", faulty{node: func(n *graph.Node, phase graph.Phase) {
@@ -145,7 +145,7 @@ func TestPlantedFaultsAreCaught(t *testing.T) {
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			named := Named(cases, test.cases)
-			require.NotEmpty(t, named) // a full run can have larger cases after the first
+			require.Len(t, named, 1)
 			require.NoError(t, named[0].Check(t.Context(), faulty{Device: cpu.Open()}, Options{}))
 			test.fault.Device = cpu.Open()
 			require.Error(t, named[0].Check(t.Context(), test.fault, Options{}))
