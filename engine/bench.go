@@ -148,11 +148,9 @@ func (t trial) speed(ctx context.Context, m *Model, phase Phase, rates []float64
 		speed.Tokens, batch = t.tokens, m.batchCost(t.depth+t.tokens/2, 1, 1)
 	}
 	err := m.withPlan(ctx, phase, func(plan backend.Plan) error {
-		for _, step := range plan.Steps(min(batch.Rows, graph.MaxRows)) {
-			bytes, flops := batch.Of(step.Nodes)
-			speed.BytesPerSecond += bytes * speed.Median / float64(batch.Rows)
-			speed.FLOPsPerSecond += flops * speed.Median / float64(batch.Rows)
-		}
+		bytes, flops := batch.OfSteps(plan.Steps(min(batch.Rows, graph.MaxRows)))
+		runsPerSecond := speed.Median / float64(batch.Rows)
+		speed.BytesPerSecond, speed.FLOPsPerSecond = bytes*runsPerSecond, flops*runsPerSecond
 		return nil
 	})
 	return speed, err

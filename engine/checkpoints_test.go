@@ -10,7 +10,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/dopplernb/dopplernb/engine/internal/graph"
 	"github.com/dopplernb/dopplernb/engine/tensor"
 )
 
@@ -65,14 +64,7 @@ func checkMemory(t *testing.T, on target, folder string) {
 	before := on.allocated()
 	m := on.load(t, folder)
 	must(m.Generate(t.Context(), m.madeUp(prompt), MaxTokens(generated), EndTokens()))
-	var cache int64
-	program := &graph.Program{Nodes: m.graph.Nodes}
-	for _, c := range program.Caches() {
-		cache += int64(c.Capacity(prompt+generated) * c.Shape[0] * c.Shape[1] * m.batchCost(0, 0, 0).CacheValueBytes)
-	}
-	for _, state := range program.States() {
-		cache += int64(4 * state.Size())
-	}
+	cache := cacheBytes(m, prompt+generated)
 	used, needed := on.allocated()-before, m.Config.WeightBytes+cache
 	t.Logf("%.1f MB on the device, for %.1f MB of weights and %.1f MB of cache", float64(used)/1e6, float64(m.Config.WeightBytes)/1e6, float64(cache)/1e6)
 	require.LessOrEqual(t, used, needed+max(needed*15/100, 64e6))

@@ -13,14 +13,19 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// residentBytes is the process's memory once Go has given back what it can. It includes the driver's.
-func residentBytes(t *testing.T) int {
+// settledBytes is residentBytes once Go has given back what it can.
+func settledBytes(t testing.TB) int64 {
 	debug.FreeOSMemory()
+	return residentBytes(t)
+}
+
+// residentBytes is the process's memory. It includes the driver's.
+func residentBytes(t testing.TB) int64 {
 	statm, err := os.ReadFile("/proc/self/statm")
 	if err != nil {
 		t.Skip("it needs Linux")
 	}
-	return must(strconv.Atoi(strings.Fields(string(statm))[1])) * os.Getpagesize()
+	return int64(must(strconv.Atoi(strings.Fields(string(statm))[1])) * os.Getpagesize())
 }
 
 // TestSoak loads, runs and closes models for as long as DOPPLERNB_TEST_SOAK says, such as 1h.
@@ -42,12 +47,12 @@ func TestSoak(t *testing.T) {
 		}
 	}
 	// Ten parts, of which the first two warm up.
-	var resident []int
+	var resident []int64
 	rounds := 0
 	for start := time.Now(); len(resident) < 10; rounds++ {
 		round()
 		if time.Since(start) > length*time.Duration(len(resident)+1)/10 {
-			resident = append(resident, residentBytes(t)>>20)
+			resident = append(resident, settledBytes(t)>>20)
 			var stats runtime.MemStats
 			runtime.ReadMemStats(&stats)
 			t.Logf("after %d rounds: %d MB resident, %d kB in Go's heap", rounds+1, resident[len(resident)-1], stats.HeapAlloc>>10)

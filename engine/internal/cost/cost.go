@@ -5,6 +5,7 @@ package cost
 import (
 	"slices"
 
+	"github.com/dopplernb/dopplernb/engine/internal/backend"
 	"github.com/dopplernb/dopplernb/engine/internal/backend/ledger"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
 )
@@ -38,6 +39,15 @@ func (b Batch) Of(nodes []*graph.Node) (bytes, flops float64) {
 			bytes += b.values(n) * floatBytes
 		}
 		bytes, flops = bytes+b.weightBytes(n), flops+b.flops(n)
+	}
+	return bytes, flops
+}
+
+// OfSteps returns the cost of a plan's steps.
+func (b Batch) OfSteps(steps []backend.Step) (bytes, flops float64) {
+	for _, step := range steps {
+		moved, computed := b.Of(step.Nodes)
+		bytes, flops = bytes+moved, flops+computed
 	}
 	return bytes, flops
 }
