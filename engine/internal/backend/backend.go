@@ -70,6 +70,7 @@ type Batch struct {
 	Rows   []Row
 	Picks  []int                // the indices in Rows that Pick keeps; with none, nodes with Picked rows do not run
 	Inputs map[string][]float32 // for Input nodes, by name
+	Later  int                  // how many more rows are about to follow in other batches; a hint
 
 	// Height and Width are the base grid of a pictorial program, whose batch has no Rows and no Picks.
 	Height, Width int
@@ -91,6 +92,9 @@ type Batch struct {
 
 // Keys is the number of slots filled once the batch has run.
 func (b *Batch) Keys() int { return b.Start + len(b.Rows) }
+
+// Reach is the number of slots worth making room for, so that a long prompt does not copy its caches again and again.
+func (b *Batch) Reach() int { return b.Keys() + b.Later }
 
 // Count is the number of rows that a node has in this batch.
 func (b *Batch) Count(n *graph.Node) int {

@@ -22,13 +22,7 @@ type Sampling struct {
 // Sample chooses the token for a slot from logits, which it overwrites. wgsl/sample_choose.wgsl is its twin:
 // both give every candidate the same noise and take the largest sum, so a seed means the same on every backend.
 func (s Sampling) Sample(logits []float32, seen []int, slot int) (int, error) {
-	for _, token := range slices.Compact(slices.Sorted(slices.Values(seen))) {
-		if logits[token] > 0 {
-			logits[token] /= s.Penalty
-		} else {
-			logits[token] *= s.Penalty
-		}
-	}
+	s.penalise(logits, seen)
 	best := 0
 	for token, logit := range logits {
 		if !(logit <= math.MaxFloat32) {
@@ -56,6 +50,25 @@ func (s Sampling) Sample(logits []float32, seen []int, slot int) (int, error) {
 		}
 	}
 	return best, nil
+}
+
+// penalise makes each token that was seen less likely, once however often it was seen.
+func (s Sampling) penalise(logits []float32, seen []int) {
+	if s.Penalty == 1 {
+		return
+	}
+	done := make([]uint64, len(logits)/64+1)
+	for _, token := range seen {
+		word, bit := &done[token/64], uint64(1)<<(token%64)
+		switch {
+		case *word&bit != 0:
+		case logits[token] > 0:
+			logits[token] /= s.Penalty
+		default:
+			logits[token] *= s.Penalty
+		}
+		*word |= bit
+	}
 }
 
 // floor is the lowest logit that top-k and top-p keep. Ties with it stay in.

@@ -122,6 +122,7 @@ func (s *Sequence) run(ctx context.Context, rows []backend.Row, work Work) error
 		if err != nil {
 			return err
 		}
+		batch.Later = len(rows) - len(batch.Rows)
 		s.connect(batch, plan, work)
 		if err := s.model.Layout.supply(ctx, batch, work.Phase); err != nil {
 			return err
@@ -241,11 +242,7 @@ func (s *Sequence) Sample(ctx context.Context, tokens []int, work Work, sampling
 	if err := s.Feed(ctx, tokens, work); err != nil {
 		return 0, err
 	}
-	var seen []int
-	if sampling.Penalty != 1 {
-		seen = s.tokens
-	}
-	return sampling.Sample(logits, seen, len(s.tokens))
+	return sampling.Sample(logits, s.tokens, len(s.tokens))
 }
 
 // Decode feeds token, samples the next and so on, until emit returns false or limit tokens are out.

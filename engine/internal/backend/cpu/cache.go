@@ -45,13 +45,13 @@ func (c *cache) exchange(first int, tensor []float32, visit func(cached, plain [
 	}
 }
 
-// grow makes room for so many slots. A ring has its full size before it wraps, so no slot changes place.
+// grow makes room for so many slots, and for a reply to follow them. A ring has its full size before it wraps, so no slot changes place.
 func (c *cache) grow(keys int) {
 	const fewest = 64
 	if c.slots >= c.Capacity(keys) {
 		return
 	}
-	slots := c.Capacity(max(keys, c.slots+c.slots/2, fewest))
+	slots := c.Capacity(max(keys+keys/8, c.slots+c.slots/2, fewest))
 	data, old := make([]float32, c.heads()*slots*c.width()), c.slots*c.width()
 	for head := range c.heads() {
 		copy(data[head*slots*c.width():], c.data[head*old:][:old])

@@ -72,7 +72,7 @@ func (s *session) append(declared *graph.Cache, batch *backend.Batch, x []float3
 		return err
 	}
 	s.caches[declared.Name] = c
-	c.grow(batch.Keys())
+	c.grow(batch.Reach())
 	c.exchange(batch.Start, x, func(cached, plain []float32) { copy(cached, plain) })
 	return nil
 }
