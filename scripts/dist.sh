@@ -1,6 +1,9 @@
 #!/usr/bin/env bash
-# Builds dist/dopplernb-VERSION-OS-ARCH.tar.gz: the binary, the manual, the licence and the notices of all that is linked in.
+# Builds dist/dopplernb-VERSION-OS-ARCH.tar.gz: the binary, the manual, the examples and the licences of all that is linked in.
 source "$(dirname "$0")/common.sh"
+
+binding=$(go list -m -f '{{.Path}}@{{.Version}}' github.com/cogentcore/webgpu)
+grep -qF "$binding," NOTICE-wgpu || fail "NOTICE-wgpu is not for $binding: run scripts/wgpu_notices.py"
 
 stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
@@ -11,15 +14,23 @@ version=$("$stage/dopplernb" version | awk '{ print $2 }' | tr -cd 'A-Za-z0-9.+-
 name=dopplernb-$version-$(go env GOOS)-$(go env GOARCH)
 mkdir -p "$stage/$name" dist
 mv "$stage/dopplernb" "$stage/$name"
-cp -r README.md LICENSE docs "$stage/$name"
+cp -r README.md LICENSE NOTICE-wgpu docs "$stage/$name"
+"$stage/$name/dopplernb" examples "$stage/$name/notebooks" >/dev/null
+mkdir "$stage/$name/tools"
+cp tools/*.py "$stage/$name/tools"
 
-# notice TITLE FOLDER: prints the licence files at the top of a folder, and fails if it has none.
+# notice TITLE FOLDER: prints a module's licence files, and fails if it has none.
 notice() {
-	local files
+	local files file
 	files=$(find "$2/" -maxdepth 1 -type f \( -iname 'licen[cs]e*' -o -iname 'copying*' -o -iname 'notice*' -o -iname 'patents*' \) | sort)
 	[[ -n $files ]] || fail "$1 has no licence file in $2"
 	printf '\n======== %s\n\n' "$1"
 	while read -r file; do cat "$file"; done <<<"$files"
+	case $1 in
+	github.com/golang/freetype@*) iconv -f ISO-8859-1 -t UTF-8 "$2/licenses/ftl.txt" ;;
+	github.com/dlclark/regexp2/*) cat "$2/internal/unicodegen/UNICODE-LICENSE.txt" ;;
+	golang.org/x/image@*) cat "$2/font/gofont/ttfs/README" ;;
+	esac
 }
 
 {
