@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"unicode/utf8"
 
 	"github.com/dopplernb/dopplernb/engine/internal/chat/jinja"
 )
@@ -80,6 +81,9 @@ func (t *Template) Render(messages []Message, variables map[string]any) (string,
 	for i, message := range messages {
 		if message.Role == "" {
 			return "", fmt.Errorf(`message %d has no role; the usual ones are "system", "user" and "assistant"`, i)
+		}
+		if !utf8.ValidString(message.Content) || slices.ContainsFunc(message.Parts, func(p Part) bool { return !utf8.ValidString(p.Text) }) {
+			return "", fmt.Errorf("message %d is not valid UTF-8; convert it first, or mend it with strings.ToValidUTF8", i)
 		}
 		switch {
 		case len(message.Parts) > 0:

@@ -86,4 +86,6 @@ func TestErrorsNameTheCause(t *testing.T) {
 	assert.ErrorContains(t, err, "at least one message")
 	_, err = render(t, files{templateFile: "x"}, []Message{{Content: "Hi"}}, nil)
 	assert.ErrorContains(t, err, "message 0 has no role")
+	_, err = render(t, files{templateFile: "x"}, []Message{{Role: "user", Content: "caf\xe9"}}, nil)
+	assert.ErrorContains(t, err, "message 0 is not valid UTF-8")
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -72,20 +73,37 @@ func (r *run) makeDict(a arguments) *dict {
 	return d
 }
 
+const maxRange = 100_000 // items, as in Jinja's sandbox
+
+// counting holds the numbers below maxRange, rising and falling. The usual ranges are parts of these, so they cost nothing to make.
+var counting = sync.OnceValues(func() (rising, falling list) {
+	rising = make(list, maxRange)
+	for i := range rising {
+		rising[i] = i
+	}
+	falling = slices.Clone(rising)
+	slices.Reverse(falling)
+	return rising, falling
+})
+
 func makeRange(r *run, a arguments) any {
-	const maxLength = 100_000 // as in Jinja's sandbox
 	given := a.bind("start stop step")
 	if given[1] == absent {
 		given[0], given[1] = 0, given[0]
 	}
-	stop, step := asInt(given[1]), asInt(or(given[2], 1))
-	if step == 0 {
+	start, stop, step := asInt(given[0]), asInt(given[1]), asInt(or(given[2], 1))
+	switch rising, falling := counting(); {
+	case step == 0:
 		fail("a range's step cannot be zero")
+	case step == 1 && 0 <= start && start <= stop && stop <= maxRange:
+		return rising[start:stop]
+	case step == -1 && -1 <= stop && stop <= start && start < maxRange:
+		return falling[maxRange-1-start : maxRange-1-stop]
 	}
 	var items list
-	for at := asInt(given[0]); step > 0 && at < stop || step < 0 && at > stop; at += step {
-		if len(items) == maxLength {
-			fail("a range may have at most %d items", maxLength)
+	for at := start; step > 0 && at < stop || step < 0 && at > stop; at += step {
+		if len(items) == maxRange {
+			fail("a range may have at most %d items", maxRange)
 		}
 		r.allocate(1, bytesPerItem)
 		items = append(items, at)

@@ -19,12 +19,12 @@ import (
 
 // The limits of one template and of one rendering.
 const (
-	MaxSource = 1 << 20
-	MaxSteps  = 10_000_000 // each is one operation, or bytesPerStep bytes scanned
-	MaxMemory = 256 << 20  // in all the strings and lists that are ever made
-	MaxDepth  = 500        // of expressions, blocks and macro calls
-	// MaxTime catches any template whose steps are slower than they are counted.
-	MaxTime = 10 * time.Second
+	maxSource = 1 << 20
+	maxSteps  = 10_000_000 // each is one operation, or bytesPerStep bytes scanned
+	maxMemory = 256 << 20  // in all the strings and lists that are ever made
+	maxDepth  = 500        // of expressions, blocks and macro calls
+	// maxTime catches any template whose steps are slower than they are counted.
+	maxTime = 10 * time.Second
 
 	stepsPerClockReading = 256
 	bytesPerStep         = 32
@@ -51,8 +51,8 @@ func catch(err *error, line *int) {
 
 // Parse checks a template's syntax.
 func Parse(source string) (_ *Template, err error) {
-	if len(source) > MaxSource {
-		return nil, fmt.Errorf("it has %d bytes, and the limit is %d", len(source), MaxSource)
+	if len(source) > maxSource {
+		return nil, fmt.Errorf("it has %d bytes, and the limit is %d", len(source), maxSource)
 	}
 	p := &parser{}
 	defer catch(&err, &p.line)
@@ -63,8 +63,11 @@ func Parse(source string) (_ *Template, err error) {
 
 // Render fills the template in. Each variable is seen as its JSON, so a
 // struct or a json.RawMessage keeps the order of its keys and a map is sorted.
-func (t *Template) Render(variables map[string]any) (_ string, err error) {
-	r := &run{start: time.Now()}
+func (t *Template) Render(variables map[string]any) (string, error) {
+	return t.render(&run{start: time.Now()}, variables)
+}
+
+func (t *Template) render(r *run, variables map[string]any) (_ string, err error) {
 	defer catch(&err, &r.line)
 	top := &scope{run: r, out: &strings.Builder{}}
 	for name, variable := range variables {
@@ -80,23 +83,24 @@ func (t *Template) Render(variables map[string]any) (_ string, err error) {
 	return top.out.String(), nil
 }
 
-// run is what one rendering has used of its limits.
+// run is one rendering, and what it has used of its limits.
 type run struct {
 	line, steps, memory, depth int
 	start                      time.Time
+	changes                    int // to namespaces
 }
 
 func (r *run) step(count int) {
 	r.steps += count
-	if r.steps > MaxSteps || r.steps%stepsPerClockReading < count && time.Since(r.start) > MaxTime {
-		fail("the template has not finished within %d steps and %v; it may loop for ever", MaxSteps, MaxTime)
+	if r.steps > maxSteps || r.steps%stepsPerClockReading < count && time.Since(r.start) > maxTime {
+		fail("the template has not finished within %d steps and %v; it may loop for ever", maxSteps, maxTime)
 	}
 }
 
 // allocate must be called before making count things of so many bytes each.
 func (r *run) allocate(count, bytes int) {
-	if bytes > 0 && count > (MaxMemory-r.memory)/bytes {
-		fail("the template needs more than %d MB of memory", MaxMemory>>20)
+	if bytes > 0 && count > (maxMemory-r.memory)/bytes {
+		fail("the template needs more than %d MB of memory", maxMemory>>20)
 	}
 	r.memory += max(count, 0) * bytes
 }
@@ -104,8 +108,8 @@ func (r *run) allocate(count, bytes int) {
 // enter counts a step that may recurse. It is paired with leave.
 func (r *run) enter() {
 	r.step(1)
-	if r.depth++; r.depth > MaxDepth {
-		fail("the template nests or recurses more than %d deep", MaxDepth)
+	if r.depth++; r.depth > maxDepth {
+		fail("the template nests or recurses more than %d deep", maxDepth)
 	}
 }
 
@@ -122,6 +126,7 @@ type scope struct {
 	out       *strings.Builder
 	parent    *scope
 	variables map[string]any
+	consulted bool // one of the variables has been read
 }
 
 func (s *scope) child() *scope { return &scope{run: s.run, out: s.out, parent: s} }
@@ -136,6 +141,7 @@ func (s *scope) set(name string, value any) {
 func (s *scope) get(name string) any {
 	for ; s != nil; s = s.parent {
 		if value, ok := s.variables[name]; ok {
+			s.consulted = true
 			return value
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"compress/gzip"
 	"encoding/json"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -58,13 +59,13 @@ func TestRendersAsTransformersDoes(t *testing.T) {
 func TestRunawayTemplatesAreRefused(t *testing.T) {
 	const many = "{% set ns = namespace(x=['a'], s='ab') %}{% for i in range(200) %}"
 	for source, message := range map[string]string{
-		"{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}":             "loop for ever",
-		"{% macro f(n) %}{{ f(n) }}{% endmacro %}{{ f(1) }}":                                         "500 deep",
-		"{% macro f(n) %}{% if n %}{{ f(n - 1) }}{{ f(n - 1) }}{% endif %}{% endmacro %}{{ f(60) }}": "loop for ever",
-		many + "{% set ns.x = [ns.x, ns.x] %}{% endfor %}{{ ns.x | tojson }}":                        "loop for ever",
-		many + "{% set ns.x = [ns.x, ns.x] %}{% endfor %}{{ ns.x == ns.x }}":                         "loop for ever",
-		many + "{% set ns.x = ns.x + ns.x %}{% endfor %}":                                            "256 MB",
-		many + "{% set ns.s = ns.s | replace('', ns.s) %}{% endfor %}":                               "256 MB",
+		"{% for a in range(99999) %}{% for b in range(99999) %}{% if a < b %}{% endif %}{% endfor %}{% endfor %}": "loop for ever",
+		"{% macro f(n) %}{{ f(n) }}{% endmacro %}{{ f(1) }}":                                                      "500 deep",
+		"{% macro f(n) %}{% if n %}{{ f(n - 1) }}{{ f(n - 1) }}{% endif %}{% endmacro %}{{ f(60) }}":              "loop for ever",
+		many + "{% set ns.x = [ns.x, ns.x] %}{% endfor %}{{ ns.x | tojson }}":                                     "loop for ever",
+		many + "{% set ns.x = [ns.x, ns.x] %}{% endfor %}{{ ns.x == ns.x }}":                                      "loop for ever",
+		many + "{% set ns.x = ns.x + ns.x %}{% endfor %}":                                                         "256 MB",
+		many + "{% set ns.s = ns.s | replace('', ns.s) %}{% endfor %}":                                            "256 MB",
 		"{{ 'a' * 10 ** 15 }}":                         "256 MB",
 		"{{ [[1]] | tojson(indent=10 ** 12) }}":        "256 MB",
 		"{{ (['a' * 100000] * 100000) | join }}":       "256 MB",
@@ -72,15 +73,34 @@ func TestRunawayTemplatesAreRefused(t *testing.T) {
 		"{{ 9 ** 9 ** 9 }}":                            "2**53",
 		"{{ " + strings.Repeat("(", 100_000) + " }}":   "500 deep",
 		"{{ 1" + strings.Repeat("+1", 100_000) + " }}": "500 deep",
-		strings.Repeat("a", MaxSource+1):               "the limit is",
+		strings.Repeat("a", maxSource+1):               "the limit is",
 	} {
 		_, err := example{Template: source}.render()
 		assert.ErrorContains(t, err, message, "%.80s", source)
 	}
 }
 
+// The template finds each message's neighbours as Gemma 4's does, by scans that idle once they have found one.
+func TestTenTimesTheTurnsCostTenTimesTheWork(t *testing.T) {
+	const scan = `{% if not near.found %}{% set near.found = true %}{{ messages[j] }}{% endif %}{% endfor %}`
+	template, err := Parse(`{% for message in messages %}` +
+		`{% set near = namespace(found=false) %}{% for j in range(loop.index0 - 1, -1, -1) %}` + scan +
+		`{% set near = namespace(found=false) %}{% for j in range(loop.index0 + 1, messages | length) %}` + scan + `{% endfor %}`)
+	require.NoError(t, err)
+	cost := func(turns int) *run {
+		r := &run{start: time.Now()}
+		text, err := template.render(r, map[string]any{"messages": slices.Repeat([]string{"a", "b"}, turns/2)})
+		require.NoError(t, err)
+		require.Equal(t, "b"+strings.Repeat("aabb", turns/2-1)+"a", text)
+		return r
+	}
+	short, long := cost(300), cost(3000)
+	assert.Less(t, long.steps, 11*short.steps)
+	assert.Less(t, long.memory, 11*short.memory)
+}
+
 func TestSlowStepsRunOutOfTime(t *testing.T) {
-	late := &run{start: time.Now().Add(-2 * MaxTime)}
+	late := &run{start: time.Now().Add(-2 * maxTime)}
 	assert.Panics(t, func() { late.step(stepsPerClockReading) })
 }
 
@@ -112,6 +132,6 @@ func FuzzTemplate(f *testing.F) {
 	f.Fuzz(func(t *testing.T, source string) {
 		text, err := example{Template: source, Variables: examples[0].Variables}.render()
 		require.True(t, err == nil || text == "")
-		require.LessOrEqual(t, len(text), MaxMemory)
+		require.LessOrEqual(t, len(text), maxMemory)
 	})
 }

@@ -68,8 +68,8 @@ func (p *parser) name() string {
 
 // nest bounds the parser's recursion. Its result is to be deferred.
 func (p *parser) nest() func() {
-	if p.depth++; p.depth > MaxDepth {
-		fail("the template nests more than %d deep", MaxDepth)
+	if p.depth++; p.depth > maxDepth {
+		fail("the template nests more than %d deep", maxDepth)
 	}
 	return func() { p.depth-- }
 }
@@ -172,7 +172,8 @@ func (p *parser) ifStatement() statement {
 func (p *parser) forStatement() statement {
 	assign := p.target()
 	p.expect("in")
-	source, condition := p.tuple(p.or), constant(true)
+	source := p.tuple(p.or)
+	var condition expression
 	if p.accept("if") {
 		condition = p.expression()
 	}
@@ -182,24 +183,39 @@ func (p *parser) forStatement() statement {
 		otherwise, _ = p.body("endfor")
 	}
 	return func(s *scope) flow {
-		trial := s.child()
-		items := s.keep(s.items(source(s)), func(item any) bool {
-			assign(trial, item)
-			return truth(condition(trial))
-		})
+		value := source(s)
+		items, ok := sequence(value) // free, since each pass is charged and the loop may end early
+		if !ok {
+			items = s.items(value)
+		}
+		if condition != nil {
+			trial := s.child()
+			items = s.keep(items, func(item any) bool {
+				s.step(1)
+				assign(trial, item)
+				return truth(condition(trial))
+			})
+		}
 		if len(items) == 0 {
 			return otherwise(s.child())
 		}
-		for i, item := range items {
-			s.step(8) // a scope costs as much as several operations
-			pass := s.child()
-			pass.set("loop", &loop{items, i})
-			assign(pass, item)
-			if body(pass) == breakLoop {
-				break
-			}
-		}
+		s.repeat(body, assign, items)
 		return onward
+	}
+}
+
+// repeat runs a loop's body for each item. A pass that neither looks at its item nor leaves a trace would only be done
+// again, so it is the last. Gemma 4's template needs that to take linear time: for each message it scans all the
+// others, and idles once it has found a neighbour.
+func (s *scope) repeat(body statement, assign func(*scope, any), items []any) {
+	for i, item := range items {
+		s.step(8) // a scope costs as much as several operations
+		pass, written, changes := s.child(), s.out.Len(), s.changes
+		pass.set("loop", &loop{items, i})
+		assign(pass, item)
+		if body(pass) == breakLoop || !pass.consulted && s.out.Len() == written && s.changes == changes {
+			return
+		}
 	}
 }
 
@@ -215,6 +231,7 @@ func (p *parser) target() func(*scope, any) {
 	}
 	return func(s *scope, value any) {
 		items := s.items(value)
+		s.consulted = true // the next item may not unpack
 		if s.step(len(targets)); len(items) != len(targets) {
 			fail("cannot unpack %d values into %d names", len(items), len(targets))
 		}
@@ -237,6 +254,7 @@ func (p *parser) singleTarget() func(*scope, any) {
 	attribute := p.name()
 	return func(s *scope, value any) {
 		as[namespace](s.get(name), "a namespace").put(s.run, attribute, value)
+		s.changes++
 	}
 }
 
