@@ -49,7 +49,7 @@ func (a *addedTokens) match(text string) (AddedToken, bool) {
 
 // split calls found for each token in p and between for the text around them, in order.
 func (a *addedTokens) split(p piece, found func(id int), between func(piece) error) error {
-	done := 0
+	done, spaceEnd := 0, 0
 	for at := 0; at < len(p.text); {
 		token, ok := a.match(p.text[at:])
 		if !ok {
@@ -75,7 +75,10 @@ func (a *addedTokens) split(p piece, found func(id int), between func(piece) err
 		found(token.ID)
 		done = at
 		if token.StripRight {
-			done = len(p.text) - len(strings.TrimLeftFunc(p.text[at:], unicode.IsSpace))
+			if at > spaceEnd { // or else the token is itself in a run of space that has been measured
+				spaceEnd = len(p.text) - len(strings.TrimLeftFunc(p.text[at:], unicode.IsSpace))
+			}
+			done = spaceEnd
 		}
 	}
 	if done < len(p.text) {

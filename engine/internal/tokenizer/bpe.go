@@ -140,12 +140,13 @@ func (b *bpe) findMerge(word string, left, right symbol) (merge, bool) {
 
 // mergeAll keeps the possible merges in a heap, because without a pre-tokeniser a word is the whole text.
 func (b *bpe) mergeAll(word string, symbols []symbol) {
-	var queue candidates
+	queue := make(candidates, 0, len(symbols))
 	offer := func(at int) {
 		if at != none && symbols[at].next < len(symbols) {
 			right := symbols[at].next
 			if m, ok := b.findMerge(word, symbols[at], symbols[right]); ok {
-				heap.Push(&queue, candidate{m, at, right, symbols[right].next})
+				queue = append(queue, candidate{m, at, right, symbols[right].next})
+				heap.Fix(&queue, len(queue)-1) // heap.Push would allocate for each
 			}
 		}
 	}

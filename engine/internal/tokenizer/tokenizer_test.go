@@ -142,7 +142,7 @@ func TestTextShowsEveryToken(t *testing.T) {
 	assert.Equal(t, "<id 9999>", tokenizer.Text(9999))
 }
 
-// A quadratic step would take minutes over these.
+// A quadratic step would take minutes over these runs, and over the next test's.
 func TestLongRunsSurviveTheRoundTrip(t *testing.T) {
 	families := readFamilies(t)
 	for _, name := range []string{"gpt2", "qwen", "tekken", "gemma"} {
@@ -152,6 +152,14 @@ func TestLongRunsSurviveTheRoundTrip(t *testing.T) {
 			assert.True(t, text == tokenizer.Decode(encodeBare(t, tokenizer, text)), "%s, %q", name, unit)
 		}
 	}
+}
+
+func TestALongRunOfTokensThatSwallowSpace(t *testing.T) {
+	tokenizer, err := parse([]byte(`{"added_tokens": [{"id": 1, "content": "\n", "rstrip": true}], "model": {"vocab": {"a": 0}, "merges": []}}`))
+	require.NoError(t, err)
+	const count = 300_000
+	ids := encodeBare(t, tokenizer, strings.Repeat("\n ", count)+"a\n a")
+	assert.True(t, slices.Equal(append(slices.Repeat([]int{1}, count), 0, 1, 0), ids))
 }
 
 func TestRefusalsNameTheCause(t *testing.T) {
