@@ -10,8 +10,8 @@ import (
 	"slices"
 )
 
-// MaxSize is the largest file that Bytes reads. The largest released tokenizer.json is about an eighth of it.
-const MaxSize = 256 << 20
+// maxSize is the largest file that Bytes reads. The largest released tokenizer.json is about an eighth of it.
+const maxSize = 256 << 20
 
 // Bytes returns a text file's contents, without a byte-order mark.
 func Bytes(path string) ([]byte, error) {
@@ -22,8 +22,8 @@ func Bytes(path string) ([]byte, error) {
 	if !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("%s is not a regular file", path)
 	}
-	if info.Size() > MaxSize {
-		return nil, fmt.Errorf("%s has %d bytes, and the limit for such a file is %d", path, info.Size(), MaxSize)
+	if info.Size() > maxSize {
+		return nil, fmt.Errorf("%s has %d bytes, and the limit for such a file is %d", path, info.Size(), maxSize)
 	}
 	data, err := os.ReadFile(path)
 	if err != nil {

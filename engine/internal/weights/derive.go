@@ -210,7 +210,9 @@ func Concat(name string, parts ...*Tensor) *Tensor {
 			from, to = from-part.Rows(), to-part.Rows()
 		}
 	}
-	return first.once(string(key), func() *Tensor {
+	// A part that is in no file is a user's replacement. Were another to remember the result, it would keep every replacement alive.
+	keeper := parts[max(slices.IndexFunc(parts, func(part *Tensor) bool { return part.evict == nil }), 0)]
+	return keeper.once(string(key), func() *Tensor {
 		return &Tensor{
 			Name: name, Shape: []int{rows, first.Columns()}, Type: format,
 			evict: func(from, to int) { each(from, to, (*Tensor).evictRows) },

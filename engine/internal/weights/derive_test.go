@@ -1,8 +1,11 @@
 package weights
 
 import (
+	"path/filepath"
+	"runtime"
 	"slices"
 	"testing"
+	"weak"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -66,4 +69,21 @@ func TestBlocksStayPackedUnlessTheyAreCut(t *testing.T) {
 	assert.Equal(t, F32, blocks.Reshaped(8, 16).Type)
 	assert.Equal(t, blocks.Floats(), blocks.Reshaped(8, 16).Floats())
 	assert.Equal(t, blocks.Floats()[64], blocks.Transposed().Floats()[1])
+}
+
+func TestAJoinDoesNotKeepAReplacementAlive(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "model.safetensors")
+	require.NoError(t, WriteSafetensors(path, []*Tensor{counting(2, 2)}, nil))
+	set, err := Open(path)
+	require.NoError(t, err)
+	defer set.Close()
+	stored, err := set.Get("counting")
+	require.NoError(t, err)
+
+	replacement := counting(1, 2)
+	assert.Same(t, Concat("x", stored, replacement), Concat("x", stored, replacement))
+	dropped := weak.Make(replacement)
+	runtime.GC()
+	assert.Nil(t, dropped.Value())
+	runtime.KeepAlive(stored)
 }

@@ -31,7 +31,7 @@ func TestReadsWhatPythonWrites(t *testing.T) {
 	_, err := set.Get("positions")
 	assert.ErrorContains(t, err, "tensor positions has type I64")
 	_, err = set.Get("absent")
-	assert.ErrorIs(t, err, ErrMissing)
+	assert.ErrorContains(t, err, "has no tensor")
 }
 
 func TestUnalignedDataOutlivesEvictionButNotClosing(t *testing.T) {

@@ -7,9 +7,6 @@ import (
 	"slices"
 )
 
-// ErrMissing is wrapped by the error that Set.Get returns for a name that the set lacks.
-var ErrMissing = errors.New("no such tensor")
-
 // Set is the named tensors of a model. Once filled, it is safe for concurrent use.
 type Set struct {
 	// Source names the file or folder, for messages.
@@ -39,9 +36,6 @@ func NewSet(source string, tensors ...*Tensor) *Set {
 // Put adds t under its Name, in place of any tensor of that name.
 func (s *Set) Put(t *Tensor) { s.entries[t.Name] = entry{tensor: t} }
 
-// Remove takes a tensor out of the set, if it is there.
-func (s *Set) Remove(name string) { delete(s.entries, name) }
-
 // refuse lists a name for which Get returns err.
 func (s *Set) refuse(name string, err error) { s.entries[name] = entry{err: err} }
 
@@ -58,7 +52,7 @@ func (s *Set) Has(name string) bool {
 func (s *Set) Get(name string) (*Tensor, error) {
 	e, ok := s.entries[name]
 	if !ok {
-		return nil, fmt.Errorf("%s: %w: %s", s.Source, ErrMissing, name)
+		return nil, fmt.Errorf("%s has no tensor %s", s.Source, name)
 	}
 	return e.tensor, e.err
 }
