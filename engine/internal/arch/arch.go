@@ -1,5 +1,5 @@
 // Package arch turns a checkpoint's config and weights into a graph. Each family of models is one file here and
-// a preset in presets/models. It knows no device, and reads no more of a weight than its shape.
+// a preset in presets/models. It knows no device, and leaves the weights in their files.
 package arch
 
 import (

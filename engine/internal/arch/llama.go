@@ -20,8 +20,9 @@ func llamaWith(b *builder, changes llamaChanges) {
 	if changes.threeAxes {
 		rope.Axes = b.interleavedAxes(len(rope.Frequencies))
 	}
-	windowed := c.flag("use_sliding_window") && c.has("sliding_window")
-	types := b.layerTypes(slidingAttention, func(index int) bool { return windowed && index >= c.whole("max_window_layers") })
+	types := b.layerTypes(slidingAttention, func(index int) bool { // the window is read last, so that one which no layer gets is refused
+		return c.flag("use_sliding_window") && index >= c.whole("max_window_layers") && c.has("sliding_window")
+	})
 
 	x, head := b.embed("embed_tokens.weight", 1)
 	if changes.admit != nil {

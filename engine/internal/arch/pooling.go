@@ -152,7 +152,11 @@ func (b *builder) readPooling() {
 		Normalize     bool
 		Dense         []struct{ Weight, Bias, Activation string }
 	}
-	if b.pooling != nil && !b.config.overridden("pooling") || !b.config.decode("pooling", &stated) {
+	if b.pooling != nil && !b.config.overridden("pooling") {
+		return
+	}
+	if !b.config.decode("pooling", &stated) {
+		b.pooling = nil // the user's null turns the folder's off
 		return
 	}
 	tensor := func(name string) *weights.Tensor {

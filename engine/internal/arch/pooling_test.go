@@ -125,3 +125,9 @@ func TestAnOverridePoolsAnyModel(t *testing.T) {
 		assert.Equal(t, []float32{0.6, 0.8}, mustBuild(t, source).Pooling.Pool([]float32{9, 1, 3, 4}, 2, 0), name)
 	}
 }
+
+func TestANullOverrideTurnsPoolingOff(t *testing.T) {
+	source := open(t, "bert")
+	source.Overrides = object{"pooling": nil}
+	assert.Nil(t, mustBuild(t, source).Pooling)
+}

@@ -237,15 +237,21 @@ func (s *settings) decode(key string, target any) bool {
 	if value == nil {
 		return false
 	}
-	for member := range s.overrides {
-		if strings.HasPrefix(member, key+".") && s.overridden(key) {
-			s.read[member] = true
-		}
-	}
 	data, err := json.Marshal(value)
 	check(err)
-	if err := jsonfile.Decode(data, target); err != nil {
-		fail("config.json has %s = %s: %w", key, show(value), err)
+	if !s.overridden(key) {
+		if err := jsonfile.Decode(data, target); err != nil {
+			fail("config.json has %s = %s: %w", key, show(value), err)
+		}
+		return true
+	}
+	if err := decodeStrictly(data, target); err != nil {
+		fail("config key %s was set to %s: %w", key, show(value), err)
+	}
+	for member := range s.overrides {
+		if strings.HasPrefix(member, key+".") {
+			s.read[member] = true
+		}
 	}
 	return true
 }

@@ -134,12 +134,23 @@ func TestOverridesThatDoNothingAreRefused(t *testing.T) {
 		`"final_logit_softcapping" has no effect`:                                                      {"final_logit_softcapping": 5},
 		`"rope_scaling.facter" has no effect`:                                                          {"rope_scaling": object{"type": "linear", "factor": 2, "facter": 2}},
 		`rope_theta was set to "big"`:                                                                  {"rope_theta": "big"},
+		`unknown field "normalise"`:                                                                    {"pooling": object{"mode": "mean", "normalise": true}},
 		"not one that JSON can hold":                                                                   {"rope_theta": func() {}},
 	} {
 		source := open(t, "llama")
 		source.Overrides = overrides
 		_, err := Build(source)
 		assert.ErrorContains(t, err, want)
+	}
+}
+
+func TestAWindowThatNoLayerGetsIsRefused(t *testing.T) {
+	for _, types := range []any{absent{}, []string{fullAttention, fullAttention}} {
+		source := open(t, "qwen3")
+		source.Config = edited(t, source.Config, object{"layer_types": types, "max_window_layers": 2})
+		source.Overrides = object{"use_sliding_window": true, "sliding_window": 3}
+		_, err := Build(source)
+		assert.ErrorContains(t, err, `"sliding_window" has no effect`)
 	}
 }
 
