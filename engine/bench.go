@@ -51,9 +51,10 @@ func (m *Model) Bench(ctx context.Context, options ...Option) (*Benchmark, error
 		return nil, err
 	}
 	defer m.leave()
-	size, room := defaultLength(m.device), max(m.context()-s.depth-1, 1)
+	depth := first(0, s.depth)
+	size, room := defaultLength(m.device), max(m.context()-depth-1, 1)
 	t := trial{
-		prompt: cmp.Or(s.promptTokens, min(size, room)), tokens: cmp.Or(s.maxTokens, min(size/4, room)), depth: s.depth,
+		prompt: cmp.Or(s.promptTokens, min(size, room)), tokens: cmp.Or(s.maxTokens, min(size/4, room)), depth: depth,
 		repeats: cmp.Or(s.repeats, defaultRepeats), sampling: s.sampling(checkpoint.Generation{}), warn: s.warn,
 	}
 	results, err := t.run(ctx, m)
@@ -124,8 +125,9 @@ func (b *Benchmark) speeds() [2]*Speed { return [2]*Speed{&b.Prefill, &b.Decode}
 
 // fill brings a sequence to the trial's depth, and marks it there.
 func (t trial) fill(ctx context.Context, m *Model, sequence *runner.Sequence) error {
-	if need := t.depth + max(t.prompt, t.tokens+1); need > m.context() {
-		return fmt.Errorf("the benchmark needs %d tokens, but the context holds %d: lower PromptTokens, MaxTokens or Depth, or raise ContextLength", need, m.context())
+	if room := m.context() - t.depth; t.prompt > room || t.tokens >= room {
+		return fmt.Errorf("a prompt of %d tokens or %d new ones, at depth %d, pass the context of %d: lower PromptTokens, MaxTokens or Depth, or raise ContextLength",
+			t.prompt, t.tokens, t.depth, m.context())
 	}
 	if t.depth == 0 {
 		return nil
@@ -214,5 +216,9 @@ func (b *Benchmark) String() string {
 				b.Limits.rates(s.BytesPerSecond, s.FLOPsPerSecond)))
 		}
 	}
-	return fmt.Sprintf("%v, the median of %d runs at depth %d\n%s", b.Device, b.trial.repeats, b.trial.depth, table(rows))
+	runs := "one run"
+	if b.trial.repeats > 1 {
+		runs = fmt.Sprintf("the median of %d runs", b.trial.repeats)
+	}
+	return fmt.Sprintf("%v, %s at depth %d\n%s", b.Device, runs, b.trial.depth, table(rows))
 }

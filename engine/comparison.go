@@ -151,6 +151,9 @@ func (c *Comparison) String() string {
 		rows = append(rows, fmt.Sprintf("%s\t%v\t%.2e\t%.3g\t%.2e\t%s", d.Name, d.Phase, d.Alone, d.Tolerance, d.Accumulated, d.Kernel))
 	}
 	text.WriteString(table(rows))
+	if i := slices.IndexFunc(shown[:min(most, len(shown))], func(d Difference) bool { return !d.OK && d.Alone <= d.Tolerance }); i >= 0 {
+		fmt.Fprintf(&text, "\n%s is within tolerance alone, and is listed for the error that accumulated on the way to it", shown[i].Name)
+	}
 	if !math.IsNaN(c.Top1) {
 		fmt.Fprintf(&text, "\nlogits: KL %.3g nats, the same top token at %.1f%% of positions", c.KL, 100*c.Top1)
 	}

@@ -68,7 +68,7 @@ func (m *Model) Embed(ctx context.Context, texts []string, options ...Option) (*
 			s.report(progress)
 		}
 	}
-	return tensor.Adopt(vectors, len(texts), len(vectors)/len(texts)), nil
+	return adopted(vectors, len(texts), len(vectors)/len(texts)), nil
 }
 
 // encodePack returns the final states of some texts, one after another.

@@ -64,7 +64,7 @@ func TestRDRRSamplesMatchDoppler(t *testing.T) {
 			readJSONFile(t, file, &want)
 			m := on.load(t, strings.TrimSuffix(file, ".logits.json"))
 			for _, prefill := range []int{len(want.Tokens), 3} {
-				t.Log(m, requireNear(t, tensor.Adopt(want.Logits), forced(t.Context(), m, want.Tokens, prefill).Select(0, -1), 5e-3, file))
+				t.Log(m, requireNear(t, tensor.New(want.Logits), forced(t.Context(), m, want.Tokens, prefill).Select(0, -1), 5e-3, file))
 			}
 		}
 	})

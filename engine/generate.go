@@ -16,7 +16,7 @@ import (
 
 // Generation is the result of Generate or Chat.
 type Generation struct {
-	Text   string // without the end token or the stop string
+	Text   string // without the end token or the stop string; empty, with a warning, if the model has no tokenizer
 	Tokens []int  // the new ones, down to the one that ended the text, as transformers gives them
 	Ended  string // why: "end token", "stop string", "max tokens" or "context"; empty after an error
 	Stats  Stats
@@ -138,6 +138,7 @@ func (m *Model) newWriter(prompt []int, s *settings) (*runner.Writer, error) {
 		if len(s.stops) > 0 {
 			return nil, fmt.Errorf("stop strings need a tokenizer: %w", err)
 		}
+		s.warn(fmt.Sprintf("the result has Tokens but no Text, since %v", err))
 		return &runner.Writer{}, nil
 	}
 	if s.stops == nil {
@@ -160,6 +161,9 @@ func (m *Model) keeping(s *settings, prompt, limit int) (work runner.Work, recor
 		return work, nil, err
 	}
 	if _, err = resolve("position", s.positions, prompt+limit-1); err != nil {
+		return work, nil, err
+	}
+	if err = m.checkRoom(work.Keep, cmp.Or(len(s.positions), prompt), prompt); err != nil {
 		return work, nil, err
 	}
 	recorder = runner.NewRecorder(s.positions, prompt)

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/dopplernb/dopplernb/engine/internal/chat"
+	"github.com/dopplernb/dopplernb/engine/internal/host"
 	"github.com/dopplernb/dopplernb/engine/internal/preprocess"
 	"github.com/dopplernb/dopplernb/engine/internal/runner"
 	"github.com/dopplernb/dopplernb/engine/internal/weights"
@@ -20,12 +21,12 @@ const imageMark = "<image>"
 
 // Image shows a picture to a model that reads pictures; give it once for each. In a chat each goes where a message says <image>,
 // or else they all go before the first user message. With token ids from ChatPrompt, give the same pictures again.
-// For Chat, ChatPrompt, Generate, Logits, Trace, Cache, Compare and Profile.
+// For Chat, ChatPrompt, Generate, Logits, Trace, Cache, Probe, Compare and Profile.
 func Image(picture image.Image) Option {
-	const calls = inSampling | inChatPrompt | inLogits | inTrace | inCache | inCompare | inProfile
+	const calls = inSampling | inChatPrompt | inLogits | inTrace | inCache | inProbe | inCompare | inProfile
 	return option("Image", calls, func(s *settings) error {
-		if isNil(picture) {
-			return errNilPicture
+		if err := host.CheckImage(picture); err != nil {
+			return err
 		}
 		s.pictures = append(s.pictures, picture)
 		return nil

@@ -62,7 +62,7 @@ func TestTowersMatchTransformers(t *testing.T) {
 		for _, picture := range []image.Image{first, second} {
 			patches = append(patches, must(must(tower.Trace(t.Context(), picture, preFinalNorm)).Get(preFinalNorm)).Floats()...)
 		}
-		requireNear(t, want, tensor.Adopt(patches, want.Shape()...), 1e-5, name)
+		requireNear(t, want, tensor.New(patches, want.Shape()...), 1e-5, name)
 	}
 }
 
@@ -154,8 +154,8 @@ func TestMisusedPicturesAreRefused(t *testing.T) {
 		{errorOf(m.With(ctx, Vision(Patch("layer.0.ffn_gate", identity)))), `no tensor matches "layer.0.ffn_gate"`},
 		{errorOf(m.Chat(ctx, "Hi", Image(nil))), "the picture is nil"},
 		{errorOf(m.Chat(ctx, "Hi", Image((*image.Gray)(nil)))), "the picture is nil"},
-		{errorOf(m.Chat(ctx, "Hi", Image(&image.Gray{}))), "the picture is 0×0"},
-		{errorOf(m.Chat(ctx, "Hi", Image(image.White))), "must have from 1 to"},
+		{errorOf(m.Chat(ctx, "Hi", Image(&image.Gray{}))), "0 × 0 pixels is empty"},
+		{errorOf(m.Chat(ctx, "Hi", Image(image.White))), "past the limit of 8192"},
 		{errorOf(m.Chat(ctx, twoPictures, Image(picture))), "places for 2 pictures, but 1 were given"},
 		{errorOf(m.Chat(ctx, "<|image_pad|>", Image(picture))), "2 times"},
 		{errorOf(m.Logits(ctx, ids)), "the 0 pictures given need 0"},

@@ -19,7 +19,8 @@ import (
 	"github.com/dopplernb/dopplernb/engine/tensor"
 )
 
-// KernelError is a fault in a kernel's source. Its Line and Column count from one, and are zero where they are not known.
+// KernelError is a fault in a kernel's source. It has the fields Kernel, Message, Line and Column.
+// The last two count from one, and are zero where they are not known.
 type KernelError = shader.Error
 
 // Shader is a WGSL kernel, with values for some of its override constants.
@@ -152,7 +153,7 @@ func (k *Shader) Run(ctx context.Context, rows int, tensors map[string]*tensor.T
 	}
 	results := map[string]*tensor.Tensor{}
 	for name, values := range written {
-		results[name] = tensor.Adopt(values, tensors[name].Shape()...)
+		results[name] = adopted(values, tensors[name].Shape()...)
 	}
 	return results, nil
 }

@@ -48,6 +48,9 @@ func (m *Model) Check(ctx context.Context, kernel *Shader, name string, phase Ph
 		return nil, err
 	}
 	defer m.leave()
+	if depth := first(0, s.depth); depth >= m.context() {
+		return nil, fmt.Errorf("Depth(%d) leaves no room in the context of %d tokens: lower it, or raise ContextLength", depth, m.context())
+	}
 	var nodes []*graph.Node
 	err = m.visitSteps(ctx, name, phase, func(_ backend.Plan, _ int, step backend.Step, running *shader.Kernel, _ *graph.Node) {
 		if parsed, _ := kernel.parse(); running.Source == parsed.Source { // Use has parsed it before
@@ -91,7 +94,7 @@ func (m *Model) Check(ctx context.Context, kernel *Shader, name string, phase Ph
 
 	length := defaultLength(trial.Device)
 	c.Tokens = batchRows(phase, cmp.Or(s.promptTokens, length))
-	timing, err := trial.Time(ctx, c.Tokens, cmp.Or(s.depth, length), path, base)
+	timing, err := trial.Time(ctx, c.Tokens, first(length, s.depth), path, base)
 	if err != nil {
 		return nil, err
 	}

@@ -200,6 +200,7 @@ func TestCheckTriesAwkwardSizes(t *testing.T) {
 	require.Equal(t, 2.0*8*21*30, c.FLOPs)
 	require.Positive(t, c.Time)
 	require.Positive(t, c.Baseline)
+	require.ErrorContains(t, errorOf(m.Check(ctx, must(Kernel(product)), "layer.0.ffn_up", DecodePhase, Depth(1<<30))), "leaves no room in the context")
 
 	pairs := strings.Replace(product, "k < K;", "k < K / 2u * 2u;", 1) // right for the model's 30
 	c = check(pairs)

@@ -68,7 +68,7 @@ func TestBadCallsGetClearErrors(t *testing.T) {
 		`quantised to "q2_k"`:            errorOf(m.With(ctx, Quantize("q2_k"))),
 		"embeddings for only":            errorOf(Load(ctx, fixture("gpt2"), Backend("cpu"), ContextLength(1<<20))),
 		"logits hold NaN":                errorOf(must(m.With(ctx, Add("embed_out", tensor.Full(math.NaN(), 30)))).Generate(ctx, "a")),
-		"the benchmark needs 40 tokens":  errorOf(m.Bench(ctx, PromptTokens(40))),
+		"a prompt of 40 tokens or":       errorOf(m.Bench(ctx, PromptTokens(40))),
 		"the tensor is nil":              errorOf(m.With(ctx, Add("embed_out", nil))),
 	} {
 		assert.ErrorContains(t, err, message)
@@ -80,7 +80,9 @@ func TestAModelWithNoTokenizerRunsOnIDs(t *testing.T) {
 	folder := copyFixture(t, "llama")
 	require.NoError(t, os.Remove(filepath.Join(folder, "tokenizer.json")))
 	m := onCPU.load(t, folder)
-	g := must(m.Generate(t.Context(), []int{2, 9}, MaxTokens(3), EndTokens(), Keep("logits")))
+	var warning string
+	g := must(m.Generate(t.Context(), []int{2, 9}, MaxTokens(3), EndTokens(), Keep("logits"), OnWarning(func(message string) { warning = message })))
+	require.Regexp(t, "no Text, since .* has no tokenizer.json", warning)
 	require.Len(t, g.Tokens, 3)
 	require.Equal(t, []string{"#2", "#9"}, g.Trace.Pieces[:2])
 	require.ErrorContains(t, errorOf(m.Generate(t.Context(), "a")), "tokenizer.json")

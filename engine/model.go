@@ -103,7 +103,7 @@ func (m *Model) begin(in call, options []Option) (*settings, error) {
 	}
 	s := &settings{variant: m.variant}
 	err := s.take(in, options)
-	if err == nil && in&(inSampling|inLogits) != 0 {
+	if err == nil && in&(inSampling|inLogits|inUnembed) != 0 {
 		err = m.requireLogits()
 	}
 	if err != nil {
@@ -184,7 +184,7 @@ func (m *Model) Weight(name string) (*tensor.Tensor, error) {
 	if err != nil {
 		return nil, err
 	}
-	return tensor.Adopt(w.Tensor.Floats(), w.Tensor.Shape...), nil
+	return adopted(w.Tensor.Floats(), w.Tensor.Shape...), nil
 }
 
 func findWeight(all []arch.Weight, name string) (arch.Weight, error) {

@@ -25,6 +25,8 @@ const (
 	inLogits
 	inTrace
 	inCache
+	inProbe
+	inUnembed
 	inEmbed
 	inCompare
 	inProfile
@@ -38,7 +40,10 @@ const (
 	inAny      = ^call(0)
 )
 
-var callNames = []string{"Load", "With", "Generate", "Chat", "ChatPrompt", "Logits", "Trace", "Cache", "Embed", "Compare", "Profile", "Bench", "Plan", "Check", "Decode, Encode"}
+var callNames = []string{
+	"Load", "With", "Generate", "Chat", "ChatPrompt", "Logits", "Trace", "Cache", "Probe", "Unembed", "Embed",
+	"Compare", "Profile", "Bench", "Plan", "Check", "Decode, Encode",
+}
 
 func (c call) String() string {
 	var names []string

@@ -26,7 +26,8 @@ type request struct {
 	tolerance *float64
 	steps     *int
 
-	promptTokens, depth, repeats int
+	promptTokens, repeats int
+	depth                 *int
 
 	tileSide int
 }
@@ -173,8 +174,9 @@ func PromptTokens(n int) Option {
 }
 
 // Depth is the number of tokens already in the cache when Bench or Check starts its clock.
+// By default Bench has none, and Check as many as Bench's prompt.
 func Depth(tokens int) Option {
-	return count("Depth", inBench|inCheck, tokens, 0, func(s *settings) *int { return &s.depth })
+	return natural("Depth", inBench|inCheck, tokens, func(s *settings) **int { return &s.depth })
 }
 
 // Repeats is the number of timed runs in Bench; 5 by default.

@@ -137,8 +137,8 @@ func readJSON(jsonOrFile string) ([]byte, error) {
 
 // Progress is the state of a download, or of a run that takes several batches.
 type Progress struct {
-	Task        string // a file's name, "prefill" or "embedding"
-	Unit        string // "bytes" or "tokens"
+	Task        string // a file's name, "prefill", "embedding", "pictures", "encoding" or "decoding"
+	Unit        string // "bytes", "tokens", "tiles" or "pixels"
 	Done, Total int64
 }
 

@@ -38,8 +38,8 @@ type probe struct {
 // Probe runs a prompt, and reads single values as Doppler's probes do. It takes their list, [{"stage", "layers", "tokens", "dims"}],
 // or a config that has it under runtime.shared.debug.probes, as JSON text or the name of a file.
 // With no layers a probe reads all of them, and with no tokens the first.
-func (m *Model) Probe(ctx context.Context, prompt any, jsonOrFile string) ([]Reading, error) {
-	s, err := m.begin(inTrace, nil)
+func (m *Model) Probe(ctx context.Context, prompt any, jsonOrFile string, options ...Option) ([]Reading, error) {
+	s, err := m.begin(inProbe, options)
 	if err != nil {
 		return nil, err
 	}

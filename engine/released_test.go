@@ -39,7 +39,7 @@ func sketch(x *tensor.Tensor, like *tensor.Tensor) *tensor.Tensor {
 			sketched = append(sketched, row[i*7919%len(row)])
 		}
 	}
-	return tensor.Adopt(sketched, like.Shape()...)
+	return tensor.New(sketched, like.Shape()...)
 }
 
 func TestSmolLM2MatchesTransformers(t *testing.T) {
@@ -127,7 +127,7 @@ func TestGPT2HeadsMatchPyTorchHooks(t *testing.T) {
 			logits := must(withHead(t.Context(), m, clean, i/12, i%12).Logits(t.Context(), ints(want["corrupt"]), Positions(-1)))
 			patched = append(patched, logits.At(0, mary)-logits.At(0, john))
 		}
-		t.Log(len(heads), "heads", requireNear(t, want["patched"].Reshape(-1).Take(0, heads), tensor.Adopt(patched), on.tolerance, "patched"))
+		t.Log(len(heads), "heads", requireNear(t, want["patched"].Reshape(-1).Take(0, heads), tensor.New(patched), on.tolerance, "patched"))
 	})
 }
 

@@ -2,22 +2,14 @@ package engine
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"image"
-	"reflect"
 	"slices"
 
+	"github.com/dopplernb/dopplernb/engine/internal/host"
 	"github.com/dopplernb/dopplernb/engine/internal/preprocess"
 	"github.com/dopplernb/dopplernb/engine/internal/runner"
 )
-
-var errNilPicture = errors.New("the picture is nil")
-
-func isNil(picture image.Image) bool {
-	value := reflect.ValueOf(picture)
-	return picture == nil || value.Kind() == reflect.Pointer && value.IsNil()
-}
 
 func (m *Model) errBlind() error {
 	return fmt.Errorf("%s reads no pictures: that takes a Qwen3-VL or an Idefics3, such as SmolVLM or Granite-Docling", m.family.name)
@@ -66,8 +58,8 @@ func (m *Model) promptedTower(prompt any, s *settings) (*Model, []int, error) {
 	if !ok || len(s.pictures) > 0 {
 		return nil, nil, fmt.Errorf("a vision tower's prompt is one image.Image, with no Image option, and this one is a %T", prompt)
 	}
-	if isNil(picture) {
-		return nil, nil, errNilPicture
+	if err := host.CheckImage(picture); err != nil {
+		return nil, nil, err
 	}
 	cuts, err := m.cutPictures([]image.Image{picture})
 	if err != nil {

@@ -1,13 +1,16 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/dopplernb/dopplernb/engine/internal/adopt"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
+	"github.com/dopplernb/dopplernb/engine/internal/host"
 	"github.com/dopplernb/dopplernb/engine/internal/runner"
 	"github.com/dopplernb/dopplernb/engine/tensor"
 )
@@ -21,8 +24,13 @@ type Trace struct {
 	records []*runner.Record
 }
 
+var errNilTrace = errors.New("nothing was traced: give Generate or Chat the option Keep")
+
 // Names lists the trace's tensors in the order in which the model computed them.
 func (t *Trace) Names() []string {
+	if t == nil {
+		return nil
+	}
 	names := make([]string, len(t.records))
 	for i, record := range t.records {
 		names[i] = record.Name
@@ -62,7 +70,7 @@ func (t *Trace) String() string {
 
 func (t *Trace) find(name string) (*runner.Record, error) {
 	if t == nil {
-		return nil, errors.New("nothing was traced: give Generate or Chat the option Keep")
+		return nil, errNilTrace
 	}
 	if i := slices.IndexFunc(t.records, func(r *runner.Record) bool { return r.Name == name }); i >= 0 {
 		return t.records[i], nil
@@ -70,8 +78,13 @@ func (t *Trace) find(name string) (*runner.Record, error) {
 	return nil, fmt.Errorf("%q is not in %v", name, t)
 }
 
+// adopted returns a tensor over data, which nothing may write to again.
+func adopted(data []float32, shape ...int) *tensor.Tensor {
+	return adopt.Tensor(data, shape).(*tensor.Tensor)
+}
+
 func toTensor(record *runner.Record) *tensor.Tensor {
-	x := tensor.Adopt(record.Data, append([]int{len(record.Positions)}, record.Shape...)...)
+	x := adopted(record.Data, append([]int{len(record.Positions)}, record.Shape...)...)
 	if record.ByKey {
 		return x.Transpose(0, 1)
 	}
@@ -98,6 +111,22 @@ func (m *Model) newTrace(tokens []int, prompt int, names []string, recorder *run
 
 // picked reports whether a tensor is computed only for the tokens that it is wanted for.
 func (m *Model) picked(name string) bool { return m.nodes[name].Rows == graph.Picked }
+
+// checkRoom refuses to keep more of some tensors, in a text of that length, than the host can hold.
+func (m *Model) checkRoom(names []string, rows, length int) error {
+	var bytes int64
+	for _, name := range names {
+		bytes += int64(4 * rows * m.nodes[name].Width(length))
+	}
+	what := names[0]
+	if len(names) > 1 {
+		what = fmt.Sprintf("%d tensors", len(names))
+	}
+	if err := host.CheckMemory(fmt.Sprintf("keeping %s for %d tokens", what, rows), bytes); err != nil {
+		return fmt.Errorf("%w: keep fewer tensors, or fewer tokens with the option Positions", err)
+	}
+	return nil
+}
 
 // Trace runs a prompt, and keeps the tensors that match a pattern. In a pattern * matches any run of characters,
 // and spaces separate alternatives. Only as much of the model runs as those tensors need.
@@ -135,6 +164,9 @@ func (m *Model) trace(ctx context.Context, prompt any, names []string, s *settin
 	}
 	positions, err := resolve("position", s.positions, len(ids))
 	if err != nil {
+		return nil, err
+	}
+	if err := m.checkRoom(names, cmp.Or(len(positions), len(ids)), len(ids)); err != nil {
 		return nil, err
 	}
 	recorder, sequence := runner.NewRecorder(positions, len(ids)), m.runner.Begin(s.warn)
@@ -185,8 +217,8 @@ func (m *Model) Cache(ctx context.Context, prompt any, pattern string, options .
 
 // Unembed turns rows of the residual stream, [..., width], into logits [..., vocabulary] with the model's final norm and
 // output head. Of a layer's output that is the logit lens. Patches do not apply.
-func (m *Model) Unembed(ctx context.Context, x *tensor.Tensor) (*tensor.Tensor, error) {
-	s, err := m.begin(inLogits, nil)
+func (m *Model) Unembed(ctx context.Context, x *tensor.Tensor, options ...Option) (*tensor.Tensor, error) {
+	s, err := m.begin(inUnembed, options)
 	if err != nil {
 		return nil, err
 	}
@@ -202,7 +234,11 @@ func (m *Model) Unembed(ctx context.Context, x *tensor.Tensor) (*tensor.Tensor, 
 	if len(shape) == 0 || shape[len(shape)-1] != width || x.Len() == 0 {
 		return nil, fmt.Errorf("the tensor has shape %v, but the residual stream has rows of %d", shape, width)
 	}
-	values, rows := x.Floats(), x.Len()/width
+	rows, logits := x.Len()/width, m.nodes[runner.Logits]
+	if err := host.CheckMemory(fmt.Sprintf("unembedding %d rows", rows), int64(4*rows*logits.Last())); err != nil {
+		return nil, fmt.Errorf("%w: give it fewer at a time", err)
+	}
+	values := x.Floats()
 	recorder, sequence := runner.NewRecorder(nil, rows), tail.Begin(s.warn)
 	defer sequence.End()
 	err = sequence.Feed(ctx, make([]int, rows), runner.Work{
@@ -214,7 +250,6 @@ func (m *Model) Unembed(ctx context.Context, x *tensor.Tensor) (*tensor.Tensor, 
 	if err != nil {
 		return nil, err
 	}
-	logits := m.nodes[runner.Logits]
 	shape[len(shape)-1] = logits.Last()
-	return tensor.Adopt(recorder.Record(logits, rows).Data, shape...), nil
+	return adopted(recorder.Record(logits, rows).Data, shape...), nil
 }

@@ -3,6 +3,7 @@ package engine
 import (
 	"math"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"testing"
 
@@ -45,6 +46,24 @@ func TestKeepFollowsEachGeneratedToken(t *testing.T) {
 	})
 }
 
+func TestWhatTheHostCannotHoldIsRefused(t *testing.T) {
+	ctx, m := t.Context(), onCPU.load(t, fixture("llama"), ContextLength(20000))
+	defer debug.SetMemoryLimit(debug.SetMemoryLimit(1 << 30))
+	long := m.madeUp(10000) // whose attention probabilities take 2 GB a layer
+	require.ErrorContains(t, errorOf(m.Trace(ctx, long, "*.attn_probs")), "keeping 2 tensors for 10000 tokens takes about 3814 MB")
+	require.ErrorContains(t, errorOf(m.Generate(ctx, long, Keep("layer.0.attn_probs"))), "keep fewer tensors, or fewer tokens with the option Positions")
+	v := must(LoadVAE(ctx, demoVAE, Backend(cpuBackend)))
+	defer v.Close()
+	latents := tensor.Full(0, v.Config.LatentChannels, 8192/v.Config.Scale, 8192/v.Config.Scale)
+	require.ErrorContains(t, errorOf(v.Decode(ctx, latents)), "add the option Tiles(512)")
+}
+
+func TestAGenerationThatKeptNothingSaysSo(t *testing.T) {
+	trace := must(onCPU.load(t, fixture("llama")).Generate(t.Context(), text, MaxTokens(1))).Trace
+	require.Empty(t, trace.Names())
+	require.ErrorContains(t, trace.Save(filepath.Join(t.TempDir(), "run.safetensors")), "the option Keep")
+}
+
 func TestUnknownNamesGetNearOnes(t *testing.T) {
 	m := onCPU.load(t, fixture("llama"))
 	for pattern, near := range map[string]string{
@@ -82,6 +101,7 @@ func TestUnembedOfTheLastLayerIsTheLogits(t *testing.T) {
 		last := want[m.Names()[slices.Index(m.Names(), preFinalNorm)-1]]
 		requireNear(t, tensor.Stack(want["logits"], want["logits"]), must(m.Unembed(t.Context(), tensor.Stack(last, last))), on.tolerance)
 		require.ErrorContains(t, errorOf(m.Unembed(t.Context(), tensor.Full(0, 2, 3))), "shape [2 3]")
+		require.ErrorContains(t, errorOf(m.Unembed(t.Context(), last, Positions(0))), "Positions does not apply to Unembed")
 	})
 }
 

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"unsafe"
 
 	"github.com/dopplernb/dopplernb/engine/internal/jsonfile"
 	"github.com/dopplernb/dopplernb/engine/internal/weights"
-	"github.com/dopplernb/dopplernb/engine/tensor"
 )
 
 const (
@@ -33,14 +33,22 @@ type traceEntry struct {
 
 // Save writes the trace as a safetensors file, which holds each tensor as Get returns it.
 func (t *Trace) Save(file string) error {
+	if t == nil {
+		return errNilTrace
+	}
 	header := traceHeader{Version: traceVersion, Tokens: t.Tokens, Pieces: t.Pieces, Prompt: t.prompt}
 	var tensors []*weights.Tensor
 	for _, record := range t.records {
-		entry, x := traceEntry{Name: record.Name, ByKey: record.ByKey}, toTensor(record)
+		entry, x, values := traceEntry{Name: record.Name, ByKey: record.ByKey}, toTensor(record), record.Data
+		if record.ByKey {
+			values = x.Floats()
+		}
 		if len(t.Tokens) > 0 && !slices.Equal(record.Positions, upTo(len(t.Tokens))) {
 			entry.Positions = record.Positions
 		}
-		header.Tensors, tensors = append(header.Tensors, entry), append(tensors, weights.FromFloats(record.Name, x.Floats(), x.Shape()...))
+		// A trace may fill much of the host's memory, so it is written from where it lies.
+		data := unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(values))), 4*len(values))
+		header.Tensors, tensors = append(header.Tensors, entry), append(tensors, weights.FromBytes(record.Name, weights.F32, data, x.Shape()...))
 	}
 	text, err := json.Marshal(header)
 	if err != nil {
@@ -101,7 +109,7 @@ func readTrace(set *weights.Set) (*Trace, error) {
 		if seen[entry.Name] || len(shape) < 2 || stored.Size() == 0 || shape[axis] != len(positions) || entry.ByKey && (len(shape) != 3 || shape[2] != len(all)) {
 			return nil, fmt.Errorf("tensor %s is listed twice, or its shape %v does not fit %d positions of %d tokens", entry.Name, shape, len(positions), len(all))
 		}
-		record := fromTensor(entry.Name, tensor.Adopt(stored.Floats(), shape...), entry.ByKey)
+		record := fromTensor(entry.Name, adopted(stored.Floats(), shape...), entry.ByKey)
 		record.Positions, seen[entry.Name] = positions, true
 		t.records = append(t.records, record)
 	}

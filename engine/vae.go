@@ -150,7 +150,7 @@ func (v *VAE) convert(ctx context.Context, input any, options []Option) (*tensor
 	if at := firstNotFinite(to); at != "" {
 		return nil, fmt.Errorf("%s has %s: trace the VAE to find the first tensor that does", h.output, at)
 	}
-	return tensor.Adopt(to.Planes(), to.Channels, to.Height, to.Width), nil
+	return adopted(to.Planes(), to.Channels, to.Height, to.Width), nil
 }
 
 // half is the encoder or the decoder.

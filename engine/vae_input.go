@@ -5,11 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"image"
-	"math"
-	"os"
 	"slices"
 
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
+	"github.com/dopplernb/dopplernb/engine/internal/host"
 	"github.com/dopplernb/dopplernb/engine/internal/runner"
 	"github.com/dopplernb/dopplernb/engine/picture"
 	"github.com/dopplernb/dopplernb/engine/tensor"
@@ -45,7 +44,7 @@ func (v *VAE) acceptLatents(latents *tensor.Tensor) (p runner.Picture, err error
 		return p, fmt.Errorf("the latents have shape %v, and so %d channels, but %s takes %d: they belong to another VAE, or have their channels last",
 			latents.Shape(), shape[0], v.model.family.name, channels)
 	}
-	if err := picture.CheckSize(shape[2]*scale, shape[1]*scale); err != nil {
+	if err := host.CheckPicture(shape[2]*scale, shape[1]*scale); err != nil {
 		return p, fmt.Errorf("the latents have shape %v: %w", latents.Shape(), err)
 	}
 	p = runner.FromPlanes(latents.Floats(), shape[0], shape[1], shape[2])
@@ -92,8 +91,8 @@ func (v *VAE) paint(ctx context.Context, h half, work runner.PictureWork) error 
 	if !m.device.Info().Hardware {
 		size := func(n *graph.Node) int { return n.Zoom * n.Zoom * n.Width(0) }
 		widest := slices.MaxFunc(m.graph.Nodes, func(a, b *graph.Node) int { return size(a) - size(b) })
-		if need, have := tensorsAtOnce*valueBytes*height*width*size(widest), hostMemory(); need > have {
-			return fmt.Errorf("%s takes about %d MB, and this machine has %d MB: add the option Tiles(512), or use a smaller picture", task, need>>20, have>>20)
+		if err := host.CheckMemory(task, int64(tensorsAtOnce*valueBytes*height*width*size(widest))); err != nil {
+			return fmt.Errorf("%w: add the option Tiles(512), or use a smaller picture", err)
 		}
 	}
 	work.Input = h.input
@@ -104,17 +103,4 @@ func (v *VAE) paint(ctx context.Context, h half, work runner.PictureWork) error 
 		return fmt.Errorf("%s: %w", task, err)
 	}
 	return err
-}
-
-// hostMemory is the machine's memory in bytes, or no limit where that cannot be read.
-func hostMemory() int {
-	var kilobytes int
-	text, err := os.ReadFile("/proc/meminfo")
-	if err == nil {
-		_, err = fmt.Sscanf(string(text), "MemTotal: %d", &kilobytes)
-	}
-	if err != nil {
-		return math.MaxInt
-	}
-	return kilobytes << 10
 }

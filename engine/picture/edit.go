@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"image"
 	"math"
+
+	"github.com/dopplernb/dopplernb/engine/internal/host"
 )
 
 // Crop returns the part with that top left corner and size. It panics unless that lies inside the picture.
@@ -16,9 +18,9 @@ func (p *Picture) Crop(x, y, width, height int) *Picture {
 }
 
 // Resize returns the picture at another size, by Pillow's bilinear filter, which averages as it shrinks.
-// It panics for a size that CheckSize refuses.
+// It panics for a size that is empty, or larger than a picture can be.
 func (p *Picture) Resize(width, height int) *Picture {
-	if err := CheckSize(width, height); err != nil {
+	if err := host.CheckPicture(width, height); err != nil {
 		panic(err)
 	}
 	if width*p.height > height*p.width { // the smaller picture comes first

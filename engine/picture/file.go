@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/dopplernb/dopplernb/engine/internal/host"
 	"github.com/dopplernb/dopplernb/internal/atomicfile"
 )
 
@@ -40,7 +41,7 @@ func decode(r io.Reader) (*Picture, error) {
 	}
 	var source image.Image
 	if err == nil {
-		if err := CheckSize(config.Width, config.Height); err != nil {
+		if err := host.CheckPicture(config.Width, config.Height); err != nil {
 			return nil, err
 		}
 		if _, err = data.ReadFrom(r); err == nil {

@@ -8,29 +8,17 @@ import (
 	"image/color"
 	"math"
 
+	"github.com/dopplernb/dopplernb/engine/internal/host"
 	"github.com/dopplernb/dopplernb/engine/tensor"
 )
-
-// MaxPixels is the size of the largest picture: 8192 × 8192, or as many pixels in another shape.
-const MaxPixels = 1 << 26
 
 const channels = 3
 
 // Picture is an immutable RGB picture in floating point. As an image.Image it is clamped and rounded to eight bits.
+// It has at most 8192 × 8192 pixels, or as many in another shape.
 type Picture struct {
 	width, height int
 	values        []float32 // [3, height, width], with black at −1 and white at 1
-}
-
-// CheckSize returns an error unless a picture may have that size.
-func CheckSize(width, height int) error {
-	if width < 1 || height < 1 {
-		return fmt.Errorf("a picture of %d × %d pixels is empty", width, height)
-	}
-	if width > MaxPixels/height {
-		return fmt.Errorf("a picture of %d × %d pixels is past the limit of 8192 × 8192, or as many pixels in another shape: make it smaller", width, height)
-	}
-	return nil
 }
 
 // FromTensor makes a picture of x [3, H, W] or [1, 3, H, W], in which black is −1 and white is 1.
@@ -51,7 +39,7 @@ func FromTensor(x *tensor.Tensor) (*Picture, error) {
 			return nil, fmt.Errorf("the picture has NaN in channel %d at line %d, column %d", i/(p.width*p.height), i/p.width%p.height, i%p.width)
 		}
 	}
-	if err := CheckSize(p.width, p.height); err != nil {
+	if err := host.CheckPicture(p.width, p.height); err != nil {
 		return nil, err
 	}
 	return p, nil
@@ -59,14 +47,13 @@ func FromTensor(x *tensor.Tensor) (*Picture, error) {
 
 // FromImage makes a picture of any image, at its full depth. What is transparent is laid over white.
 func FromImage(source image.Image) (*Picture, error) {
-	p, ok := source.(*Picture)
-	if source == nil || ok && p == nil {
-		return nil, errors.New("the image is nil")
+	if err := host.CheckImage(source); err != nil {
+		return nil, err
+	}
+	if p, ok := source.(*Picture); ok {
+		return p, nil
 	}
 	bounds := source.Bounds()
-	if err := CheckSize(bounds.Dx(), bounds.Dy()); err != nil || ok {
-		return p, err
-	}
 	at := colours(source)
 	return paint(bounds.Dx(), bounds.Dy(), func(x, y int) [channels]float32 {
 		r, g, b, a := at(bounds.Min.X+x, bounds.Min.Y+y)
@@ -93,7 +80,7 @@ func (p *Picture) pixel(x, y int) [channels]float32 {
 }
 
 // Tensor returns the picture as [3, H, W], before clamping, with black at −1 and white at 1 as diffusers has them.
-func (p *Picture) Tensor() *tensor.Tensor { return tensor.Adopt(p.values, channels, p.height, p.width) }
+func (p *Picture) Tensor() *tensor.Tensor { return tensor.New(p.values, channels, p.height, p.width) }
 
 func (p *Picture) String() string {
 	return fmt.Sprintf("a picture of %d × %d pixels", p.width, p.height)

@@ -91,6 +91,8 @@ func TestBadPicturesAreRefused(t *testing.T) {
 	assert.ErrorContains(t, err, "NaN in channel 1")
 	_, err = FromTensor(tensor.Full(0, 2, 2, 3))
 	assert.ErrorContains(t, err, "[3, height, width]")
+	_, err = FromImage((*image.RGBA)(nil))
+	assert.ErrorContains(t, err, "is nil")
 }
 
 func FuzzOrientation(f *testing.F) {

@@ -15,7 +15,8 @@ import (
 
 const safetensors = ".safetensors"
 
-// Read reads a .npy file, or a .safetensors file that holds one tensor. Values of other number types become float32.
+// Read reads a .npy file, or a .safetensors file that holds one tensor. Values become float32:
+// any floats, integers or booleans from the first kind of file, and F32, F16 or BF16 from the second.
 func Read(file string) (*Tensor, error) {
 	if hasExtension(file, safetensors) {
 		all, err := ReadAll(file)
@@ -38,7 +39,7 @@ func Read(file string) (*Tensor, error) {
 	return x, nil
 }
 
-// ReadAll reads every tensor of a .safetensors file, by name.
+// ReadAll reads every tensor of a .safetensors file, by name. They must be F32, F16 or BF16.
 func ReadAll(file string) (map[string]*Tensor, error) {
 	set, err := weights.Open(file)
 	if err != nil {

@@ -10,6 +10,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+
+	"github.com/dopplernb/dopplernb/engine/internal/adopt"
 )
 
 // maxValues turns a mistaken shape into an error. Running out of memory would end the process instead.
@@ -23,15 +25,19 @@ type Tensor struct {
 
 // New returns a tensor that holds a copy of data. With no shape it is a vector. One length may be -1, and is then inferred.
 func New(data []float32, shape ...int) *Tensor {
-	return Adopt(slices.Clone(data), shape...)
+	if len(shape) == 0 {
+		shape = []int{len(data)}
+	}
+	return &Tensor{infer("New", len(data), shape), slices.Clone(data)}
 }
 
-// Adopt is New without the copy: the caller must never write to data again.
-func Adopt(data []float32, shape ...int) *Tensor {
-	if len(shape) == 0 {
-		return &Tensor{[]int{len(data)}, data}
+func init() {
+	adopt.Tensor = func(data []float32, shape []int) any {
+		if product(shape) != len(data) {
+			fail("New", "%d values do not fill shape %v", len(data), shape)
+		}
+		return &Tensor{slices.Clone(shape), data}
 	}
-	return &Tensor{infer("New", len(data), shape), data}
 }
 
 // Full returns a tensor that holds one value everywhere. With no shape it is a scalar.

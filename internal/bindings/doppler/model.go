@@ -72,7 +72,9 @@ func (m *Model) Logits(prompt any, options ...Option) *Tensor {
 }
 
 // Unembed applies the final norm and the output head to a residual stream [..., width], and returns logits [..., vocabulary].
-func (m *Model) Unembed(x *Tensor) *Tensor { return must(m.model.Unembed(Context(), x)) }
+func (m *Model) Unembed(x *Tensor, options ...Option) *Tensor {
+	return must(m.model.Unembed(Context(), x, reporting("Unembed", options)...))
+}
 
 // Embed returns one vector for each text, as sentence-transformers computes it: [texts, width].
 //

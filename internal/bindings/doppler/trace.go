@@ -46,8 +46,8 @@ func (m *Model) Cache(prompt any, pattern string, options ...Option) *Trace {
 }
 
 // Probe runs a prompt, and reads single values as a list of Doppler's probes asks: JSON with stage, layers, tokens and dims, or its file.
-func (m *Model) Probe(prompt any, probes string) []Reading {
-	return must(m.model.Probe(Context(), prompt, probes))
+func (m *Model) Probe(prompt any, probes string, options ...Option) []Reading {
+	return must(m.model.Probe(Context(), prompt, probes, reporting("Probe", options)...))
 }
 
 // ReadTrace reads a trace that Save wrote, or that was written from a transformers model.
