@@ -6,13 +6,14 @@
 package checkpoint
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/dopplernb/dopplernb/engine/internal/chat"
 	"github.com/dopplernb/dopplernb/engine/internal/checkpoint/foreign"
@@ -31,8 +32,7 @@ const (
 
 // Checkpoint is an opened model.
 type Checkpoint struct {
-	Path   string
-	Format string // "safetensors", "gguf" or "rdrr"
+	Path string
 	// Config is config.json, or what it would hold.
 	Config     []byte
 	Generation Generation
@@ -68,32 +68,44 @@ func Open(path string) (*Checkpoint, error) {
 
 func (c *Checkpoint) open() error {
 	switch name := filepath.Base(c.Path); {
-	case c.Path != c.folder && gguf.Is(c.Path):
+	case c.Path == c.folder:
+		return c.openFolder()
+	case gguf.Is(c.Path):
 		return c.openGGUF(c.Path)
-	case name == rdrr.ManifestFile, c.Path == c.folder && !c.has(configFile) && c.has(rdrr.ManifestFile):
+	case name == rdrr.ManifestFile:
 		return c.openRDRR()
-	case c.Path == c.folder && !c.has(configFile):
-		names, err := fs.Glob(os.DirFS(c.folder), "*.gguf")
-		if err != nil || len(names) == 0 {
-			return cmp.Or(err, noConfig(c.folder, c.has))
-		}
-		if names, err = gguf.Choose(names, ""); err != nil {
-			return fmt.Errorf("%s: %w", c.folder, err)
-		}
-		return c.openGGUF(filepath.Join(c.folder, names[0]))
 	case name == configFile: // a natural way to name its folder
 		c.Path = c.folder
 	}
 	return c.openSafetensors()
 }
 
+// openFolder does not go by config.json alone, which many folders of GGUF files also have.
+func (c *Checkpoint) openFolder() error {
+	names, err := fs.Glob(os.DirFS(c.folder), "*")
+	if err != nil {
+		return err
+	}
+	isWeights := func(name string) bool { return strings.HasSuffix(name, ".safetensors") || weights.IsIndex(name) }
+	switch {
+	case c.has(configFile) && slices.ContainsFunc(names, isWeights):
+	case c.has(rdrr.ManifestFile):
+		return c.openRDRR()
+	case gguf.Any(names):
+		if names, err = gguf.Choose(names, ""); err != nil {
+			return fmt.Errorf("%s: %w", c.folder, err)
+		}
+		return c.openGGUF(filepath.Join(c.folder, names[0]))
+	}
+	return c.openSafetensors()
+}
+
 func (c *Checkpoint) openGGUF(path string) error {
-	c.Format, c.folder = "gguf", ""
+	c.folder = ""
 	return c.adopt(gguf.Open(path))
 }
 
 func (c *Checkpoint) openRDRR() error {
-	c.Format = "rdrr"
 	var err error
 	if c.Manifest, err = c.File(rdrr.ManifestFile); err != nil {
 		return err
@@ -121,7 +133,6 @@ func (c *Checkpoint) adopt(model *foreign.Model, err error) error {
 }
 
 func (c *Checkpoint) openSafetensors() error {
-	c.Format = "safetensors"
 	var err error
 	if c.Config, err = c.File(configFile); errors.Is(err, fs.ErrNotExist) {
 		return noConfig(c.folder, c.has)

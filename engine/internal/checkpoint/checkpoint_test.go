@@ -155,6 +155,26 @@ func TestFetchTakesOnlyWhatIsNeeded(t *testing.T) {
 	}
 }
 
+func TestASourceMeansTheSameFilesOffline(t *testing.T) {
+	for wanted, names := range map[string]string{
+		"m-Q4_K_M.gguf": "m-Q4_K_M.gguf m-Q8_0.gguf",
+		"config.json":   "config.json model.safetensors m-Q8_0.gguf",
+	} {
+		hubtest.New(t, repository(names, nil))
+		_, err := checkpoint.Fetch(t.Context(), hubtest.Repository+":Q8_0", checkpoint.Options{})
+		require.NoError(t, err)
+		t.Setenv("HF_HUB_OFFLINE", "1")
+		_, err = checkpoint.Fetch(t.Context(), hubtest.Repository, checkpoint.Options{})
+		assert.ErrorContains(t, err, wanted+" has not been downloaded")
+	}
+}
+
+func TestAFolderOfGGUFFilesMayHaveAConfig(t *testing.T) {
+	gemma := checkpointtest.Read(t, checkpointtest.Unpack(t), "models", "gemma3.gguf")
+	assert.Contains(t, string(open(t, files{"config.json": "{}", "m.gguf": gemma}).Config), "gemma3_text")
+	assert.Equal(t, []string{"w"}, open(t, model(files{"m.gguf": gemma})).Weights.Names())
+}
+
 func TestAcceptRefusesBeforeTheWeights(t *testing.T) {
 	server := hubtest.New(t, model(nil))
 	_, err := checkpoint.Fetch(t.Context(), hubtest.Repository, checkpoint.Options{Accept: func(config []byte) error {

@@ -40,9 +40,13 @@ func (s *Snapshot) downloadAll(ctx context.Context, names []string, progress fun
 		if !ok {
 			return fmt.Errorf("it has no file %s", name)
 		}
-		if !hasSize(s.Path(name), file.size) {
-			missing, total = append(missing, file), total+file.size
+		if hasSize(s.Path(name), file.size) {
+			continue
 		}
+		if s.offline {
+			return fmt.Errorf("%s has not been downloaded", name)
+		}
+		missing, total = append(missing, file), total+file.size
 	}
 	for _, file := range missing {
 		report := func(bytes int64) {

@@ -1,7 +1,8 @@
 // Package hub downloads models from the Hugging Face Hub into the cache that huggingface_hub uses.
 //
 // A repository's folder in that cache holds blobs/HASH for each file's contents,
-// snapshots/COMMIT/NAME as links to the blobs, and refs/REVISION with a commit's hash.
+// snapshots/COMMIT/NAME as links to the blobs, and refs/REVISION with a commit's hash. To those
+// we add dopplernb-names-v1/COMMIT, which lists all the files of a commit, downloaded or not.
 package hub
 
 import (
@@ -99,6 +100,7 @@ type Snapshot struct {
 	repository string
 	commit     string
 	files      map[string]remoteFile
+	offline    bool // it was read from the cache, and nothing can be downloaded
 }
 
 // remoteFile is a file as the Hub lists it. Its hash is a SHA-256, or Git's SHA-1 of a small file.
@@ -108,7 +110,7 @@ type remoteFile struct {
 }
 
 // Fetch finds the commit that revision names, and calls choose to download the files it needs. An empty
-// revision is main. If the Hub cannot be asked or refuses, choose sees the files that are cached.
+// revision is main. If the Hub cannot be asked or refuses, choose can have only the files that are cached.
 func (c *Client) Fetch(ctx context.Context, repository, revision string, choose func(*Snapshot) error) error {
 	revision = cmp.Or(revision, "main")
 	if !IsRepository(repository) || !filepath.IsLocal(revision) {
@@ -134,6 +136,7 @@ func (c *Client) Fetch(ctx context.Context, repository, revision string, choose 
 	if err := choose(current); err != nil {
 		return fmt.Errorf("%s: %w", repository, err)
 	}
+	current.saveNames()
 	// Moving the reference last keeps an older, whole snapshot in use after a broken download.
 	if revision == current.commit || cached != nil && cached.commit == current.commit {
 		return nil
@@ -177,7 +180,28 @@ func (c *Client) cachedSnapshot(repository, revision string) *Snapshot {
 	if err != nil || len(s.files) == 0 {
 		return nil
 	}
+	s.offline = true
+	names, _ := os.ReadFile(s.namesPath()) // a cache that Python filled has none
+	for name := range strings.SplitSeq(string(names), "\n") {
+		if name != "" && !s.Has(name) {
+			s.files[name] = remoteFile{name: name}
+		}
+	}
 	return s
+}
+
+func (s *Snapshot) namesPath() string {
+	return s.client.path(s.repository, "dopplernb-names-v1", s.commit)
+}
+
+// saveNames lets a source mean the same files offline. Without the list, the one quantisation
+// that happens to be cached would pass for the repository's only model.
+func (s *Snapshot) saveNames() {
+	if _, err := os.Stat(s.namesPath()); err != nil {
+		_ = replaceFile(s.namesPath(), func(temporary string) error { // a shared cache may be read-only
+			return os.WriteFile(temporary, []byte(strings.Join(s.Names(), "\n")), 0o666)
+		})
+	}
 }
 
 // Names returns the snapshot's files, sorted, with slashes between folders.

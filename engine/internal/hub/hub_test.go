@@ -139,7 +139,7 @@ func TestCachedModelNeedsNoNetwork(t *testing.T) {
 	assert.Equal(t, folder, f.requireWhole())
 	require.NoError(t, os.Remove(f.blob()))
 	_, err := f.fetch(t.Context(), "")
-	assert.ErrorContains(t, err, "is incomplete (it has no file model.safetensors), and the connection to")
+	assert.ErrorContains(t, err, "is incomplete (model.safetensors has not been downloaded), and the connection to")
 }
 
 func TestBrokenUpdateLeavesTheOlderModelInUse(t *testing.T) {
