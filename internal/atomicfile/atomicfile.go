@@ -11,10 +11,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 )
 
-// Write replaces the file at path with what write produces. It follows a symbolic link, keeps an old file's permissions,
-// and refuses one that is read-only. The writer is buffered and remembers its first error, so write need not check each call.
+// Write replaces the file at path with what write produces. It follows a symbolic link, even to a file that is yet to be made,
+// keeps an old file's permissions, and refuses one that is read-only.
+// The writer is buffered and remembers its first error, so write need not check each call.
 func Write(path string, write func(io.Writer) error) error {
 	if err := replace(path, write); err != nil {
 		// The temporary file's name would only confuse.
@@ -27,8 +29,9 @@ func Write(path string, write func(io.Writer) error) error {
 }
 
 func replace(path string, write func(io.Writer) error) error {
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		path = target
+	path, err := followLinks(path)
+	if err != nil {
+		return err
 	}
 	mode := fs.FileMode(0o644) // less the umask
 	old, err := os.Stat(path)
@@ -41,7 +44,8 @@ func replace(path string, write func(io.Writer) error) error {
 			return fmt.Errorf("it is read-only: %w", fs.ErrPermission)
 		}
 	}
-	file, err := os.OpenFile(filepath.Join(filepath.Dir(path), ".saving-"+rand.Text()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	folder, _ := filepath.Split(path)
+	file, err := os.OpenFile(folder+".saving-"+rand.Text(), os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if err != nil {
 		return err
 	}
@@ -54,4 +58,20 @@ func replace(path string, write func(io.Writer) error) error {
 		return err
 	}
 	return os.Rename(file.Name(), path)
+}
+
+// followLinks returns the name that opening path would write to. Nothing is cleaned, because ".." after a link is not its parent.
+func followLinks(path string) (string, error) {
+	const maxLinks = 40 // as on Linux
+	for range maxLinks {
+		target, err := os.Readlink(path)
+		if err != nil {
+			return path, nil //nolint:nilerr // It is no link, or has a fault that writing will report.
+		}
+		if folder, _ := filepath.Split(path); !filepath.IsAbs(target) {
+			target = folder + target
+		}
+		path = target
+	}
+	return "", syscall.ELOOP
 }

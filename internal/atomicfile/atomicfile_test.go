@@ -47,6 +47,27 @@ func TestLinksAndPermissionsSurvive(t *testing.T) {
 	require.EqualValues(t, 3, info.Size())
 }
 
+func TestALinkToAMissingFileIsWrittenThrough(t *testing.T) {
+	t.Chdir(t.TempDir())
+	require.NoError(t, os.MkdirAll("store/deep", 0o755))
+	for link, target := range map[string]string{
+		"short": "store/deep", "first": "short/second", "store/deep/second": "../made", "loop": "loop", "lost": "no/folder",
+	} {
+		require.NoError(t, os.Symlink(target, link))
+	}
+	require.NoError(t, Write("first", writing("new", nil)))
+	text, err := os.ReadFile("store/made")
+	require.NoError(t, err)
+	require.Equal(t, "new", string(text))
+
+	require.ErrorIs(t, Write("loop", writing("", nil)), syscall.ELOOP)
+	require.ErrorIs(t, Write("lost", writing("", nil)), fs.ErrNotExist)
+	for _, link := range []string{"first", "short/second", "loop", "lost"} {
+		_, err := os.Readlink(link)
+		require.NoError(t, err, "it is still a link")
+	}
+}
+
 func TestAReadOnlyFileIsLeftAlone(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "a")
 	require.NoError(t, os.WriteFile(path, []byte("old"), 0o400))
