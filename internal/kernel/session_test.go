@@ -189,7 +189,8 @@ func TestCommands(t *testing.T) {
 	assert.Equal(t, folder+"\n"+folder+"\n", client.Run("%cd \"a b\"\n!pwd -P"))
 	assert.Equal(t, "a=b c\nd\n", client.Run("%env ONE=a=b c\n%env MY_TOKEN 'd'\n%env ONE\n!echo $MY_TOKEN"))
 	assert.Equal(t, "d\ne\n", client.Run("fmt.Println(os.Getenv(\"MY_TOKEN\"))\nos.Setenv(\"TWO\", \"e\")\n%env TWO"))
-	assert.Contains(t, client.Run("%env"), "MY_TOKEN=<hidden>\n")
+	assert.Regexp(t, `(?s)MY_PROXY=<hidden>\nMY_SITE=http://site/key@1\nMY_TOKEN=<hidden>\n`,
+		client.Run("%env MY_PROXY=http://me:word@proxy\n%env MY_SITE=http://site/key@1\n%env"))
 	assert.Regexp(t, `Name +Type +Value\nx +int +3\n`, client.Run("%vars"))
 	assert.Regexp(t, `^Wall time \S+, CPU time \S+\n6$`, client.Run("%time for range 3 {\n\tx++\n}\nx"))
 	assert.Regexp(t, `^a\n6Wall time`, client.Run("%%time\n!echo a\nx"))
@@ -212,6 +213,7 @@ func TestAFailedCommandNamesItsLineAndLosesNothing(t *testing.T) {
 		"!nosuchprogram":          {"write (!nosuchprogram)"},
 		"%cd nowhere":             {"nowhere", "no such file"},
 		"%env NO_SUCH_NAME":       {"NO_SUCH_NAME is not set"},
+		"%env =x":                 {"name is missing"},
 		"%help nosuch":            {"nothing is known"},
 		"%time":                   {"needs a statement"},
 		"!true\n\nnosuch()":       {"undefined: nosuch", "line 3"},

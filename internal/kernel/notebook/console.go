@@ -8,6 +8,7 @@ import (
 	"image/png"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -99,11 +100,9 @@ func (c *Console) output(o *output) {
 
 // update shows the new text of a display that may change again.
 func (c *Console) update(id, text string) {
-	index := 0
-	for index < len(c.live) && c.live[index].id != id {
-		index++
-	}
-	if index == len(c.live) {
+	index := slices.IndexFunc(c.live, func(shown liveDisplay) bool { return shown.id == id })
+	if index < 0 {
+		index = len(c.live)
 		if c.live = append(c.live, liveDisplay{id: id}); index == 0 {
 			c.endLine()
 			c.logged = time.Now()

@@ -15,7 +15,7 @@ func Read(path string) (*Notebook, error) {
 	if err != nil {
 		return nil, err
 	}
-	n, err := Parse(data)
+	n, err := parse(data)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
@@ -32,4 +32,4 @@ func CheckWritable(path string) error {
 }
 
 // Write replaces the file in one step, so that it is always either the old notebook or the new.
-func (n *Notebook) Write(path string) error { return atomicfile.Write(path, n.Encode) }
+func (n *Notebook) Write(path string) error { return atomicfile.Write(path, n.encode) }

@@ -33,8 +33,8 @@ const (
 
 var validID = regexp.MustCompile(`^[a-zA-Z0-9_-]{1,64}$`)
 
-// Parse reads a notebook of any format 4.x, and mends what editors and hands leave out.
-func Parse(data []byte) (*Notebook, error) {
+// parse reads a notebook of any format 4.x, and mends what editors and hands leave out.
+func parse(data []byte) (*Notebook, error) {
 	n := &Notebook{}
 	if err := decode(bytes.TrimPrefix(data, []byte("\uFEFF")), &n.fields); err != nil {
 		return nil, fmt.Errorf("not a notebook: %w", err)
@@ -157,8 +157,8 @@ func splitLines(text string) []any {
 	return lines
 }
 
-// Encode writes the notebook laid out as Jupyter saves it, so that differences between the two are real ones.
-func (n *Notebook) Encode(writer io.Writer) error {
+// encode writes the notebook laid out as Jupyter saves it, so that differences between the two are real ones.
+func (n *Notebook) encode(writer io.Writer) error {
 	n.fields["cells"] = append([]cell{}, n.cells...)
 	encoder := json.NewEncoder(writer)
 	encoder.SetEscapeHTML(false)

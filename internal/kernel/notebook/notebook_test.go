@@ -19,12 +19,12 @@ const untidy = "\uFEFF{\r\n" + `"nbformat": 4, "nbformat_minor": 2, "metadata": 
 
 func encode(t testing.TB, n *Notebook) string {
 	var text strings.Builder
-	require.NoError(t, n.Encode(&text))
+	require.NoError(t, n.encode(&text))
 	return text.String()
 }
 
 func TestNotebooksAreReadAsPeopleSaveThem(t *testing.T) {
-	n, err := Parse([]byte(untidy))
+	n, err := parse([]byte(untidy))
 	require.NoError(t, err)
 	assert.Equal(t, "x := 1\nx", n.cells[1].source())
 	text := encode(t, n)
@@ -56,10 +56,10 @@ func TestWhatIsNotANotebookIsExplained(t *testing.T) {
 
 		`{"cells": [{"cell_type": "code", "source": [1]}]}`: "source is neither",
 	} {
-		_, err := Parse([]byte(text))
+		_, err := parse([]byte(text))
 		require.ErrorContains(t, err, want, text)
 	}
-	n, err := Parse([]byte(`{"cells": [], "metadata": {"kernelspec": {"name": "python3"}, "language_info": {"name": "python"}}}`))
+	n, err := parse([]byte(`{"cells": [], "metadata": {"kernelspec": {"name": "python3"}, "language_info": {"name": "python"}}}`))
 	require.NoError(t, err)
 	require.ErrorContains(t, n.CheckLanguage(), "language is python")
 }
@@ -79,7 +79,7 @@ func build(t *testing.T, sources ...string) *Notebook {
 	}
 	data, err := json.Marshal(object{"cells": cells})
 	require.NoError(t, err)
-	n, err := Parse(data)
+	n, err := parse(data)
 	require.NoError(t, err)
 	return n
 }
@@ -100,6 +100,15 @@ func TestParametersAreQuotedByTheirDeclaration(t *testing.T) {
 	require.ErrorContains(t, build(t, "x := 1").SetParameters([]string{"x=2"}), "tagged `parameters`")
 }
 
+func TestParametersAreFoundAmongAllThatACellMayHold(t *testing.T) {
+	n := build(t, "#parameters\nfunc f() int { return 1 }\n!echo a \\\n  b\nprompt := `one\nimport two`\nsteps := f()")
+	require.NoError(t, n.SetParameters([]string{"prompt=a b", "steps=2"}))
+	assert.Equal(t, "// Parameters\nprompt = \"a b\"\nsteps = 2", n.cells[1].source())
+
+	n = build(t, "#parameters\nsteps := 1\n"+strings.Repeat("def f(): pass\n", 20))
+	require.ErrorContains(t, n.SetParameters([]string{"steps=2"}), "parameters cell is not valid Go")
+}
+
 func TestCheckingADestinationChangesNothing(t *testing.T) {
 	folder := t.TempDir()
 	path := filepath.Join(folder, "out.ipynb")
@@ -116,13 +125,13 @@ func FuzzParse(f *testing.F) {
 	f.Add([]byte(untidy))
 	f.Add([]byte(`{"cells": [{"cell_type": "code", "source": "a, b := 1\nvar c string\n}", "metadata": {"tags": ["parameters", {}]}}]}`))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		n, err := Parse(data)
+		n, err := parse(data)
 		if err != nil {
 			return
 		}
 		_ = n.SetParameters([]string{"a=1"}) // it may refuse, but not panic
 		first := encode(t, n)
-		again, err := Parse([]byte(first))
+		again, err := parse([]byte(first))
 		require.NoError(t, err)
 		require.Equal(t, first, encode(t, again))
 	})

@@ -9,7 +9,7 @@ import (
 	"github.com/dopplernb/dopplernb/internal/kernel/link"
 )
 
-// output is the content of a broadcast message, of whichever type.
+// output is the content of a message, of whichever type.
 type output struct {
 	Type   string `json:"-"`
 	Stream string `json:"name"`
@@ -21,7 +21,12 @@ type output struct {
 	}
 	Count int    `json:"execution_count"`
 	State string `json:"execution_state"`
+	// Payload is a reply's: the pages that %help shows.
+	Payload []*output
 	link.Failure
+
+	// later is the text of the messages that continued a stream, kept apart so that a long log is joined only once.
+	later []string
 }
 
 // form returns the output's text under a MIME type, or "".
@@ -51,7 +56,7 @@ func (a *outputArea) add(next *output) {
 			a.outputs, a.clearing = nil, false
 		}
 		if last := len(a.outputs) - 1; last >= 0 && next.Type == "stream" && a.outputs[last].Stream == next.Stream {
-			a.outputs[last].Text += next.Text
+			a.outputs[last].later = append(a.outputs[last].later, next.Text)
 		} else {
 			a.outputs = append(a.outputs, next)
 		}
@@ -65,7 +70,7 @@ func (a *outputArea) saved() []any {
 		fields := object{"output_type": o.Type}
 		switch o.Type {
 		case "stream":
-			fields["name"], fields["text"] = o.Stream, splitLines(o.Text)
+			fields["name"], fields["text"] = o.Stream, splitLines(o.Text+strings.Join(o.later, ""))
 		case "error":
 			fields["ename"], fields["evalue"], fields["traceback"] = o.Name, o.Message, o.Traceback
 		case "execute_result":

@@ -7,12 +7,13 @@ import (
 	"go/parser"
 	"go/token"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/dopplernb/dopplernb/internal/kernel/cell/syntax"
 	"github.com/dopplernb/dopplernb/internal/kernel/protocol"
+	"github.com/dopplernb/dopplernb/internal/kernel/worker"
 )
 
 // The tags are papermill's, so that the same notebooks and tools work with both.
@@ -35,7 +36,10 @@ func (n *Notebook) SetParameters(assignments []string) error {
 	if index < 0 {
 		return errors.New("-p needs a code cell tagged `parameters`, and the notebook has none")
 	}
-	declared := declaredParameters(cells[index].source())
+	declared, err := declaredParameters(cells[index].source())
+	if err != nil {
+		return err
+	}
 	lines := []string{"// Parameters"}
 	for _, assignment := range assignments {
 		line, err := assign(declared, assignment)
@@ -70,14 +74,16 @@ func assign(declared map[string]parameter, assignment string) (string, error) {
 	return name + " = " + value, nil
 }
 
-// notStatements matches what a cell may hold and a function body may not: imports and commands.
-var notStatements = regexp.MustCompile(`(?m)^(import\s*\([^)]*\)|import\b.*|[%!].*)`)
-
-func declaredParameters(source string) map[string]parameter {
-	// A cell with a syntax error still yields its other statements, and running it will report the error.
-	file, _ := parser.ParseFile(token.NewFileSet(), "", "package p; func _() {\n"+notStatements.ReplaceAllString(source, "")+"\n}", parser.SkipObjectResolution)
+func declaredParameters(source string) (map[string]parameter, error) {
+	parsed, err := syntax.NewFiles().Parse(&syntax.Source{Text: worker.OnlyGo(source)})
+	if err != nil {
+		return nil, fmt.Errorf("the parameters cell is not valid Go: %w", err)
+	}
 	declared := map[string]parameter{}
-	for _, statement := range file.Decls[0].(*ast.FuncDecl).Body.List {
+	for _, declaration := range parsed.Declarations {
+		declareValues(declared, declaration)
+	}
+	for _, statement := range parsed.Statements {
 		switch statement := statement.(type) {
 		case *ast.AssignStmt:
 			for index, left := range statement.Lhs {
@@ -86,16 +92,18 @@ func declaredParameters(source string) map[string]parameter {
 				}
 			}
 		case *ast.DeclStmt:
-			if declaration, isGeneral := statement.Decl.(*ast.GenDecl); isGeneral {
-				declareValues(declared, declaration)
-			}
+			declareValues(declared, statement.Decl)
 		}
 	}
-	return declared
+	return declared, nil
 }
 
-func declareValues(declared map[string]parameter, declaration *ast.GenDecl) {
-	for _, specification := range declaration.Specs {
+func declareValues(declared map[string]parameter, declaration ast.Decl) {
+	general, isGeneral := declaration.(*ast.GenDecl)
+	if !isGeneral {
+		return
+	}
+	for _, specification := range general.Specs {
 		values, isValue := specification.(*ast.ValueSpec)
 		if !isValue {
 			continue
@@ -104,7 +112,7 @@ func declareValues(declared map[string]parameter, declaration *ast.GenDecl) {
 		for index, name := range values.Names {
 			declared[name.Name] = parameter{
 				isString:   typeName != nil && typeName.Name == "string" || isStringLiteral(values.Values, index),
-				isConstant: declaration.Tok == token.CONST,
+				isConstant: general.Tok == token.CONST,
 			}
 		}
 	}

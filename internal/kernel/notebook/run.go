@@ -112,7 +112,11 @@ func (r *runner) run(ctx context.Context, c cell) error {
 
 func (r *runner) execute(ctx context.Context, source string) (area outputArea, failure *link.Failure) {
 	request := protocol.New("run", protocol.Shell, "execute_request", protocol.Message{}, protocol.Content{"code": source, "stop_on_error": false})
-	r.session.Handle(request, func(protocol.Message) {}) // the broadcasts say all that the reply does
+	r.session.Handle(request, r.receive)
+	show := func(next *output) {
+		r.Console.output(next)
+		area.add(next)
+	}
 	for finished := false; !finished; {
 		for _, message := range r.inbox.Take() {
 			next := &output{Type: message.Type}
@@ -124,12 +128,15 @@ func (r *runner) execute(ctx context.Context, source string) (area outputArea, f
 				defer context.AfterFunc(ctx, r.session.Interrupt)()
 			case "status":
 				finished = next.State == "idle"
+			case "execute_reply":
+				for _, page := range next.Payload { // JupyterLab too makes an output of it
+					show(&output{Type: "display_data", Data: page.Data, Metadata: map[string]json.RawMessage{}})
+				}
 			case "error":
 				failure = &next.Failure
-				fallthrough
+				show(next)
 			default:
-				r.Console.output(next)
-				area.add(next)
+				show(next)
 			}
 		}
 	}

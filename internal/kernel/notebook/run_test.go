@@ -36,7 +36,7 @@ func TestOutputsAreSavedAsAFrontEndWouldShowThem(t *testing.T) {
 	n := build(t,
 		"fmt.Println(\"a\")\ntime.Sleep(60 * time.Millisecond)\nfmt.Print(\"b\")\n1i",
 		"#skip-execution\nnosuch", " \n",
-		"%%host\nprint gone\nclear\nupdate bar 1\nprint kept\nupdate bar 2")
+		"%%host\nprint gone\nclear\nupdate bar 1\nprint kept\nupdate bar 2", "%help strings.Fields")
 	log, err := run(t, n, RunOptions{})
 	require.NoError(t, err)
 	assert.JSONEq(t, `[{"output_type": "stream", "name": "stdout", "text": ["a\n", "b"]},
@@ -44,6 +44,7 @@ func TestOutputsAreSavedAsAFrontEndWouldShowThem(t *testing.T) {
 		outputs(t, n.cells[0]))
 	assert.JSONEq(t, `[{"output_type": "display_data", "metadata": {}, "data": {"text/plain": ["2"]}},
 		{"output_type": "stream", "name": "stdout", "text": ["kept"]}]`, outputs(t, n.cells[3]))
+	assert.Regexp(t, `splits.*"metadata":\{\},"output_type":"display_data"`, outputs(t, n.cells[4]))
 	assert.Equal(t, 2, n.cells[3]["execution_count"])
 	assert.Contains(t, log, "[1] fmt.Println(\"a\")\n    time.Sleep")
 	assert.Contains(t, log, "    1i\na\nb\ncomplex\n\n[2] %%host\n")

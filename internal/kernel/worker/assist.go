@@ -15,7 +15,7 @@ func (w *worker) complete(source string, cursor int) map[string]any {
 	completion := cell.Completion{Start: offset, End: offset}
 	switch at := stepAt(source, offset); {
 	case at.isGoAt(offset):
-		completion = w.cells.Complete(onlyGo(source), offset)
+		completion = w.cells.Complete(OnlyGo(source), offset)
 	case strings.TrimLeft(source[at.start:offset], " \t") == at.command:
 		completion.Start -= len(at.command)
 		for _, m := range w.magics() {
@@ -42,7 +42,7 @@ func (w *worker) inspect(source string, cursor int) map[string]any {
 	var text string
 	var found bool
 	if at := stepAt(source, offset); at.isGoAt(offset) {
-		text, found = w.cells.Inspect(onlyGo(source), offset)
+		text, found = w.cells.Inspect(OnlyGo(source), offset)
 	} else {
 		for _, m := range w.magics() {
 			if m.name == at.command {
@@ -58,7 +58,7 @@ func (w *worker) inspect(source string, cursor int) map[string]any {
 }
 
 func isComplete(source string) map[string]any {
-	status, indent := cell.IsComplete(onlyGo(source))
+	status, indent := cell.IsComplete(OnlyGo(source))
 	// Nothing marks the end of a cell magic's body, so a console takes an empty line for it.
 	if steps := split(source); len(steps) > 0 && strings.HasPrefix(steps[0].command, "%%") && !strings.HasSuffix(source, "\n") {
 		status = "incomplete"

@@ -101,13 +101,13 @@ func (*execution) changeDirectory(s step) error {
 	return err
 }
 
-// secretName matches the variables whose values a listing would leak into a shared notebook.
-var secretName = regexp.MustCompile(`(?i)token|secret|key|passw|credential|auth`)
+// secret matches the variables that a listing would leak into a shared notebook: by their name, or by a URL that has a user's part.
+var secret = regexp.MustCompile(`(?i)^[^=]*(token|secret|key|passw|credential|auth)|://[^/\s]*@`)
 
 func (*execution) environment(s step) error {
 	if s.arguments == "" {
 		for _, entry := range slices.Sorted(slices.Values(os.Environ())) {
-			if name, _, _ := strings.Cut(entry, "="); secretName.MatchString(name) {
+			if name, _, _ := strings.Cut(entry, "="); secret.MatchString(entry) {
 				entry = name + "=<hidden>"
 			}
 			fmt.Println(entry)
@@ -116,6 +116,9 @@ func (*execution) environment(s step) error {
 	}
 	// IPython takes `%env NAME VALUE` too, and people type it.
 	if cut := strings.IndexAny(s.arguments, "= \t"); cut >= 0 {
+		if cut == 0 {
+			return errors.New("the name is missing: write %env NAME=VALUE")
+		}
 		value := strings.TrimPrefix(strings.TrimSpace(s.arguments[cut:]), "=")
 		return os.Setenv(s.arguments[:cut], unquote(strings.TrimSpace(value)))
 	}

@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"bytes"
 	"go/scanner"
 	"go/token"
 	"strings"
@@ -21,45 +22,58 @@ type step struct {
 // brackets, a raw string, a comment or an unfinished expression.
 func split(source string) []step {
 	var steps []step
-	current := step{} // the Go code being collected, which may follow a %time
-	finish := func(end int) {
-		if current.end = end; current.command != "" || strings.TrimSpace(source[current.start:end]) != "" {
-			steps = append(steps, current)
-		}
-		current = step{start: end, codeStart: end}
-	}
-	end := 0
-	for line := range strings.Lines(source) {
-		start := end
-		end += len(line)
-		text := strings.TrimSpace(line)
-		if current.command == "!" { // the line before ended in a backslash
-			current.arguments += "\n" + strings.TrimRight(line, "\r\n")
-		} else if (strings.HasPrefix(text, "%") || strings.HasPrefix(text, "!")) && betweenStatements(source[current.codeStart:start]) {
-			finish(start)
-			current.command, current.arguments = cutCommand(text)
-			current.codeStart = end
-			switch {
-			case current.command == "%%time":
-				finish(end)
-			case strings.HasPrefix(current.command, "%%"):
-				finish(len(source))
-				return steps
-			case current.command == "%time" && current.arguments != "":
-				current.codeStart = start + strings.Index(line, "%time") + len("%time")
-			case current.command != "!":
-				finish(end)
-			}
-		}
-		if current.command == "!" && !strings.HasSuffix(text, `\`) {
-			finish(end)
-		}
-		if current.command == "%time" && betweenStatements(source[current.codeStart:end]) {
-			finish(end)
+	code := []byte(source)
+	goStart := 0
+	addGo := func(end int) {
+		if strings.TrimSpace(source[goStart:end]) != "" {
+			steps = append(steps, step{start: goStart, codeStart: goStart, end: end})
 		}
 	}
-	finish(len(source))
+	for start := 0; start < len(source); {
+		line := firstLine(source[start:])
+		switch text := strings.TrimSpace(line); {
+		case text == "":
+			start += len(line)
+		case text[0] == '%' || text[0] == '!':
+			addGo(start)
+			command := readCommand(source, code, start)
+			steps = append(steps, command)
+			start, goStart = command.end, command.end
+		default:
+			start += statementLength(code[start:])
+		}
+	}
+	addGo(len(source))
 	return steps
+}
+
+// readCommand reads the command on the line at start, and the lines that belong to it. code is source again, for the scanner.
+func readCommand(source string, code []byte, start int) step {
+	line := firstLine(source[start:])
+	s := step{start: start, codeStart: start + len(line), end: start + len(line)}
+	s.command, s.arguments = cutCommand(strings.TrimSpace(line))
+	switch {
+	case s.command == "!":
+		for s.end < len(source) && strings.HasSuffix(strings.TrimSpace(line), `\`) {
+			line = firstLine(source[s.end:])
+			s.arguments += "\n" + strings.TrimRight(line, "\r\n")
+			s.end += len(line)
+		}
+	case s.command == "%time" && s.arguments != "":
+		s.codeStart = start + strings.Index(line, s.command) + len(s.command)
+		s.end = s.codeStart + statementLength(code[s.codeStart:])
+	case strings.HasPrefix(s.command, "%%") && s.command != "%%time":
+		s.end = len(source)
+	}
+	return s
+}
+
+// firstLine includes the line's end.
+func firstLine(text string) string {
+	for line := range strings.Lines(text) {
+		return line
+	}
+	return ""
 }
 
 func cutCommand(text string) (command, arguments string) {
@@ -72,19 +86,26 @@ func cutCommand(text string) (command, arguments string) {
 	return text[:end], strings.TrimSpace(text[end:])
 }
 
-// betweenStatements reports whether Go code, cut at the end of a line, leaves nothing open.
-func betweenStatements(code string) bool {
-	unterminated := false
+// statementLength counts the bytes up to the first end of a line at which Go code leaves nothing open, or else all of them.
+func statementLength(code []byte) int {
+	file := token.NewFileSet().AddFile("", -1, len(code))
 	var tokens scanner.Scanner
-	tokens.Init(token.NewFileSet().AddFile("", -1, len(code)), []byte(code), func(_ token.Position, message string) {
-		unterminated = unterminated || message == "raw string literal not terminated" || message == "comment not terminated"
-	}, 0)
+	tokens.Init(file, code, nil, scanner.ScanComments)
 	depth, last := 0, token.SEMICOLON
 	for {
-		_, next, _ := tokens.Scan()
+		position, next, _ := tokens.Scan()
+		if depth <= 0 && last == token.SEMICOLON {
+			before := code[:file.Offset(position)]
+			gap := len(bytes.TrimRight(before, " \t\r\n"))
+			if newline := bytes.IndexByte(before[gap:], '\n'); newline >= 0 {
+				return gap + newline + 1
+			}
+		}
 		switch next {
 		case token.EOF:
-			return !unterminated && depth <= 0 && last == token.SEMICOLON
+			return len(code)
+		case token.COMMENT:
+			continue
 		case token.LPAREN, token.LBRACK, token.LBRACE:
 			depth++
 		case token.RPAREN, token.RBRACK, token.RBRACE:
@@ -105,8 +126,8 @@ func (s step) code(source string) string {
 	return strings.Repeat("\n", s.line(source)-1) + blank(source[s.start:s.codeStart]) + source[s.codeStart:s.end]
 }
 
-// onlyGo returns the cell with spaces in the place of all that is not Go.
-func onlyGo(source string) string {
+// OnlyGo returns the cell with spaces in the place of all that is not Go.
+func OnlyGo(source string) string {
 	code := []byte(source)
 	for _, next := range split(source) {
 		end := next.end

@@ -22,6 +22,9 @@ func TestCommandsAreFoundOnlyWhereAStatementCouldStart(t *testing.T) {
 		"%time f(1,\n!b)\ny":                "%time(f(1,)|go",
 		"%%time\n!ls\nx":                    "%%time()|!(ls)|go",
 		"\n%%wgsl k\n!not a command\n%vars": "%%wgsl(k)",
+		"x /* a\n!b */ // c\n\n!ls":         "go|!(ls)",
+		"x +\n// c\n\n!b":                   "go",
+		"%time x; y // c\n\nz\n!ls":         "%time(x; y // c)|go|!(ls)",
 		" \n":                               "",
 	} {
 		var found []string
@@ -39,7 +42,7 @@ func TestCommandsAreFoundOnlyWhereAStatementCouldStart(t *testing.T) {
 func TestGoCodeKeepsItsLineAndColumn(t *testing.T) {
 	source := "a\n!ls é\n%time b\nc"
 	assert.Equal(t, "\n\n      b\n", split(source)[2].code(source))
-	assert.Equal(t, "a\n      \n      b\nc", onlyGo(source))
+	assert.Equal(t, "a\n      \n      b\nc", OnlyGo(source))
 }
 
 // Steps follow one another, and leave out nothing but white space.
@@ -55,7 +58,7 @@ func FuzzSplit(f *testing.F) {
 			end = s.end
 		}
 		require.Empty(t, strings.TrimSpace(source[end:]))
-		require.Len(t, onlyGo(source), len(source))
+		require.Len(t, OnlyGo(source), len(source))
 		offset := byteOffset(source, cursor)
 		require.LessOrEqual(t, stepAt(source, offset).start, offset)
 	})
