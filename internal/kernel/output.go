@@ -96,6 +96,10 @@ func (o *output) begin(request protocol.Message, silent bool) {
 func (o *output) end() {
 	o.mutex.Lock()
 	defer o.mutex.Unlock()
+	for stream, unfinished := range o.partial { // or half a character would begin the next cell's output
+		o.printLocked(stream, unfinished)
+	}
+	clear(o.partial)
 	o.silent = false
 	if skipped := o.cell.skipped; skipped.total > 0 {
 		last := skipped.String()
@@ -114,6 +118,10 @@ func (o *output) print(stream string, data []byte) {
 	o.mutex.Lock()
 	defer o.mutex.Unlock()
 	data, o.partial[stream] = splitPartialRune(append(o.partial[stream], data...))
+	o.printLocked(stream, data)
+}
+
+func (o *output) printLocked(stream string, data []byte) {
 	if o.silent || len(data) == 0 {
 		return
 	}

@@ -49,6 +49,8 @@ func TestACharacterSplitBetweenWritesArrivesWhole(t *testing.T) {
 	os.Stdout.Write([]byte{b})
 	time.Sleep(30 * time.Millisecond)
 }`))
+	assert.Equal(t, "a\uFFFD", client.Run(`fmt.Print("a\xe2")`), "one that is never finished stays in its cell")
+	assert.Equal(t, "b", client.Run(`fmt.Print("b")`))
 }
 
 func TestBackgroundOutputGoesToTheRunningCellOrElseTheLast(t *testing.T) {
