@@ -10,13 +10,12 @@ import (
 	"image/png"
 )
 
-// The MIME types that this package writes.
+// The MIME types that other packages look for.
 const (
-	MIMEText     = "text/plain"
-	MIMEHTML     = "text/html"
-	MIMEMarkdown = "text/markdown"
-	MIMEPNG      = "image/png"
-	MIMESVG      = "image/svg+xml"
+	MIMEText = "text/plain"
+	MIMEHTML = "text/html"
+	MIMEPNG  = "image/png"
+	MIMESVG  = "image/svg+xml"
 )
 
 // Bundle is one thing to show, in several forms of which a client picks the richest.
@@ -36,7 +35,7 @@ func Text(text string) Bundle {
 func HTML(markup, plain string) Bundle { return rich(MIMEHTML, markup, plain) }
 
 // Markdown shows formatted text, whose source is its own plain twin.
-func Markdown(source string) Bundle { return rich(MIMEMarkdown, source, source) }
+func Markdown(source string) Bundle { return rich("text/markdown", source, source) }
 
 // SVG shows a vector picture, or plain where pictures cannot be shown.
 func SVG(markup, plain string) Bundle { return rich(MIMESVG, markup, plain) }

@@ -3,6 +3,7 @@ package display
 import (
 	"errors"
 	"image"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -37,6 +38,13 @@ func TestAValueThatContainsItselfIsDescribed(t *testing.T) {
 	ring := &node{}
 	ring.next = ring
 	assert.Contains(t, Value(ring).Data[MIMEText], "&{next:0x", "fmt does not follow inner pointers")
+}
+
+func TestAVastValueIsDescribed(t *testing.T) {
+	rows := slices.Repeat([][]float32{make([]float32, 10_000)}, 100_000)
+	for _, value := range []any{rows, &struct{ weights [][]float32 }{rows}, map[string]any{"w": rows}} {
+		assert.Regexp(t, `^a .* that has more than 5000000 elements: show a part of it$`, Value(value).Data[MIMEText])
+	}
 }
 
 func TestAnEmptyPictureIsDescribed(t *testing.T) {
