@@ -6,10 +6,13 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"strings"
+	"regexp"
 
 	"github.com/dopplernb/dopplernb/internal/kernel/spec"
 )
+
+// goRunFolder matches the build cache, and the temporary folders of the go command.
+var goRunFolder = regexp.MustCompile(`/go-build\d*/`)
 
 func runInstall(_ context.Context, flags *flag.FlagSet, arguments []string) error {
 	user := flags.Bool("user", false, "register for the current user, which is the default")
@@ -24,7 +27,7 @@ func runInstall(_ context.Context, flags *flag.FlagSet, arguments []string) erro
 	if err != nil {
 		return err
 	}
-	if strings.Contains(binary, "/go-build") {
+	if goRunFolder.MatchString(binary) {
 		return errors.New("`go run` made this binary and will delete it: use `go build` or `go install`, and run that one")
 	}
 	folder, err := spec.Install(binary, *prefix)

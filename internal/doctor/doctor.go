@@ -99,7 +99,7 @@ func kernelspec() finding {
 	const remedy = "Run `dopplernb install`."
 	folder, binary, err := spec.Find()
 	if err != nil {
-		return finding{"kernel", "not registered with Jupyter", remedy}
+		return finding{"kernel", err.Error(), remedy}
 	}
 	registered, err := os.Stat(binary)
 	if err != nil {

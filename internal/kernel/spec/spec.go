@@ -5,10 +5,15 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
+	"maps"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime"
+
+	"github.com/dopplernb/dopplernb/internal/atomicfile"
 )
 
 // What notebooks and clients call the kernel.
@@ -53,9 +58,11 @@ func Install(binary, prefix string) (string, error) {
 		return "", err
 	}
 	installed := New(binary)
-	if earlier, err := read(folder); err == nil && earlier.Env != nil {
-		installed.Env = earlier.Env // where people keep their driver and cache settings
+	earlier, err := read(folder)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return "", err
 	}
+	maps.Copy(installed.Env, earlier.Env) // where people keep their driver and cache settings
 	files := Logos()
 	if files[specFile], err = json.MarshalIndent(installed, "", " "); err != nil {
 		return "", err
@@ -64,7 +71,11 @@ func Install(binary, prefix string) (string, error) {
 		return "", err
 	}
 	for name, content := range files {
-		if err := os.WriteFile(filepath.Join(folder, name), content, 0o644); err != nil {
+		err := atomicfile.Write(filepath.Join(folder, name), func(w io.Writer) error {
+			_, err := w.Write(content)
+			return err
+		})
+		if err != nil {
 			return "", err
 		}
 	}
@@ -83,6 +94,9 @@ func Find() (folder, binary string, err error) {
 	if user, err := userData(); err == nil {
 		places = append(places, user)
 	}
+	if jupyter, err := exec.LookPath("jupyter"); err == nil { // PREFIX/bin/jupyter, of an environment that need not be active
+		places = append(places, prefixData(filepath.Dir(filepath.Dir(jupyter))))
+	}
 	for _, data := range append(places, prefixData("/usr/local"), prefixData("/usr")) {
 		folder = specFolder(data)
 		found, err := read(folder)
@@ -93,7 +107,7 @@ func Find() (folder, binary string, err error) {
 			return "", "", err
 		}
 	}
-	return "", "", errors.New("the kernel is not registered with Jupyter: run `dopplernb install`")
+	return "", "", errors.New("not registered with Jupyter")
 }
 
 func read(folder string) (Spec, error) {
@@ -103,8 +117,11 @@ func read(folder string) (Spec, error) {
 		return Spec{}, err
 	}
 	var found Spec
-	if json.Unmarshal(data, &found) != nil || len(found.Argv) == 0 {
-		return Spec{}, fmt.Errorf("%s is damaged: run `dopplernb install`", path)
+	if err = json.Unmarshal(data, &found); err == nil && len(found.Argv) == 0 {
+		err = errors.New("it has no argv")
+	}
+	if err != nil {
+		return Spec{}, fmt.Errorf("%s is damaged, so mend or delete it: %w", path, err)
 	}
 	return found, nil
 }

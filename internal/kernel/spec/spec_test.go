@@ -32,6 +32,23 @@ func TestInstallIsFoundAndKeepsTheUsersEnvironment(t *testing.T) {
 	require.NoError(t, os.WriteFile(filepath.Join(folder, specFile), []byte(`{`), 0o644))
 	_, _, err = Find()
 	require.ErrorContains(t, err, "damaged")
+	_, err = Install("/new/dopplernb", prefix)
+	require.ErrorContains(t, err, "mend or delete it", "a slip in editing must not cost the rest of the edit")
+}
+
+func TestTheSpecIsFoundBesideTheJupyterOnThePath(t *testing.T) {
+	prefix := t.TempDir()
+	for _, variable := range []string{"JUPYTER_PATH", "VIRTUAL_ENV", "CONDA_PREFIX", "JUPYTER_DATA_DIR"} {
+		t.Setenv(variable, t.TempDir())
+	}
+	t.Setenv("PATH", filepath.Join(prefix, "bin"))
+	require.NoError(t, os.Mkdir(filepath.Join(prefix, "bin"), 0o755))
+	require.NoError(t, os.WriteFile(filepath.Join(prefix, "bin", "jupyter"), nil, 0o755))
+	folder, err := Install("/bin/dopplernb", prefix)
+	require.NoError(t, err)
+	found, _, err := Find()
+	require.NoError(t, err)
+	assert.Equal(t, folder, found)
 }
 
 func TestTheUsersFolderFollowsJupytersVariable(t *testing.T) {
