@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"math"
 	"slices"
 
 	"github.com/dopplernb/dopplernb/engine/internal/backend/cpu/vector"
@@ -42,7 +43,7 @@ func (r *run) eachScores(op graph.Attention, q vector.Matrix, keys *cache, visit
 			if op.SoftCap == 0 {
 				scale(scores, op.Scale)
 			} else {
-				activate(graph.Activate{Function: graph.Tanh, Inner: op.Scale / op.SoftCap, Outer: op.SoftCap}, scores, scores)
+				r.apply(graph.Activate{Function: graph.Tanh, Inner: op.Scale / op.SoftCap, Outer: op.SoftCap}, scores, scores)
 			}
 			visit(top+i, head, first, scores)
 		}
@@ -52,7 +53,7 @@ func (r *run) eachScores(op graph.Attention, q vector.Matrix, keys *cache, visit
 func (r *run) attention(op graph.Attention, out, q vector.Matrix, keys, values *cache) {
 	size, group := keys.width(), q.Columns/keys.width()/keys.heads()
 	r.eachScores(op, q, keys, func(row, head, first int, scores []float32) {
-		total, sum := exponentiate(scores), out.Row(row)[head*size:][:size]
+		total, sum := r.unit.Exponentiate(scores), out.Row(row)[head*size:][:size]
 		clear(sum)
 		r.weigh(sum, scores, values, head/group, first)
 		scale(sum, 1/total)
@@ -69,7 +70,7 @@ func (r *run) weigh(sum, factors []float32, values *cache, head, first int) {
 // scores sets out [T, H, keys].
 func (r *run) scores(op graph.Attention, out, q vector.Matrix, keys *cache) {
 	for i := range out.Data {
-		out.Data[i] = -infinity
+		out.Data[i] = float32(math.Inf(-1))
 	}
 	r.eachScores(op, q, keys, func(row, head, first int, scores []float32) {
 		copy(out.Row(row)[head*r.batch.Keys()+first:], scores)

@@ -31,13 +31,13 @@ func topK(ids, logits []float32) {
 func (r *run) routeWeights(op graph.RouteWeights, shares, logits, ids []float32) {
 	if !op.Normalise {
 		logits = slices.Clone(logits)
-		softmax(logits)
+		r.softmax(logits)
 	}
 	for i, id := range ids {
 		shares[i] = logits[expert(id, len(logits))]
 	}
 	if op.Normalise {
-		softmax(shares)
+		r.softmax(shares)
 	}
 	for i := 0; op.Scale != nil && i < len(ids); i++ {
 		shares[i] *= r.vectors[op.Scale][expert(ids[i], len(logits))]

@@ -127,7 +127,7 @@ func (r *run) pictureAttention(op graph.PictureAttention, out, q, k, v vector.Ma
 		r.multiplyInPanels(scores, q.Part(from, to-from, 0, q.Columns), k)
 		for i := range scores.Rows {
 			scale(scores.Row(i), op.Scale)
-			softmax(scores.Row(i))
+			r.softmax(scores.Row(i))
 		}
 		for top := 0; top < v.Rows; top += panelRows {
 			for i := range scores.Rows {
@@ -146,14 +146,14 @@ func (r *run) linearAttention(op graph.LinearAttention, size int, out, qkv vecto
 		relu := graph.Activate{Function: graph.ReLU, Inner: 1, Outer: 1}
 		clear(sums.Data)
 		for pixel := range qkv.Rows {
-			activate(relu, positive, part(pixel, 1))
+			r.apply(relu, positive, part(pixel, 1))
 			for i := range positive {
 				r.unit.Weigh(sums.Row(i), positive[i:i+1], part(pixel, 2))
 			}
 			add(sums.Row(size), sums.Row(size), positive)
 		}
 		for pixel := range qkv.Rows {
-			activate(relu, positive, part(pixel, 0))
+			r.apply(relu, positive, part(pixel, 0))
 			y := out.Row(pixel)[head*size:][:size]
 			clear(y)
 			r.unit.Weigh(y, positive, sums.Data)

@@ -60,7 +60,7 @@ func (r *run) convolve(op graph.Convolve, out, x, history vector.Matrix) {
 					copy(history.Row(j - 1)[from:to], values)
 				}
 			}
-			activate(graph.Activate{Function: op.Function, Inner: 1, Outer: 1}, y, y)
+			r.apply(graph.Activate{Function: op.Function, Inner: 1, Outer: 1}, y, y)
 		}
 	})
 }
@@ -79,7 +79,7 @@ func (r *run) deltaRule(op graph.DeltaRule, out, qkv, a, b vector.Matrix, states
 			r.unitLength(q, qkv.Row(t)[keyHead*keySize:], 1/math.Sqrt(float64(keySize)))
 			r.unitLength(k, qkv.Row(t)[(op.KeyHeads+keyHead)*keySize:], 1)
 			decay := float32(math.Exp(-rate * softplus(float64(a.Row(t)[head]+r.vectors[op.StepBias][head]))))
-			strength := 1 / (1 + exp(-b.Row(t)[head]))
+			strength := sigmoid(b.Row(t)[head])
 
 			clear(change)
 			r.unit.Weigh(change, k, s)

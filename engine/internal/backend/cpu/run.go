@@ -122,7 +122,7 @@ func (r *run) compute(n *graph.Node, out vector.Matrix) error {
 		r.scores(graph.Attention(op), out, x, r.cache(n.Inputs[1]))
 	case graph.Softmax:
 		copy(out.Data, x.Data)
-		r.eachRow(vector.Dense(out.Data, ledger.Last(n, r.batch.Keys())), func(_ int, row []float32) { softmax(row) })
+		r.eachRow(vector.Dense(out.Data, ledger.Last(n, r.batch.Keys())), func(_ int, row []float32) { r.softmax(row) })
 	case graph.Mix:
 		return r.mix(out, x, r.cache(n.Inputs[1]))
 	case graph.Activate:

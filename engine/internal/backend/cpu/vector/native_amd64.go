@@ -20,6 +20,7 @@ func native() []*Unit {
 	}
 	avx2 := &Unit{
 		Name: "AVX2", tile: tileAVX2, tileRows: 3, weigh: weighAVX2,
+		largest: largestAVX2, exponentiate: exponentiateAVX2, silu: siluAVX2, geluTanh: geluTanhAVX2,
 		dots: dotsKernels{
 			weights.F32: dotsF32, weights.F16: dotsF16, weights.BF16: dotsBF16, weights.Q8_0: dotsQ8_0,
 			weights.Q4_0: dotsQ4_0, weights.Q4_1: dotsQ4_1, weights.Q5_0: dotsQ5_0, weights.Q5_1: dotsQ5_1, weights.IQ4NL: dotsIQ4NL,
@@ -34,9 +35,10 @@ func native() []*Unit {
 	if !cpu.X86.HasAVX512F || !cpu.X86.HasAVX512VL || !cpu.X86.HasAVX512DQ || !cpu.X86.HasAVX512BW {
 		return []*Unit{avx2}
 	}
-	avx512 := &Unit{Name: "AVX-512", tile: tileAVX512, tileRows: 6, weigh: weighAVX512, expand: avx2.expand, dots: maps.Clone(avx2.dots)}
+	avx512 := *avx2
+	avx512.Name, avx512.tile, avx512.tileRows, avx512.weigh, avx512.dots = "AVX-512", tileAVX512, 6, weighAVX512, maps.Clone(avx2.dots)
 	maps.Copy(avx512.dots, dotsKernels{weights.F32: dotsF32AVX512, weights.F16: dotsF16AVX512, weights.BF16: dotsBF16AVX512, weights.Q8_0: dotsQ8_0AVX512})
-	return []*Unit{avx512, avx2}
+	return []*Unit{&avx512, avx2}
 }
 
 func dotsF32(out *float32, count int, rows *byte, stride int, x *float32, columns int)
@@ -72,6 +74,11 @@ func expandQ3K(out *float32, packed *byte, count int)
 func expandQ4K(out *float32, packed *byte, count int)
 func expandQ5K(out *float32, packed *byte, count int)
 func expandQ6K(out *float32, packed *byte, count int)
+
+func largestAVX2(x *float32, count int) float32
+func exponentiateAVX2(x *float32, count int, top float32) float32
+func siluAVX2(x *float32, count int)
+func geluTanhAVX2(x *float32, count int)
 
 func tileAVX2(out *float32, outStride int, x *float32, xStride int, w *float32, wStride, count, columns int)
 func weighAVX2(out *float32, columns int, factors *float32, count int, rows *float32, stride int)

@@ -1,4 +1,4 @@
-// Package vector computes inner products, with the processor's vector instructions where it has them.
+// Package vector computes inner products and exponentials, with the processor's vector instructions where it has them.
 //
 // Every function here is plain Go that hands the whole vectors of its work to a kernel, if there is one,
 // and does the rest itself. So a processor with no kernels runs the same code.
@@ -23,6 +23,11 @@ type Unit struct {
 	tileRows int
 	// weigh adds factors[i] times row i, for count rows, to out. columns is a multiple of step.
 	weigh func(out *float32, columns int, factors *float32, count int, rows *float32, stride int)
+
+	// These take a multiple of lanes. exponentiate replaces x by e^(x − top), and returns the sum.
+	largest        func(x *float32, count int) float32
+	exponentiate   func(x *float32, count int, top float32) float32
+	silu, geluTanh func(x *float32, count int)
 }
 
 const (

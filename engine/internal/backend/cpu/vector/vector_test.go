@@ -46,6 +46,48 @@ func TestExpandIsDecode(t *testing.T) {
 	}
 }
 
+func TestExpErrsNoMoreThanTheRoundingOfItsArgument(t *testing.T) {
+	exps := map[string]func(float32) float32{"Exp": Exp}
+	for _, unit := range native() {
+		exps[unit.Name] = func(x float32) float32 {
+			values := [lanes]float32{3: x}
+			unit.exponentiate(&values[0], lanes, 0)
+			return values[3]
+		}
+	}
+	for name, exp := range exps {
+		for x := float32(-80); x < 88; x += 0.0137 {
+			require.InEpsilon(t, math.Exp(float64(x)), exp(x), 1.2e-7*(2+math.Abs(float64(x))), "%s at %g", name, x)
+		}
+		for _, x := range []float64{89, 1e4, 1e30, math.Inf(1)} {
+			require.Zero(t, exp(float32(-x)), name)
+			require.True(t, math.IsInf(float64(exp(float32(x))), 1), name)
+		}
+		require.True(t, math.IsNaN(float64(exp(float32(math.NaN())))), name)
+	}
+}
+
+// The contract suite checks finite values. A fault has to stay in sight too, wherever in a row it lies.
+func TestExtremesAreAlikeInEveryUnit(t *testing.T) {
+	plain := &Unit{}
+	for _, unit := range native() {
+		for name, function := range map[string]func(*Unit, []float32){
+			"SiLU": (*Unit).SiLU, "GELUTanh": (*Unit).GELUTanh, "Exponentiate": func(u *Unit, x []float32) { x[0] /= u.Exponentiate(x) },
+		} {
+			for _, extreme := range []float64{math.NaN(), math.Inf(1), math.Inf(-1), 3e38, -3e38, 200, -200} {
+				for place := range 2*lanes + 1 {
+					var got, want [2*lanes + 1]float32
+					got[place], want[place] = float32(extreme), float32(extreme)
+					function(unit, got[:])
+					function(plain, want[:])
+					require.Equal(t, fmt.Sprintf("%.4g", want[0]), fmt.Sprintf("%.4g", got[0]), "%s of %g at %d", name, extreme, place)
+					require.Equal(t, fmt.Sprintf("%.4g", want[place]), fmt.Sprintf("%.4g", got[place]), "%s of %g at %d", name, extreme, place)
+				}
+			}
+		}
+	}
+}
+
 // BenchmarkDots streams more weights than the processor's caches hold, as a generated token does.
 func BenchmarkDots(b *testing.B) {
 	const rows, columns = 1 << 17, 1024
