@@ -54,8 +54,13 @@ func (s *Stream) Flush() string {
 // Text returns a token as people should see it, such as " Mary". A byte that
 // is only part of a character shows as <0xE2>, and an id that is no token as <id 7>.
 func (t *Tokenizer) Text(id int) string {
-	if t.Spelling(id) == "" {
+	spelling := t.Spelling(id)
+	if spelling == "" {
 		return fmt.Sprintf("<id %d>", id)
+	}
+	// A control token is no word, so it gets no space. A normaliser may have respelt it, and the decoder undoes that.
+	if _, asAdded := t.added[spelling]; asAdded && t.Special(id) && utf8.ValidString(spelling) {
+		return spelling
 	}
 	return replaceInvalid(t.bytes(id), func(bytes string) string {
 		return strings.ReplaceAll(fmt.Sprintf("<0x% X>", bytes), " ", "><0x")

@@ -140,6 +140,7 @@ func TestTextShowsEveryToken(t *testing.T) {
 		assert.Equal(t, text, tokenizer.Text(id))
 	}
 	assert.Equal(t, "<id 9999>", tokenizer.Text(9999))
+	assert.Equal(t, "<s>", readFamilies(t)["bert"].build(t).Text(1))
 }
 
 // A quadratic step would take minutes over these runs, and over the next test's.
