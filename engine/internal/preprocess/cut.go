@@ -5,6 +5,8 @@ import (
 	"image"
 	"math"
 	"strings"
+
+	"github.com/dopplernb/dopplernb/engine/internal/host"
 )
 
 // cutIntoSquares is Idefics3's way: the picture is stretched to a whole number of square tiles, and a last tile shows all of it.
@@ -83,7 +85,7 @@ func (p *Processor) fitToPatches(size image.Point) (cut Cut, err error) {
 				return math.Ceil(length * math.Sqrt(float64(least)/(width*height)) / unit)
 			})
 		}
-		size = image.Pt(int(min(x, MaxPixels)), int(min(y, MaxPixels)))
+		size = image.Pt(int(min(x, host.MaxPixels)), int(min(y, host.MaxPixels)))
 	}
 	cut.Tiles = []image.Point{size}
 	return cut, cut.resizeTo(size)

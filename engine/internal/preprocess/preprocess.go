@@ -10,11 +10,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dopplernb/dopplernb/engine/internal/host"
 	"github.com/dopplernb/dopplernb/engine/internal/jsonfile"
 )
-
-// MaxPixels is the size of the largest picture that is taken, and of the largest that one is resized to.
-const MaxPixels = 1 << 26
 
 // Tile is a part of a picture that the tower sees alone, as normalised values [3, Size.Y, Size.X].
 type Tile struct {
@@ -135,8 +133,8 @@ func (p *Processor) Cut(size image.Point) (Cut, error) {
 }
 
 func checkSize(size image.Point) error {
-	if size.X < 1 || size.Y < 1 || size.X > MaxPixels/size.Y {
-		return fmt.Errorf("%d×%d, but must have from 1 to %d pixels", size.X, size.Y, MaxPixels)
+	if size.X < 1 || size.Y < 1 || size.X > host.MaxPixels/size.Y {
+		return fmt.Errorf("%d×%d, but must have from 1 to %d pixels", size.X, size.Y, host.MaxPixels)
 	}
 	return nil
 }

@@ -36,7 +36,7 @@ func TestSamplesGiveDopplersLogits(t *testing.T) {
 		require.NoError(t, jsonfile.Read(folder+".logits.json", &doppler))
 		distance, _ := checkpointtest.Expected{Tokens: doppler.Tokens, Name: "logits", Values: doppler.Logits}.Run(t, folder)
 		t.Logf("%s differs by %.2g of the largest logit", name, distance)
-		assert.Less(t, distance, 5e-3)
+		assert.Less(t, distance, 1e-3)
 	}
 }
 
