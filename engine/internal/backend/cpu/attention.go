@@ -8,8 +8,18 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
 )
 
-// queriesInATurn is how many rows of one head are scored together, so that they share each key that is read.
-const queriesInATurn = 12
+const (
+	// queriesInATurn is how many rows of one head attend together, so that they share each key and value that is read.
+	queriesInATurn = 12
+	// valuesInAStrip is how much of a cache stays in the first-level cache while those rows weigh it.
+	valuesInAStrip = 6144
+)
+
+// scored is the scores of one head of a row, for the slots that it sees.
+type scored struct {
+	row, first int
+	scores     []float32
+}
 
 // seen returns the slots [first, end) that a row of the batch attends to.
 func (r *run) seen(op graph.Attention, row int) (first, end int) {
@@ -20,8 +30,8 @@ func (r *run) seen(op graph.Attention, row int) (first, end int) {
 	return first, end
 }
 
-// eachScores calls visit, on any thread, with the scores of each head of each row of q [T, H, D] for the slots that it sees.
-func (r *run) eachScores(op graph.Attention, q vector.Matrix, keys *cache, visit func(row, head, first int, scores []float32)) {
+// eachScores calls visit, on any thread, with the scores of each head of q [T, H, D], a few rows at a time. They see the slots [low, high) between them.
+func (r *run) eachScores(op graph.Attention, q vector.Matrix, keys *cache, visit func(head, low, high int, rows []scored)) {
 	size := keys.width()
 	heads, blocks := q.Columns/size, (q.Rows+queriesInATurn-1)/queriesInATurn
 	r.split(heads*blocks, 1, func(w *worker, turn, _ int) {
@@ -37,6 +47,7 @@ func (r *run) eachScores(op graph.Attention, q vector.Matrix, keys *cache, visit
 		for slot, run := range keys.runs(head/(heads/keys.heads()), low, high) {
 			r.unit.Multiply(products.Part(0, rows, slot-low, run.Rows), q.Part(top, rows, head*size, size), run)
 		}
+		w.rows = w.rows[:0]
 		for i := range rows {
 			first, end := r.seen(op, top+i)
 			scores := products.Row(i)[first-low : end-low]
@@ -45,18 +56,32 @@ func (r *run) eachScores(op graph.Attention, q vector.Matrix, keys *cache, visit
 			} else {
 				r.apply(graph.Activate{Function: graph.Tanh, Inner: op.Scale / op.SoftCap, Outer: op.SoftCap}, scores, scores)
 			}
-			visit(top+i, head, first, scores)
+			w.rows = append(w.rows, scored{top + i, first, scores})
 		}
+		visit(head, low, high, w.rows)
 	})
 }
 
 func (r *run) attention(op graph.Attention, out, q vector.Matrix, keys, values *cache) {
 	size, group := keys.width(), q.Columns/keys.width()/keys.heads()
-	r.eachScores(op, q, keys, func(row, head, first int, scores []float32) {
-		total, sum := r.unit.Exponentiate(scores), out.Row(row)[head*size:][:size]
-		clear(sum)
-		r.weigh(sum, scores, values, head/group, first)
-		scale(sum, 1/total)
+	strip := 1 + valuesInAStrip/size
+	r.eachScores(op, q, keys, func(head, low, high int, rows []scored) {
+		var totals [queriesInATurn]float32
+		sum := func(s scored) []float32 { return out.Row(s.row)[head*size:][:size] }
+		for i, s := range rows {
+			totals[i] = r.unit.Exponentiate(s.scores)
+			clear(sum(s))
+		}
+		for slot := low; slot < high; slot += strip {
+			for _, s := range rows {
+				if from, to := max(slot-s.first, 0), min(slot+strip-s.first, len(s.scores)); from < to {
+					r.weigh(sum(s), s.scores[from:to], values, head/group, s.first+from)
+				}
+			}
+		}
+		for i, s := range rows {
+			scale(sum(s), 1/totals[i])
+		}
 	})
 }
 
@@ -72,8 +97,10 @@ func (r *run) scores(op graph.Attention, out, q vector.Matrix, keys *cache) {
 	for i := range out.Data {
 		out.Data[i] = float32(math.Inf(-1))
 	}
-	r.eachScores(op, q, keys, func(row, head, first int, scores []float32) {
-		copy(out.Row(row)[head*r.batch.Keys()+first:], scores)
+	r.eachScores(op, q, keys, func(head, _, _ int, rows []scored) {
+		for _, s := range rows {
+			copy(out.Row(s.row)[head*r.batch.Keys()+s.first:], s.scores)
+		}
 	})
 }
 

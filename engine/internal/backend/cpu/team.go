@@ -26,6 +26,7 @@ type job struct {
 // worker is a thread's own memory.
 type worker struct {
 	operands, results scratch
+	rows              []scored
 }
 
 type scratch []float32
