@@ -19,6 +19,15 @@ fn NAME_at8(row: u32, column: u32) -> mat2x4<f32> {
     return mat2x4(NAME_at4(row, column), NAME_at4(row, column + 4u));
 }
 
+// at8 in two halves, so that a kernel can ask for values long before it has to wait for them.
+fn NAME_raw8(row: u32, column: u32) -> Raw8 {
+    return as_raw(NAME_at8(row, column));
+}
+
+fn NAME_decode8(raw: Raw8) -> mat2x4<f32> {
+    return from_raw(raw);
+}
+
 // Drops what is past the end of the row.
 fn NAME_set4(row: u32, column: u32, four: vec4<f32>) {
     if column < WIDTH { NAME_set(row, column, four.x); }

@@ -12,9 +12,16 @@ fn NAME_at4(row: u32, column: u32) -> vec4<f32> {
     return vec4(NAME_unpack(pair.x), NAME_unpack(pair.y));
 }
 
+fn NAME_raw8(row: u32, column: u32) -> Raw8 {
+    return Raw8(NAME_data[row * (STRIDE / 8u) + OFFSET / 8u + column / 8u], vec4(0u));
+}
+
+fn NAME_decode8(raw: Raw8) -> mat2x4<f32> {
+    return mat2x4(vec4(NAME_unpack(raw.low.x), NAME_unpack(raw.low.y)), vec4(NAME_unpack(raw.low.z), NAME_unpack(raw.low.w)));
+}
+
 fn NAME_at8(row: u32, column: u32) -> mat2x4<f32> {
-    let words = NAME_data[row * (STRIDE / 8u) + OFFSET / 8u + column / 8u];
-    return mat2x4(vec4(NAME_unpack(words.x), NAME_unpack(words.y)), vec4(NAME_unpack(words.z), NAME_unpack(words.w)));
+    return NAME_decode8(NAME_raw8(row, column));
 }
 
 fn NAME_set8(row: u32, column: u32, eight: mat2x4<f32>) {

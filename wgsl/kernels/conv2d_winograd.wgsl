@@ -13,9 +13,9 @@
 //! scratch filters 36 * N * C
 //! scratch squares 36 * SQUARES * C
 //! scratch products 36 * SQUARES * N
-//! require SIZE == 3 && PAD == 1 && C % 4 == 0 && N % 4 == 0
-//! require PER_N % 4 == 0 && DEPTH % 4 == 0 && SIDE_T * SIDE_N % (DEPTH / 4) == 0
-//! require 4 * DEPTH * (SIDE_T * PER_T + SIDE_N * PER_N + 4) <= WORKGROUP_BYTES
+//! require SIZE == 3 && PAD == 1 && C % 8 == 0 && N % 4 == 0
+//! require PER_T % 4 == 0 && PER_N % 4 == 0 && (SIDE_T % 2 == 0 || SIDE_T == 1)
+//! require PER_T % SLICES == 0 && DEPTH % (8 * SLICES) == 0
 
 override C: u32;
 override N: u32;
@@ -30,6 +30,7 @@ override SIDE_T: u32 = 16;
 override SIDE_N: u32 = 8;
 override PER_T: u32 = 8;
 override PER_N: u32 = select(4, 8, N > 32);
+override SLICES: u32 = 1;
 override DEPTH: u32 = 16;
 override STAGED: bool = true;
 
@@ -138,23 +139,29 @@ fn transform_inputs(@builtin(global_invocation_id) id: vec3<u32>) {
     store_inputs(id.x + 5u * plane, plane, Six(a[5], b[5], c[5], d[5], e[5], f[5]));
 }
 
-fn tile_left(which: u32, square: u32, k: u32) -> Four {
-    return squares[(which * square_count() + min(square, square_count() - 1u)) * C4 + k / 4u];
+fn tile_left(which: u32, square: u32, k: u32) -> mat2x4<f32> {
+    let at = (which * square_count() + min(square, square_count() - 1u)) * C4 + k / 4u;
+    return mat2x4(squares[at], squares[at + 1u]);
 }
 
-fn tile_right(which: u32, n: u32, k: u32) -> Four {
-    return filters[(which * N + min(n, N - 1u)) * C4 + k / 4u];
+fn tile_right(which: u32, n: u32, k: u32) -> Raw8 {
+    let at = (which * N + min(n, N - 1u)) * C4 + k / 4u;
+    return as_raw(mat2x4(filters[at], filters[at + 1u]));
+}
+
+fn tile_decode(which: u32, n: u32, raw: Raw8) -> mat2x4<f32> {
+    return from_raw(raw);
 }
 
 @compute @workgroup_size(TILE_THREADS)
 fn multiply(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) id: u32) {
     tile_multiply(group.z, group.xy, id, C);
-    for (var i = 0u; i < PER_T; i++) {
-        for (var j = 0u; j < PER_N; j += 4u) {
+    for (var i = 0u; i < TILE_OWN_ROWS; i++) {
+        for (var j = 0u; j < TILE_RUNS; j++) {
             let square = tile_row(group.xy, id, i);
             let n = tile_column(group.xy, id, j);
             if square < square_count() && n < N {
-                products[(group.z * square_count() + square) * N4 + n / 4u] = tile_four(i, j);
+                products[(group.z * square_count() + square) * N4 + n / 4u] = tile_result(i, j);
             }
         }
     }

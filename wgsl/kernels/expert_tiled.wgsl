@@ -7,7 +7,8 @@
 //! grid sort: EXPERTS
 //! grid multiply: groups(N, SIDE_N * PER_N), EXPERTS
 //! scratch lists EXPERTS * (T * CHOSEN + 1)
-//! require PER_N % 4 == 0 && DEPTH % 4 == 0 && SIDE_T * SIDE_N % (DEPTH / 4) == 0
+//! require PER_T % 4 == 0 && PER_N % 4 == 0 && (SIDE_T % 2 == 0 || SIDE_T == 1)
+//! require PER_T % SLICES == 0 && DEPTH % (8 * SLICES) == 0
 
 override K: u32;
 override N: u32;
@@ -21,6 +22,7 @@ override SIDE_T: u32 = 8;
 override SIDE_N: u32 = 16;
 override PER_T: u32 = 4;
 override PER_N: u32 = 4;
+override SLICES: u32 = 1;
 override DEPTH: u32 = 32;
 override STAGED: bool = true;
 
@@ -46,13 +48,17 @@ fn sort(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     }
 }
 
-fn tile_left(expert: u32, i: u32, k: u32) -> vec4<f32> {
+fn tile_left(expert: u32, i: u32, k: u32) -> mat2x4<f32> {
     let choice = lists[place(expert, min(i, lists[expert] - 1u))];
-    return x_at4(select(choice / CHOSEN, choice, SEPARATE), k);
+    return x_at8(select(choice / CHOSEN, choice, SEPARATE), k);
 }
 
-fn tile_right(expert: u32, n: u32, k: u32) -> vec4<f32> {
-    return w_at4(min(expert * N + n - FIRST, ENTRIES - 1u), k);
+fn tile_right(expert: u32, n: u32, k: u32) -> Raw8 {
+    return w_raw8(min(expert * N + n - FIRST, ENTRIES - 1u), k);
+}
+
+fn tile_decode(expert: u32, n: u32, raw: Raw8) -> mat2x4<f32> {
+    return w_decode8(raw);
 }
 
 @compute @workgroup_size(TILE_THREADS)
@@ -61,13 +67,12 @@ fn multiply(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_i
     let held = (expert + 1u) * N > FIRST && expert * N < FIRST + ENTRIES;
     let count = select(0u, lists[expert], held);
     for (var tile = vec2(group.x, 0u); tile.y * TILE_ROWS < count; tile.y++) {
-        tile_sums = array<array<f32, PER_N>, PER_T>();
         tile_multiply(expert, tile, id, K);
-        for (var i = 0u; i < PER_T; i++) {
+        for (var i = 0u; i < TILE_OWN_ROWS; i++) {
             for (var j = 0u; j < PER_N; j++) {
-                let n = tile_column(tile, id, j);
+                let n = tile_column(tile, id, j / 4u) + j % 4u;
                 if tile_row(tile, id, i) < count && n < N && expert * N + n - FIRST < ENTRIES {
-                    y_set(lists[place(expert, tile_row(tile, id, i))], n, tile_sums[i][j]);
+                    y_set(lists[place(expert, tile_row(tile, id, i))], n, tile_result(i, j / 4u)[j % 4u]);
                 }
             }
         }

@@ -1,104 +1,52 @@
-// y = x wᵀ + bias + residual, for many tokens: the register-tiled product.
+// y = x wᵀ + bias + residual, for many tokens: the register-tiled product of library/tiles.wgsl.
 //
-// A workgroup of SIDE_T × SIDE_N invocations owns a tile of y, and each of them PER_T × PER_N outputs in registers,
-// spread across the tile so that neighbours touch neighbouring memory. x and w pass through workgroup memory DEPTH
-// columns at a time; the next slab is fetched into registers while this one is multiplied.
+// Neighbouring workgroups take the same rows of w, which then come from the GPU's cache.
 //
 //! op linear
-//! grid groups(T, TILE_T), groups(N, TILE_N)
-//! require DEPTH % 8 == 0
+//! grid groups(T, SIDE_T * PER_T), groups(N, SIDE_N * PER_N)
+//! require PER_T % 4 == 0 && PER_N % 4 == 0 && (SIDE_T % 2 == 0 || SIDE_T == 1)
+//! require PER_T % SLICES == 0 && DEPTH % (8 * SLICES) == 0
 
 override K: u32;
 override N: u32;
 
-override SIDE_T: u32 = 16;
-override SIDE_N: u32 = 16;
-override PER_T: u32 = 4;
-override PER_N: u32 = 4;
+override SIDE_T: u32 = 8;
+override SIDE_N: u32 = 8;
+override PER_T: u32 = 8;
+override PER_N: u32 = 8;
+override SLICES: u32 = 2;
 override DEPTH: u32 = 16;
+override STAGED: bool = true;
 
-const THREADS: u32 = SIDE_T * SIDE_N;
-const TILE_T: u32 = SIDE_T * PER_T;
-const TILE_N: u32 = SIDE_N * PER_N;
-const PIECES: u32 = DEPTH / 8u; // loads to a row of a slab
-const X_LOADS: u32 = (TILE_T * PIECES + THREADS - 1u) / THREADS;
-const W_LOADS: u32 = (TILE_N * PIECES + THREADS - 1u) / THREADS;
-
-// [column / 4][row]. The odd row length keeps writers on different banks.
-var<workgroup> x_slab: array<array<vec4<f32>, (TILE_T + 1u)>, (DEPTH / 4u)>;
-var<workgroup> w_slab: array<array<vec4<f32>, (TILE_N + 1u)>, (DEPTH / 4u)>;
-
-var<private> x_next: array<mat2x4<f32>, X_LOADS>;
-var<private> w_next: array<mat2x4<f32>, W_LOADS>;
-
-fn fetch(corner: vec2<u32>, id: u32, start: u32) {
-    for (var i = 0u; i < X_LOADS; i++) {
-        let piece = i * THREADS + id;
-        let k = start + piece % PIECES * 8u;
-        x_next[i] = mat2x4<f32>();
-        if (TILE_T * PIECES % THREADS == 0u || piece < TILE_T * PIECES) && (K % DEPTH == 0u || k < K) {
-            x_next[i] = x_at8(min(corner.x + piece / PIECES, batch.count - 1u), k);
-        }
-    }
-    for (var i = 0u; i < W_LOADS; i++) {
-        let piece = i * THREADS + id;
-        let k = start + piece % PIECES * 8u;
-        w_next[i] = mat2x4<f32>();
-        if (TILE_N * PIECES % THREADS == 0u || piece < TILE_N * PIECES) && (K % DEPTH == 0u || k < K) {
-            w_next[i] = w_at8(min(corner.y + piece / PIECES, N - 1u), k);
-        }
-    }
+fn tile_left(which: u32, t: u32, k: u32) -> mat2x4<f32> {
+    return x_at8(min(t, batch.count - 1u), k);
 }
 
-fn publish(id: u32) {
-    for (var i = 0u; i < X_LOADS; i++) {
-        let piece = i * THREADS + id;
-        if TILE_T * PIECES % THREADS == 0u || piece < TILE_T * PIECES {
-            x_slab[piece % PIECES * 2u][piece / PIECES] = x_next[i][0];
-            x_slab[piece % PIECES * 2u + 1u][piece / PIECES] = x_next[i][1];
-        }
-    }
-    for (var i = 0u; i < W_LOADS; i++) {
-        let piece = i * THREADS + id;
-        if TILE_N * PIECES % THREADS == 0u || piece < TILE_N * PIECES {
-            w_slab[piece % PIECES * 2u][piece / PIECES] = w_next[i][0];
-            w_slab[piece % PIECES * 2u + 1u][piece / PIECES] = w_next[i][1];
-        }
-    }
+fn tile_right(which: u32, n: u32, k: u32) -> Raw8 {
+    return w_raw8(min(n, N - 1u), k);
 }
 
-@compute @workgroup_size(THREADS)
+fn tile_decode(which: u32, n: u32, raw: Raw8) -> mat2x4<f32> {
+    return w_decode8(raw);
+}
+
+@compute @workgroup_size(TILE_THREADS)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) id: u32) {
-    let corner = group.xy * vec2(TILE_T, TILE_N);
-    let own = vec2(id / SIDE_N, id % SIDE_N);
-    var sums: array<array<f32, PER_N>, PER_T>;
-    var weights: array<vec4<f32>, PER_N>;
-
-    fetch(corner, id, 0u);
-    for (var start = 0u; start < K; start += DEPTH) {
-        publish(id);
-        workgroupBarrier();
-        fetch(corner, id, min(start + DEPTH, (K - 1u) / DEPTH * DEPTH));
-        for (var k = 0u; k < DEPTH / 4u; k++) {
-            for (var j = 0u; j < PER_N; j++) {
-                weights[j] = w_slab[k][own.y + j * SIDE_N];
-            }
-            for (var i = 0u; i < PER_T; i++) {
-                let input = x_slab[k][own.x + i * SIDE_T];
-                for (var j = 0u; j < PER_N; j++) {
-                    sums[i][j] = add_dot(sums[i][j], input, weights[j]);
-                }
-            }
+    tile_multiply(0u, group.yx, id, K);
+    // All the addends are read before anything is written, so that the loads overlap.
+    var results: array<array<vec4<f32>, TILE_RUNS>, TILE_OWN_ROWS>;
+    for (var i = 0u; i < TILE_OWN_ROWS; i++) {
+        for (var j = 0u; j < TILE_RUNS; j++) {
+            let n = min(tile_column(group.yx, id, j), (N - 1u) / 4u * 4u);
+            results[i][j] = tile_result(i, j) + (bias_at4(0u, n) + residual_at4(min(tile_row(group.yx, id, i), batch.count - 1u), n));
         }
-        workgroupBarrier();
     }
-
-    for (var i = 0u; i < PER_T; i++) {
-        for (var j = 0u; j < PER_N; j++) {
-            let t = corner.x + own.x + i * SIDE_T;
-            let n = corner.y + own.y + j * SIDE_N;
+    for (var i = 0u; i < TILE_OWN_ROWS; i++) {
+        for (var j = 0u; j < TILE_RUNS; j++) {
+            let t = tile_row(group.yx, id, i);
+            let n = tile_column(group.yx, id, j);
             if t < batch.count && n < N {
-                y_set(t, n, sums[i][j] + (bias_at(0u, n) + residual_at(t, n)));
+                y_set4(t, n, results[i][j]);
             }
         }
     }

@@ -10,8 +10,8 @@
 //! scratch scores T * groups(KEYS, 4) * 4
 //! scratch mixed T * groups(N, 4) * 4
 //! scratch running T * 4
-//! require PER_N % 4 == 0 && DEPTH % 4 == 0 && SIDE_T * SIDE_N % (DEPTH / 4) == 0
-//! require 4 * DEPTH * (SIDE_T * PER_T + SIDE_N * PER_N + 4) <= WORKGROUP_BYTES
+//! require PER_T % 4 == 0 && PER_N % 4 == 0 && (SIDE_T % 2 == 0 || SIDE_T == 1)
+//! require PER_T % SLICES == 0 && DEPTH % (8 * SLICES) == 0
 
 override N: u32;
 override SCALE: f32;
@@ -21,6 +21,7 @@ override SIDE_T: u32 = 16;
 override SIDE_N: u32 = 8;
 override PER_T: u32 = 8;
 override PER_N: u32 = select(4, 8, N > 32);
+override SLICES: u32 = 1;
 override DEPTH: u32 = 16;
 override STAGED: bool = true;
 
@@ -38,31 +39,41 @@ fn key_fours() -> u32 {
     return (batch.keys + 3u) / 4u;
 }
 
-fn tile_left(which: u32, t: u32, column: u32) -> vec4<f32> {
+fn tile_left(which: u32, t: u32, column: u32) -> mat2x4<f32> {
     if which == SCORING {
-        return q_at4(min(t, batch.count - 1u), column);
+        return q_at8(min(t, batch.count - 1u), column);
     }
-    return scores[min(t, batch.count - 1u) * key_fours() + column / 4u];
+    let at = min(t, batch.count - 1u) * key_fours() + column / 4u;
+    let more = column + 4u < batch.keys;
+    return mat2x4(scores[at], select(vec4(0.0), scores[at + u32(more)], more));
 }
 
-fn tile_right(which: u32, row: u32, column: u32) -> vec4<f32> {
-    if which == SCORING {
-        return k_at4(min(row, batch.keys - 1u), column);
-    }
-    let n = min(row, N - 1u);
-    let key = min(column + vec4(0u, 1u, 2u, 3u), vec4(batch.keys - 1u));
+// One channel of four values.
+fn value_column(n: u32, first: u32) -> vec4<f32> {
+    let key = min(first + vec4(0u, 1u, 2u, 3u), vec4(batch.keys - 1u));
     return vec4(v_at(key.x, n), v_at(key.y, n), v_at(key.z, n), v_at(key.w, n));
+}
+
+fn tile_right(which: u32, row: u32, column: u32) -> Raw8 {
+    if which == SCORING {
+        return as_raw(k_at8(min(row, batch.keys - 1u), column));
+    }
+    return as_raw(mat2x4(value_column(min(row, N - 1u), column), value_column(min(row, N - 1u), column + 4u)));
+}
+
+fn tile_decode(which: u32, row: u32, raw: Raw8) -> mat2x4<f32> {
+    return from_raw(raw);
 }
 
 @compute @workgroup_size(TILE_THREADS)
 fn score(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) id: u32) {
     tile_multiply(SCORING, group.xy, id, N);
-    for (var i = 0u; i < PER_T; i++) {
-        for (var j = 0u; j < PER_N; j += 4u) {
+    for (var i = 0u; i < TILE_OWN_ROWS; i++) {
+        for (var j = 0u; j < TILE_RUNS; j++) {
             let t = tile_row(group.xy, id, i);
             let key = tile_column(group.xy, id, j);
             if t < batch.count && key < batch.keys {
-                scores[t * key_fours() + key / 4u] = select(vec4(LOWEST), tile_four(i, j) * SCALE, key + vec4(0u, 1u, 2u, 3u) < vec4(batch.keys));
+                scores[t * key_fours() + key / 4u] = select(vec4(LOWEST), tile_result(i, j) * SCALE, key + vec4(0u, 1u, 2u, 3u) < vec4(batch.keys));
             }
         }
     }
@@ -118,12 +129,12 @@ fn keep(t: u32, n: u32, block: vec4<f32>) {
 @compute @workgroup_size(TILE_THREADS)
 fn mix_values(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) id: u32) {
     tile_multiply(MIXING, group.xy, id, batch.keys);
-    for (var i = 0u; i < PER_T; i++) {
-        for (var j = 0u; j < PER_N; j += 4u) {
+    for (var i = 0u; i < TILE_OWN_ROWS; i++) {
+        for (var j = 0u; j < TILE_RUNS; j++) {
             let t = tile_row(group.xy, id, i);
             let n = tile_column(group.xy, id, j);
             if t < batch.count && n < N {
-                keep(t, n, tile_four(i, j));
+                keep(t, n, tile_result(i, j));
             }
         }
     }

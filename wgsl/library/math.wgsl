@@ -3,6 +3,21 @@
 // Stands for -Inf in a running maximum, where a real one would give NaN.
 const LOWEST: f32 = -3.0e38;
 
+// Eight values between a tensor's raw8 and its decode8. With no bits set they are zeros.
+struct Raw8 {
+    low: vec4<u32>,
+    high: vec4<u32>,
+}
+
+// Values that need no decoding, as raw ones and back.
+fn as_raw(eight: mat2x4<f32>) -> Raw8 {
+    return Raw8(bitcast<vec4<u32>>(eight[0]), bitcast<vec4<u32>>(eight[1]));
+}
+
+fn from_raw(raw: Raw8) -> mat2x4<f32> {
+    return mat2x4(bitcast<vec4<f32>>(raw.low), bitcast<vec4<f32>>(raw.high));
+}
+
 fn dot8(a: mat2x4<f32>, b: mat2x4<f32>) -> f32 {
     let products = a[0] * b[0] + a[1] * b[1];
     return (products.x + products.y) + (products.z + products.w);
@@ -60,6 +75,10 @@ fn activation(kind: u32, x: f32) -> f32 {
         case 5u: { return precise_tanh(x); }
         default: { return x; }
     }
+}
+
+fn activation4(kind: u32, x: vec4<f32>) -> vec4<f32> {
+    return vec4(activation(kind, x.x), activation(kind, x.y), activation(kind, x.z), activation(kind, x.w));
 }
 
 // The cosine and sine of an angle that is not negative. Drivers are accurate only within ±π, so whole turns come off

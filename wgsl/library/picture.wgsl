@@ -45,7 +45,5 @@ fn window_tap(place: vec2<u32>) -> WindowTap {
 
 // A convolution's input, from x: normed if NORMED, then activated, and zero in the padding.
 fn window_value(tap: WindowTap, x: vec4<f32>, scale: vec4<f32>, shift: vec4<f32>) -> vec4<f32> {
-    let v = select(x, fma(x, scale, shift), NORMED);
-    let activated = vec4(activation(ACTIVATION, v.x), activation(ACTIVATION, v.y), activation(ACTIVATION, v.z), activation(ACTIVATION, v.w));
-    return select(vec4(0.0), activated, tap.inside);
+    return select(vec4(0.0), activation4(ACTIVATION, select(x, fma(x, scale, shift), NORMED)), tap.inside);
 }

@@ -16,6 +16,7 @@ import (
 const (
 	QKVLinear   = "qkv_linear"
 	GatedLinear = "gated_linear"
+	RoPEAppend  = "rope_append"
 )
 
 // Path is a kernel path. It never changes: an edit makes a new one.
@@ -114,7 +115,8 @@ func Fits(k *shader.Kernel, n *graph.Node) bool {
 	kind := n.Op.Kind()
 	return k.Op == kind ||
 		k.Op == QKVLinear && kind == "linear" && slices.Contains(roles["qkv_proj"].covers, n.Role) ||
-		k.Op == GatedLinear && (kind == "linear" || kind == "activate") && slices.Contains(roles["ffn_gate_up"].covers, n.Role)
+		k.Op == GatedLinear && (kind == "linear" || kind == "activate") && slices.Contains(roles["ffn_gate_up"].covers, n.Role) ||
+		k.Op == RoPEAppend && kind == "rope"
 }
 
 // Conflicts lists where an imported path describes other mathematics than the model's, which wins.

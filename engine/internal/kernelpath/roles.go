@@ -26,6 +26,7 @@ var roles = map[string]role{
 	"k_norm":          {op: "norm"},
 	"rope_q":          {op: "rope"},
 	"rope_k":          {op: "rope"},
+	"rope_append":     {op: RoPEAppend, covers: []string{"rope_q", "rope_k"}, preferred: true},
 	"o_proj":          {op: "linear"},
 	"attn_residual":   {op: "add"},
 	"post_attn_norm":  {op: "norm"},
@@ -47,7 +48,7 @@ var roles = map[string]role{
 
 // ops lists every op that a step may have: the roles, and the kinds, each of which stands for all nodes of its kind.
 func ops() []string {
-	kinds := slices.DeleteFunc(KernelOps(), func(op string) bool { return op == QKVLinear || op == GatedLinear })
+	kinds := slices.DeleteFunc(KernelOps(), func(op string) bool { return op == QKVLinear || op == GatedLinear || op == RoPEAppend })
 	return slices.Sorted(slices.Values(slices.AppendSeq(kinds, maps.Keys(roles))))
 }
 
@@ -62,13 +63,13 @@ func KernelOps() []string {
 	return slices.Compact(slices.Sorted(slices.Values(names)))
 }
 
-// computes reports whether a kernel suits a step's op. A fused role may also be given a plain product, which splits it.
+// computes reports whether a kernel suits a step's op. A fused role may also be given a plain op's kernel, which splits it.
 func computes(k *shader.Kernel, op string) bool {
 	wanted := op
 	if r, ok := roles[op]; ok {
 		wanted = r.op
 	}
-	return k.Op == wanted || k.Op == "linear" && (wanted == QKVLinear || wanted == GatedLinear)
+	return k.Op == wanted || k.Op == "linear" && (wanted == QKVLinear || wanted == GatedLinear) || k.Op == "rope" && wanted == RoPEAppend
 }
 
 func isKind(op string) bool {

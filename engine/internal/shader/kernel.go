@@ -226,7 +226,7 @@ func (k *Kernel) Overrides() []string {
 
 // Uses reports whether the kernel reads or writes a tensor, through accessors or through a binding of its own.
 func (k *Kernel) Uses(tensor string) bool {
-	return k.Binds(tensor) || k.calls(tensor, "at", "at4", "at8") || k.Writes(tensor)
+	return k.Binds(tensor) || k.calls(tensor, "at", "at4", "at8", "raw8") || k.Writes(tensor)
 }
 
 // Writes reports whether the kernel can write a tensor.
@@ -243,7 +243,7 @@ func (k *Kernel) calls(tensor string, accessors ...string) bool {
 	return slices.ContainsFunc(accessors, func(accessor string) bool { return k.words[tensor+"_"+accessor] })
 }
 
-var accessorCall = regexp.MustCompile(`^(\w+)_(?:at|set)[48]?$`)
+var accessorCall = regexp.MustCompile(`^(\w+)_(?:(?:at|set)[48]?|raw8)$`)
 
 // Accessed lists the tensors whose accessors the kernel calls.
 func (k *Kernel) Accessed() []string {

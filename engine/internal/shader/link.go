@@ -28,11 +28,11 @@ func (k *Kernel) files(name string, t Tensor) []string {
 		return []string{"absent", "derived"}
 	case t.Type.BlockValues() > 1:
 		return []string{format, "blocks", "derived"}
-	case t.Type == weights.F32 && aligned && k.calls(name, "at4", "at8", "set4", "set8") && !k.calls(name, "set"):
+	case t.Type == weights.F32 && aligned && k.calls(name, "at4", "at8", "raw8", "set4", "set8") && !k.calls(name, "set"):
 		return []string{"f32_wide", "derived"}
 	case t.Type == weights.F32:
 		return []string{"f32_single", "derived"}
-	case aligned && k.calls(name, "at4", "at8", "set8") && !k.calls(name, "set", "set4"):
+	case aligned && k.calls(name, "at4", "at8", "raw8", "set8") && !k.calls(name, "set", "set4"):
 		return []string{format, "half_wide", "derived"}
 	case k.Writes(name):
 		return []string{format, "half_atomic", "derived"}

@@ -84,7 +84,7 @@ var alternatives = map[string][]string{
 }
 
 func TestContract(t *testing.T) {
-	others := slices.Concat(alternatives["linear"], alternatives["attention"], alternatives["expert_linear"], []string{"sample", "measure"})
+	others := slices.Concat(alternatives["linear"], alternatives["attention"], alternatives["expert_linear"], []string{"matmul_qkv", "matmul_gated", "sample", "measure"})
 	check(t, open(t), cases(), pathNamed(t, "fast"), slices.DeleteFunc(shader.Builtins(), func(name string) bool { return slices.Contains(others, name) })...)
 }
 
@@ -127,5 +127,5 @@ func TestHardwarePlatform(t *testing.T) {
 	require.NoError(t, err)
 	t.Run("behaviour", func(t *testing.T) { contract.Behaviour(t, twin, optionsFor(pathNamed(t, "fast"))) })
 	check(t, twin, some(d, "fusion/* model/* norm/* experts/*", "model/a*"), pathNamed(t, "fast"),
-		"matvec_qkv", "matvec_gated", "matmul_tiled", "attention_online", "attention_tiled")
+		"matvec_qkv", "matvec_gated", "matmul_tiled", "matmul_qkv", "matmul_gated", "attention_online", "attention_tiled")
 }

@@ -2,8 +2,6 @@ package webgpu
 
 import (
 	"fmt"
-	"maps"
-	"reflect"
 	"slices"
 
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
@@ -89,6 +87,8 @@ func (f *fuser) widest(n *graph.Node) (*step, error) {
 		fused, err = f.qkv(n)
 	case graph.Activate:
 		fused, err = f.gated(n)
+	case graph.Append:
+		fused = f.ropeAppend(n)
 	case graph.Add:
 		fused, err = f.residual(n)
 	}
@@ -257,30 +257,4 @@ func (f *fuser) gated(n *graph.Node) (*step, error) {
 		s.results = []*graph.Node{n}
 	}
 	return s, err
-}
-
-// takeFresh has attention append its one token's key and value, and norm and rotate q and k if both are treated alike.
-func (f *fuser) takeFresh(s *step, n *graph.Node) {
-	q, keys, values := n.Inputs[0], n.Inputs[1], n.Inputs[2]
-	appendable := func(cache *graph.Node) bool { return f.free(cache) && f.readers[cache][0] == n }
-	if f.program.Phase != graph.Decode || !s.kernel.Declares("FRESH") || keys == values || !appendable(keys) || !appendable(values) {
-		return
-	}
-	k := keys.Inputs[0]
-	s.nodes, s.results = append(s.nodes, keys, values), append(s.results, keys, values)
-	if rope, ok := q.Op.(graph.RoPE); ok && q != k && reflect.DeepEqual(q.Op, k.Op) && f.free(q) && f.free(k) {
-		s.rotate(rope)
-		s.nodes, q, k = append(s.nodes, q, k), q.Inputs[0], k.Inputs[0]
-	}
-	if q != k && f.plainNorm(q) && f.plainNorm(k) {
-		if a, b := q.Op.(graph.Norm), k.Op.(graph.Norm); a.Epsilon == b.Epsilon && normOffset(a) == normOffset(b) {
-			s.set(shapes{"NORM": true, "EPSILON": a.Epsilon}, operands{"q_norm": vector(a.Weight), "k_norm": vector(b.Weight)})
-			s.need("NORM_OFFSET", normOffset(a), float32(0))
-			s.nodes, q, k = append(s.nodes, q, k), q.Inputs[0], k.Inputs[0]
-		}
-	}
-	s.shapes["FRESH"] = true
-	maps.Copy(s.operands, operands{
-		"q": byHead(q), "k": byHead(k), "v": byHead(values.Inputs[0]), "k_cache": written(byHead(keys)), "v_cache": written(byHead(values)),
-	})
 }

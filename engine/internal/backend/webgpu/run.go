@@ -10,6 +10,7 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/backend/ledger"
 	"github.com/dopplernb/dopplernb/engine/internal/backend/webgpu/gpu"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
+	"github.com/dopplernb/dopplernb/engine/internal/kernelpath"
 	"github.com/dopplernb/dopplernb/engine/internal/weights"
 )
 
@@ -89,7 +90,7 @@ func (p *plan) Run(ctx context.Context, session backend.Session, batch *backend.
 
 // prepare readies all that the schedule needs for a batch, but for its grids and bind groups.
 func (s *session) prepare(ctx context.Context, sched *schedule, batch *backend.Batch, e extent) error {
-	if err := s.reserveMemories(ctx, sched, batch.Start, e.keys); err != nil {
+	if err := s.reserveMemories(ctx, sched, batch.Start, batch.Reach()); err != nil {
 		return err
 	}
 	if sched.hasHalves && sched.plan.program.States() != nil {
@@ -218,7 +219,7 @@ func (s *step) rowWork(e extent) int {
 	perRow := 16 * n.Width(e.keys)
 	for name, o := range s.operands {
 		switch {
-		case name == "k_cache" || name == "v_cache":
+		case (name == "k_cache" || name == "v_cache") && s.op != kernelpath.RoPEAppend:
 			perRow += 4 * e.span * s.shapes["H"].(int) * o.width
 		case name == "w" && s.op == "expert_linear":
 			perRow += 2 * n.Width(0) * o.width
