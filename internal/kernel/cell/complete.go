@@ -33,15 +33,15 @@ func (s *Session) Complete(source string, cursor int) Completion {
 	cursor = min(max(cursor, 0), len(source))
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	if typed := openImport.FindStringSubmatch(source[:cursor]); typed != nil {
-		return s.completeImport(typed[1], cursor)
+	if path := openImport.FindStringSubmatch(source[:cursor]); path != nil {
+		return s.completeImport(path[1], cursor)
 	}
 	start, end := wordAround(source, cursor)
 	found := s.probe(source[:start]+placeholder+source[end:], start, start+len(placeholder))
 
-	candidates := map[string]Match{}
+	typed, candidates := source[start:cursor], map[string]Match{}
 	offer := func(object types.Object) {
-		if object.Exported() || object.Pkg() == nil || object.Pkg() == s.scope.Package() {
+		if s.isVisible(object) && strings.HasPrefix(object.Name(), typed) {
 			candidates[object.Name()] = s.match(object)
 		}
 	}
@@ -63,7 +63,7 @@ func (s *Session) Complete(source string, cursor int) Completion {
 
 	completion := Completion{Start: start, End: cursor}
 	for _, name := range slices.Sorted(maps.Keys(candidates)) {
-		if strings.HasPrefix(name, source[start:cursor]) && token.IsIdentifier(name+"_") && name != "_" && name != placeholder {
+		if strings.HasPrefix(name, typed) && token.IsIdentifier(name+"_") && name != "_" && name != placeholder {
 			completion.Matches = append(completion.Matches, candidates[name])
 		}
 	}

@@ -90,3 +90,20 @@ func TestFailedCellsLoseNothing(t *testing.T) {
 	assert.Equal(t, cell.Panic, n.fail(`x := []string{}[x]`).Name)
 	assert.Equal(t, []cell.Var{{Name: "kept", Type: "int", Value: "2"}, {Name: "x", Type: "int", Value: "1"}}, n.Vars())
 }
+
+func TestFunctionsFollowANameThatAFailedCellDidNotDefine(t *testing.T) {
+	n := newNotebook(t)
+	n.run("x := 1; const k = 2; func f() int { return k }; func all() string { return fmt.Sprint(x, k, f()) }")
+	n.fail(`panic(0); x := "s"; k := 0; f := func() int { return 0 }`)
+	assert.Equal(t, "5 2 2", n.run("x = 5; all()"))
+	assert.Equal(t, "5 3 3", n.run("const k = 3; all()"))
+	assert.Empty(t, n.warnings.String())
+}
+
+func TestGenericCodeThatNoLongerCompiles(t *testing.T) {
+	n := newNotebook(t)
+	n.run("x := 1; func f() int { return 1 }; func g[T any]() int { return f() }; func h[T any]() int { return x }", `func f(int) {}; x := "s"`)
+	assert.Contains(t, n.fail("g[int]()").Message, "generic code still calls this f, which has been replaced")
+	assert.Contains(t, n.fail("h[int]()").Message, "a variable x that has been replaced")
+	assert.Equal(t, "5", n.run("func f() int { return 2 }; x := 3; g[int]() + h[int]()"))
+}

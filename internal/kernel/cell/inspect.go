@@ -1,6 +1,7 @@
 package cell
 
 import (
+	"cmp"
 	"fmt"
 	"go/ast"
 	"go/token"
@@ -102,7 +103,7 @@ func (s *Session) declaration(object types.Object) string {
 	}
 	text := "type " + types.TypeString(object.Type(), s.qualifier) + " struct {\n"
 	for field := range structure.Fields() {
-		if field.Exported() || field.Pkg() == s.scope.Package() {
+		if s.isVisible(field) {
 			text += fmt.Sprintf("%s%s %s\n", indent, field.Name(), types.TypeString(field.Type(), s.qualifier))
 		}
 	}
@@ -112,7 +113,7 @@ func (s *Session) declaration(object types.Object) string {
 func (s *Session) methodList(typ types.Type) string {
 	var lines []string
 	for _, selection := range typeutil.IntuitiveMethodSet(typ, nil) {
-		if method := selection.Obj(); !types.IsInterface(typ) && (method.Exported() || method.Pkg() == s.scope.Package()) {
+		if method := selection.Obj(); !types.IsInterface(typ) && s.isVisible(method) {
 			lines = append(lines, types.ObjectString(method, s.qualifier))
 		}
 	}
@@ -138,5 +139,6 @@ func (s *Session) doc(object types.Object, found probe) string {
 	for _, candidate := range s.scope.Objects {
 		owners.Insert(candidate)
 	}
-	return found.docs[host.DocKey(owners, object)]
+	key := host.DocKey(owners, object)
+	return cmp.Or(found.docs[key], s.scope.Docs[key])
 }

@@ -18,7 +18,7 @@ type probe struct {
 	*types.Info
 	// path lists the nodes around the name in question, from the name outwards. It is empty if there is no such name.
 	path []ast.Node
-	docs map[string]string // of the cell and of the session
+	docs map[string]string // of the cell itself
 }
 
 var closers = map[token.Token]string{token.LPAREN: ")", token.LBRACK: "]", token.LBRACE: "}"}
@@ -57,9 +57,10 @@ func (s *Session) probe(text string, start, end int) probe {
 		}
 	}
 
+	defer s.scope.Files.Forget(s.scope.Files.Positions.Base())
 	files, info := s.scope.Probe(source)
 	wanted := syntax.Location{Source: source, Offset: start}
-	found := probe{Info: info, docs: maps.Clone(s.scope.Docs)}
+	found := probe{Info: info, docs: map[string]string{}}
 	for _, file := range files {
 		for _, declaration := range file.Decls {
 			maps.Copy(found.docs, host.DocComments(declaration))
@@ -91,6 +92,10 @@ func wordAround(text string, cursor int) (start, end int) {
 		end += inWord(utf8.DecodeRuneInString(text[end:]))
 	}
 	return start, end
+}
+
+func (s *Session) isVisible(object types.Object) bool {
+	return object.Exported() || object.Pkg() == nil || object.Pkg() == s.scope.Package()
 }
 
 // qualifier names packages as a cell does.

@@ -132,9 +132,9 @@ func (s *Session) compile(source *syntax.Source, natives map[types.Object]any) (
 	return unit, cell, nil
 }
 
-func (s *Session) release(variables []*types.Var) {
-	for _, variable := range variables {
-		s.compiler.Release(variable)
+func (s *Session) release(objects []types.Object) {
+	for _, object := range objects {
+		s.compiler.Release(object)
 	}
 }
 

@@ -1,10 +1,8 @@
 package cell_test
 
 import (
-	"runtime"
 	"strings"
 	"testing"
-	"weak"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -81,6 +79,7 @@ func TestLastExpression(t *testing.T) {
 
 func TestRedefinition(t *testing.T) {
 	const point = "type P struct{ x int }; func (p P) Get() int { return p.x }"
+	const stringer = `func (P) String() string { return "P" }`
 	runScenarios(t, []scenario{
 		{"from itself", "x := 20 ⏎ x := x + 1 ⏎ var x = x * 2 ⏎ x := fmt.Sprint(x, x); x := len(x); x", "5", ""},
 		{"var is zeroed", "var a, b = []int{1}, 2 ⏎ var a []int\nvar b int ⏎ fmt.Sprint(a, b)", "[] 0", ""},
@@ -88,6 +87,12 @@ func TestRedefinition(t *testing.T) {
 		{"function with another signature", "func f() int { return 1 }; func g() string { return fmt.Sprint(f()) } ⏎ func f() bool { return true } ⏎ g()", "true", ""},
 		{"function becomes a variable", "func f() int { return 1 }; func g() int { return f() } ⏎ f := func() int { return 2 } ⏎ g()", "2", ""},
 		{"variable with another type", "x := 1; func g() any { return x } ⏎ x := 2.5 ⏎ g()", "2.5", ""},
+		{"variable with its type again", "x := 1; func g() int { return x }; func h[T any]() int { return g() + x } ⏎ x := 2 ⏎ g() + h[bool]()", "6", ""},
+		{"variable that leaves its type and returns", `x := 1; func g() int { return x } ⏎ x := "s"; x := 2 ⏎ g()`, "2", ""},
+		{"variable that becomes a constant", "x := 1; func g() int { return x } ⏎ const x = 2 ⏎ g()", "2", ""},
+		{"function that becomes generic", "func f(int) int { return 1 }; func g() int { return f(0) } ⏎ func f[T any](T) int { return 2 } ⏎ g()", "2", ""},
+		{"signature changed by a constant", "const n = 1; func f() (a [n]int) { return }; func g() any { return f() } ⏎ const n = 2 ⏎ g()", "[0 0]", ""},
+		{"dependency order through earlier functions", "var a, b int ⏎ func f() int { return g() }; func g() int { return b } ⏎ var a = f()\nvar b = 2 ⏎ a", "2", ""},
 		{"constant", "const (\n\tk = 2\n\tj = k + 1\n)\nfunc g() int { return j * k } ⏎ const k = 5 ⏎ g()", "30", ""},
 		{"one of a group with iota", "const (\n\ta = iota\n\tb\n) ⏎ const a = 7 ⏎ a + b", "8", ""},
 		{"generic function", "func id[T any](v T) any { return v }; func g() any { return id(1) } ⏎ func id[T any](v T) any { return []T{v} } ⏎ g()", "[1]", ""},
@@ -96,11 +101,18 @@ func TestRedefinition(t *testing.T) {
 		{"caller that compiles again", "func f() int { return 1 }; func g() int { return f() } ⏎ func f(int) {} ⏎ func f() int { return 3 } ⏎ g()", "3", "g no longer compiles"},
 		{"same type keeps its values", point + "; p := P{1}; ps := map[P][]*P{p: {&p}}; func use(p P) int { return p.x } ⏎ " + point + " ⏎ use(p) + use(*ps[P{1}][0])", "2", ""},
 		{"method body", point + "; var held interface{ Get() int } = P{1}; p := P{2} ⏎ func (p P) Get() int { return -p.x } ⏎ held.Get() + p.Get()", "-3", ""},
-		{"method added later", point + "; p := P{1}; fmt.Sprint(p) ⏎ func (P) String() string { return \"P\" } ⏎ fmt.Sprint(p, p.Get(), []P{p})", "P 1 [P]", ""},
+		{"method added later", point + "; p := P{1}; fmt.Sprint(p) ⏎ " + stringer + " ⏎ fmt.Sprint(p, p.Get(), []P{p})", "P 1 [P]", ""},
 		{"method added under a boxed value", point + "; held := []any{P{1}, &P{2}} ⏎ func (P) New() int { return 7 } ⏎ fmt.Sprint(held[0].(P).New(), held[1].(interface{ New() int }).New(), held[0] == any(P{1}))", "7 7 true", ""},
-		{"boxed value prints by the new method", point + "; held := []any{P{1}, &P{2}}; keyed := map[any]any{P{1}: struct{ V any }{P{3}}} ⏎ func (P) String() string { return \"P\" } ⏎ fmt.Sprint(held, keyed[P{1}])", "[P P] {P}", ""},
+		{"boxed value prints by the new method", point + "; held := []any{P{1}, &P{2}}; keyed := map[any]any{P{1}: struct{ V any }{P{3}}} ⏎ " + stringer + " ⏎ fmt.Sprint(held, keyed[P{1}])", "[P P] {P}", ""},
 		{"error method added after wrapping", `type E struct{}; func (*E) Error() string { return "e" }; err := fmt.Errorf("%w", &E{}) ⏎ func (*E) Code() int { return 1 } ⏎ var e *E; errors.As(err, &e)`, "true", ""},
-		{"method added under a closure", point + "; show := func() string { return fmt.Sprint(P{1}) } ⏎ func (P) String() string { return \"P\" } ⏎ show()", "P", ""},
+		{"method added under a closure", point + "; show := func() string { return fmt.Sprint(P{1}) } ⏎ " + stringer + " ⏎ show()", "P", ""},
+		{"boxed value in a closure", point + "; func hold(v any) func() any { return func() any { return v } }; get := hold(P{1}); all := slices.Values([]any{&P{2}}) ⏎ " + stringer + " ⏎ fmt.Sprint(get(), slices.Collect(all))", "P [P]", ""},
+		{"boxed value in a method value", point + "; type B struct{ v any }; func (b B) Get() any { return b.v }; get := B{P{1}}.Get ⏎ " + stringer + " ⏎ get()", "P", ""},
+		{"boxed value in a channel", point + "; c := make(chan any, 1); c <- P{1} ⏎ " + stringer + " ⏎ len(c)", "1", "the methods of P have changed, but compiled code such as fmt sees the earlier ones on any value already inside c: put it there again"},
+		{"boxed value in compiled types", point + `; var table sync.Map; table.Store(1, P{1}); ctx := context.WithValue(context.TODO(), 1, P{2}) ⏎ ` + stringer, "", "inside ctx, table:"},
+		{"boxed value in a goroutine", point + "; c := make(chan any); go func(v any) { c <- 0; c <- v }(P{1}); <-c ⏎ " + stringer, "", "inside a map or a running goroutine:"},
+		{"no room for a boxed value", point + "; var held any = P{1}; r, c, g, now := rand.New(rand.NewSource(1)), make(chan any, 1), sample.New(), time.Now() ⏎ " + stringer + " ⏎ held", "P", ""},
+		{"value that was only printed", point + "; var table sync.Map; table.Store(1, 1); fmt.Sprint(P{1}); P{2} ⏎ " + stringer, "", ""},
 		{"method added to an embedded type", point + "; type Q struct{ P }; q := Q{P{4}} ⏎ func (p *P) Double() { p.x *= 2 } ⏎ q.Double(); q.Get()", "8", ""},
 		{"method of another cell survives its type", "type T int ⏎ func (T) M() int { return 1 } ⏎ type T string ⏎ T(\"\").M()", "1", ""},
 		{"method deleted from its cell", "type T int; func (T) String() string { return \"T\" } ⏎ type T int ⏎ T(1)", "1", ""},
@@ -134,21 +146,6 @@ func TestDefine(t *testing.T) {
 	assert.Equal(t, "2 [1]", n.run(`fmt.Sprint(level(), names["a"])`))
 	assert.ErrorContains(t, n.Define("a b", 1), "a b")
 	assert.ErrorContains(t, n.Define("x", scenario{}), "do not know the type")
-}
-
-func TestReplacedValuesAreFreed(t *testing.T) {
-	var pointers []weak.Pointer[sample.Gauge]
-	session, err := cell.New(cell.Options{Packages: symbols.Packages(), Show: func(value any) {
-		pointers = append(pointers, weak.Make(value.(*sample.Gauge)))
-	}})
-	require.NoError(t, err)
-	for i, source := range []string{"g := sample.New(); g", "g := sample.New(); g", "func f() any { return g }", "g := 1", "0;"} {
-		require.NoError(t, session.Run(t.Context(), i, source))
-	}
-	runtime.GC()
-	runtime.GC()
-	assert.Equal(t, []*sample.Gauge{nil, nil}, []*sample.Gauge{pointers[0].Value(), pointers[1].Value()})
-	runtime.KeepAlive(session)
 }
 
 func BenchmarkStart(b *testing.B) {

@@ -6,10 +6,12 @@ import (
 	"go/ast"
 	"go/token"
 	"go/types"
+	"maps"
 	"runtime"
 	"slices"
 	"strings"
 
+	"github.com/dopplernb/dopplernb/internal/kernel/cell/host"
 	"github.com/dopplernb/dopplernb/internal/kernel/cell/syntax"
 	"github.com/dopplernb/dopplernb/internal/kernel/cell/typeid"
 )
@@ -25,17 +27,22 @@ type attempt struct {
 	// declared is the cell's top-level names, with methods as Type.Name.
 	declared map[string]bool
 	// changed adds the earlier names that are checked again.
-	changed     map[string]bool
-	rechecked   []rechecked
-	retyped     []retyped
-	files       []*ast.File
-	closureUses []closureUse
-	hidden      []types.Object
-	errors      syntax.Errors
+	changed map[string]bool
+	// presumed is the changed names whose users are left out, on the guess that they keep their types.
+	presumed  map[string]bool
+	rechecked []rechecked
+	retyped   []retyped
+	files     []*ast.File
+	closures  closureChanges
+	hidden    []types.Object
+	errors    syntax.Errors
 }
 
-func (s *Scope) newAttempt(source *syntax.Source, cell *syntax.Cell, info *types.Info) *attempt {
-	a := &attempt{Scope: s, source: source, cell: cell, info: info, declared: map[string]bool{}}
+func (s *Scope) newAttempt(source *syntax.Source, cell *syntax.Cell) *attempt {
+	a := &attempt{
+		Scope: s, source: source, cell: cell, info: host.NewInfo(),
+		declared: map[string]bool{}, changed: map[string]bool{}, presumed: map[string]bool{},
+	}
 	a.hoistVariables()
 	for _, node := range cell.Declarations {
 		for _, name := range declaredNames(node) {
@@ -46,8 +53,9 @@ func (s *Scope) newAttempt(source *syntax.Source, cell *syntax.Cell, info *types
 		}
 	}
 	a.layOutBody()
+	byDeclaration := maps.Clone(a.declared)
 	for _, defined := range a.body.defined {
-		if a.declares(defined.name.Name) {
+		if byDeclaration[defined.name.Name] {
 			a.fail(defined.name.Pos(), "%s redeclared in this cell", defined.name.Name)
 		}
 		if defined.name.Name == "init" {
@@ -57,11 +65,6 @@ func (s *Scope) newAttempt(source *syntax.Source, cell *syntax.Cell, info *types
 	}
 	a.resolveImports()
 	return a
-}
-
-// declares reports whether one of the cell's declarations, and not a statement, introduces a name.
-func (a *attempt) declares(name string) bool {
-	return slices.ContainsFunc(a.cell.Declarations, func(node ast.Decl) bool { return slices.Contains(declaredNames(node), name) })
 }
 
 func (a *attempt) fail(position token.Pos, format string, arguments ...any) {
@@ -173,9 +176,7 @@ func (a *attempt) hide(object types.Object) *ast.Ident {
 
 // finish turns a successful attempt into a unit.
 func (a *attempt) finish() *Unit {
-	info := *a.info
-	info.InitOrder = slices.Clone(info.InitOrder)
-	unit := &Unit{Positions: a.Files.Positions, Package: a.pkg, Info: &info, attempt: a}
+	unit := &Unit{Positions: a.Files.Positions, Package: a.pkg, Info: a.info, attempt: a}
 	a.finishBody(unit)
 	for _, file := range a.files[2:] {
 		unit.Declarations = append(unit.Declarations, file.Decls[len(file.Imports):]...)

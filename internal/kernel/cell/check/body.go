@@ -18,6 +18,7 @@ type body struct {
 	defined, carried []*local
 	reached          *types.Var
 	lastCall         *ast.ExprStmt
+	hoisted          bool // the statements became declarations, whose order the checker must find
 }
 
 // local is a top-level variable of the body.
@@ -39,8 +40,10 @@ func (a *attempt) hoistVariables() {
 		}
 		hoisted, count = append(hoisted, declaration.Decl), count+len(variableSpecs(statement))
 	}
-	if count > 1 || a.declares("init") {
+	isInit := func(node ast.Decl) bool { return slices.Contains(declaredNames(node), "init") }
+	if count > 1 || slices.ContainsFunc(a.cell.Declarations, isInit) {
 		a.cell.Declarations, a.cell.Statements = append(a.cell.Declarations, hoisted...), nil
+		a.body.hoisted = count > 1
 	}
 }
 

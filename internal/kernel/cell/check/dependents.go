@@ -6,6 +6,7 @@ import (
 	"go/ast"
 	"go/types"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -14,116 +15,136 @@ import (
 	"github.com/dopplernb/dopplernb/internal/kernel/cell/typeid"
 )
 
-// declaration is a function, a method, or a group of types or constants from an earlier cell.
-type declaration struct {
-	source  *syntax.Source
-	index   int      // among the cell's declarations
-	names   []string // those that no later cell has taken; a method is Type.Name
-	uses    map[string]bool
-	imports map[string]string
-}
-
 // rechecked is an earlier declaration, parsed again.
 type rechecked struct {
 	*declaration
 	node ast.Decl
 }
 
-func declaredIdentifiers(node ast.Decl) (names []*ast.Ident) {
-	switch node := node.(type) {
-	case *ast.FuncDecl:
-		if node.Recv == nil {
-			names = append(names, node.Name)
-		}
-	case *ast.GenDecl:
-		for _, spec := range node.Specs {
-			switch spec := spec.(type) {
-			case *ast.TypeSpec:
-				names = append(names, spec.Name)
-			case *ast.ValueSpec:
-				names = append(names, spec.Names...)
-			}
-		}
-	}
-	return names
+// findings is what the earlier attempts at a cell have shown.
+type findings struct {
+	left    map[any]bool    // the declarations and variables that stay as they were
+	altered map[string]bool // the variables and functions that get another type
 }
 
-func declaredNames(node ast.Decl) (names []string) {
-	if function, ok := node.(*ast.FuncDecl); ok {
-		return []string{host.DeclaredName(function)}
-	}
-	for _, name := range declaredIdentifiers(node) {
-		names = append(names, name.Name)
-	}
-	return names
+func newFindings() findings { return findings{left: map[any]bool{}, altered: map[string]bool{}} }
+
+// search follows a cell's names to the earlier declarations and variables that they affect.
+type search struct {
+	*attempt
+	findings
+	included map[any]bool
+	extended map[string]bool // owners whose own declaration has been included
 }
 
-// owner returns a method's type, or any other name itself.
-func owner(name string) string {
-	typ, _, _ := strings.Cut(name, ".")
-	return typ
-}
-
-// liveNames returns the names of a declaration that the cell does not take over. A type that is declared again also
-// loses the methods that came in the same cell as it, so that deleting one from that cell deletes it.
-func (a *attempt) liveNames(d *declaration) []string {
-	return slices.DeleteFunc(slices.Clone(d.names), func(name string) bool {
-		if name == owner(name) || !a.declared[owner(name)] {
-			return a.declared[name]
-		}
-		old := a.Objects[owner(name)]
-		return a.declared[name] || old == nil || a.Files.Locate(old.Pos()).Source == d.source
-	})
-}
-
-// includeDependents finds the earlier declarations and variables that the cell's names reach, apart from those left out.
-func (a *attempt) includeDependents(left map[any]bool) {
-	a.changed = map[string]bool{}
+// includeDependents sets what the attempt checks again.
+func (a *attempt) includeDependents(found findings) {
+	s := &search{attempt: a, findings: found, included: maps.Clone(found.left), extended: map[string]bool{}}
 	for name := range a.declared {
-		if name == owner(name) {
-			a.changed[name] = true
+		s.change(name)
+	}
+	for _, name := range a.unsettled {
+		s.extend(name)
+		for d := range a.declarations.byUse[name] {
+			s.include(d)
 		}
 	}
-	extended := map[string]bool{} // types that get a new method, or a new body for one
-	for name := range a.declared {
-		extended[owner(name)] = true
+	slices.SortFunc(a.rechecked, func(x, y rechecked) int { return x.serial - y.serial })
+	slices.SortFunc(a.retyped, func(x, y retyped) int { return strings.Compare(x.old.Name(), y.old.Name()) })
+	a.parseAgain()
+}
+
+func (s *search) change(name string) {
+	if s.changed[name] {
+		return
 	}
-	included := maps.Clone(left)
-	for count := -1; count != len(included); {
-		count = len(included)
-		for _, d := range a.declarations {
-			names := a.liveNames(d)
-			if included[d] || len(names) == 0 || !anyIn(slices.Collect(maps.Keys(d.uses)), a.changed) && !anyIn(names, extended) {
-				continue
-			}
-			included[d] = true
-			a.rechecked = append(a.rechecked, rechecked{d, a.parseAgain(d, names)})
-			for _, name := range names {
-				extended[owner(name)], a.changed[name] = true, true
-			}
+	s.changed[name] = true
+	s.extend(owner(name))
+	// The new variable or function takes over the memory of the old, unless the attempt shows that its type differs.
+	// The order of hoisted variables, though, depends on the functions that use them.
+	mayStay := !s.altered[name] && !s.body.hoisted && hasMemory(s.Objects[name])
+	for d := range s.declarations.byUse[name] {
+		if mayStay && !d.generic {
+			s.presumed[name] = true
+		} else {
+			s.include(d)
 		}
-		for _, name := range slices.Sorted(maps.Keys(a.Objects)) {
-			if variable, ok := a.Objects[name].(*types.Var); ok && !included[variable] && a.mentionsChanged(variable.Type()) {
-				included[variable], a.changed[name] = true, true
-				a.retyped = append(a.retyped, retyped{old: variable, name: ast.NewIdent(name)})
+	}
+	for variable := range s.variablesByType[name] {
+		if !s.included[variable] && s.mentionsChanged(variable.Type()) {
+			s.included[variable] = true
+			s.retyped = append(s.retyped, retyped{old: variable, name: ast.NewIdent(variable.Name())})
+			s.change(variable.Name())
+		}
+	}
+}
+
+// extend includes the declaration of a name. The checker takes a method only together with its type.
+func (s *search) extend(name string) {
+	if s.extended[name] {
+		return
+	}
+	s.extended[name] = true
+	for d := range s.declarations.byOwner[name] {
+		if slices.Contains(d.names, name) {
+			s.include(d)
+		}
+	}
+}
+
+func (s *search) include(d *declaration) {
+	if s.included[d] {
+		return
+	}
+	s.included[d] = true
+	names := s.liveNames(d)
+	if len(names) > 0 {
+		s.rechecked = append(s.rechecked, rechecked{declaration: d})
+	}
+	for _, name := range names {
+		s.change(name)
+	}
+}
+
+// hasMemory reports whether compiled code reaches an object through an address, and knows only its type.
+func hasMemory(object types.Object) bool {
+	function, isFunction := object.(*types.Func)
+	_, isVariable := object.(*types.Var)
+	return isVariable || isFunction && !isGeneric(function)
+}
+
+func (a *attempt) parseAgain() {
+	cells := map[*syntax.Source]*syntax.Cell{}
+	for i, old := range a.rechecked {
+		if cells[old.source] == nil {
+			cells[old.source], _ = a.Files.Parse(old.source) // it parsed before
+		}
+		a.rechecked[i].node = cells[old.source].Declarations[old.index]
+		live := a.liveNames(old.declaration)
+		for _, name := range declaredIdentifiers(a.rechecked[i].node) {
+			if !slices.Contains(live, name.Name) {
+				name.Name = "_"
 			}
 		}
 	}
 }
 
-func anyIn(names []string, set map[string]bool) bool {
-	return slices.ContainsFunc(names, func(name string) bool { return set[name] })
-}
-
-func (a *attempt) parseAgain(d *declaration, live []string) ast.Decl {
-	cell, _ := a.Files.Parse(d.source) // it parsed before
-	node := cell.Declarations[d.index]
-	for _, name := range declaredIdentifiers(node) {
-		if !slices.Contains(live, name.Name) {
-			name.Name = "_"
+// findAltered adds to altered the names whose users the attempt was wrong to leave out, and reports whether there are any.
+func (a *attempt) findAltered(altered map[string]bool) bool {
+	before := len(altered)
+	compare := func(name string, object types.Object) {
+		old := a.Objects[name]
+		if a.presumed[name] && (reflect.TypeOf(object) != reflect.TypeOf(old) || !hasMemory(object) || !types.Identical(object.Type(), old.Type())) {
+			altered[name] = true
 		}
 	}
-	return node
+	for name := range a.presumed {
+		compare(name, a.pkg.Scope().Lookup(name))
+	}
+	for _, defined := range a.body.defined { // the memory is handed on through each definition in the cell
+		compare(defined.name.Name, a.info.Defs[defined.name])
+	}
+	return len(altered) > before
 }
 
 // casualties adds to left what the attempt showed to be incompatible with the cell, and explains each.
@@ -159,35 +180,6 @@ func (a *attempt) casualties(left map[any]bool) (warnings syntax.Errors, found b
 		warnings = append(warnings, syntax.Error{Message: message + strings.Join(stale, ", ")})
 	}
 	return warnings, len(left) > before
-}
-
-// uses returns the top-level names that checked syntax refers to.
-func (a *attempt) uses(root ast.Node) map[string]bool {
-	names := map[string]bool{}
-	for node := range ast.Preorder(root) {
-		if name, ok := node.(*ast.Ident); ok && a.info.Uses[name] != nil && a.info.Uses[name] == a.pkg.Scope().Lookup(name.Name) {
-			names[name.Name] = true
-		}
-	}
-	return names
-}
-
-// survivingDeclarations returns the session's declarations after the cell.
-func (a *attempt) survivingDeclarations() (surviving []*declaration) {
-	for _, d := range a.declarations {
-		if d.names = a.liveNames(d); len(d.names) > 0 {
-			surviving = append(surviving, d)
-		}
-	}
-	imports := a.cellImports(a.declared)
-	for i, node := range a.cell.Declarations {
-		names := slices.DeleteFunc(declaredNames(node), func(name string) bool {
-			_, isVariable := a.pkg.Scope().Lookup(name).(*types.Var)
-			return isVariable || name == "_" || name == "init"
-		})
-		surviving = append(surviving, &declaration{source: a.source, index: i, names: names, uses: a.uses(node), imports: imports})
-	}
-	return surviving
 }
 
 // mentionsChanged reports whether a type is written with one that the attempt declares again.

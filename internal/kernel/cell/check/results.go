@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/dopplernb/dopplernb/internal/kernel/cell/host"
 	"github.com/dopplernb/dopplernb/internal/kernel/cell/typeid"
 )
 
@@ -78,13 +79,11 @@ func (a *attempt) raiseDroppedErrors(root ast.Node) {
 			continue
 		}
 		callee, ok := a.info.Uses[calleeName(call)].(*types.Func)
-		if ok && callee.Signature().Recv() != nil && callee.Pkg() != nil && strings.HasPrefix(callee.Pkg().Path(), ownModule) {
+		if ok && callee.Signature().Recv() != nil && callee.Pkg() != nil && strings.HasPrefix(callee.Pkg().Path(), host.OwnModule) {
 			a.passChecked(a.Raise, statement)
 		}
 	}
 }
-
-const ownModule = "github.com/dopplernb/dopplernb/"
 
 // calleeName returns nil if the function is not called by name.
 func calleeName(call *ast.CallExpr) *ast.Ident {

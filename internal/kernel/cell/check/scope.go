@@ -1,7 +1,8 @@
 // Package check type-checks each cell against the names that earlier cells left.
 //
 // All cells belong to one package. When a cell redefines a name, the earlier declarations that use it are checked
-// again along with the cell, as if the user had run them again; one that no longer compiles stays as it was.
+// again along with the cell, as if the user had run them again; one that no longer compiles stays as it was. A variable
+// or function that keeps its type needs none of that, since the new one takes over the memory of the old.
 package check
 
 import (
@@ -31,11 +32,14 @@ type Scope struct {
 	// a func(error), with an error that must end the cell unless it is nil.
 	Show, Raise *types.Func
 
-	pkg          *types.Package
-	info         *types.Info
-	imports      importTable
-	declarations []*declaration
-	closureUses  []closureUse
+	pkg             *types.Package
+	imports         importTable
+	declarations    declarations
+	variablesByType index[*types.Var] // under each name that their type is written with
+	closureUses     closureUses
+	// unsettled is the names that kept their earlier meaning because the last cell failed before it defined them.
+	// Their users were compiled for the meaning that never came.
+	unsettled []string
 }
 
 // Unit is a checked cell, with the earlier declarations that it affects.
@@ -70,20 +74,14 @@ type Variable struct {
 func NewScope(packages []host.Package) *Scope {
 	s := &Scope{
 		Files: syntax.NewFiles(), Objects: map[string]types.Object{}, Docs: map[string]string{},
-		pkg: types.NewPackage(typeid.Main, "main"), info: newInfo(),
+		pkg: types.NewPackage(typeid.Main, "main"), variablesByType: index[*types.Var]{},
+		declarations: declarations{byOwner: index[*declaration]{}, byUse: index[*declaration]{}},
+		closureUses:  closureUses{byHolder: index[closureUse]{}, byName: index[closureUse]{}},
 	}
 	s.Show = nativeFunction(s.pkg, "·show", types.NewSlice(types.Universe.Lookup("any").Type()), true)
 	s.Raise = nativeFunction(s.pkg, "·raise", errorType, false)
-	s.Importer = host.NewImporter(packages, s.Files.Positions, s.info)
+	s.Importer = host.NewImporter(packages, s.Files.Positions)
 	return s
-}
-
-func newInfo() *types.Info {
-	return &types.Info{
-		Types: map[ast.Expr]types.TypeAndValue{}, Instances: map[*ast.Ident]types.Instance{},
-		Defs: map[*ast.Ident]types.Object{}, Uses: map[*ast.Ident]types.Object{}, Implicits: map[ast.Node]types.Object{},
-		Selections: map[*ast.SelectorExpr]*types.Selection{}, Scopes: map[ast.Node]*types.Scope{},
-	}
 }
 
 // Package returns the package of all cells.
@@ -92,17 +90,20 @@ func (s *Scope) Package() *types.Package { return s.pkg }
 // Check checks a cell, which can also use the extra objects. It changes no name. An error is a syntax.Errors.
 func (s *Scope) Check(source *syntax.Source, extra ...types.Object) (*Unit, error) {
 	var warnings syntax.Errors
-	left := map[any]bool{} // the declarations and variables that stay as they were
+	found := newFindings()
 	for {
 		// Each attempt has syntax of its own, since checking rewrites it.
 		cell, err := s.Files.Parse(source)
 		if err != nil {
 			return nil, err
 		}
-		a := s.newAttempt(source, cell, s.info)
-		a.includeDependents(left)
+		a := s.newAttempt(source, cell)
+		a.includeDependents(found)
 		a.check(extra)
-		if casualties, found := a.casualties(left); found {
+		if a.findAltered(found.altered) {
+			continue
+		}
+		if casualties, again := a.casualties(found.left); again {
 			warnings = append(warnings, casualties...)
 			continue
 		}
@@ -119,28 +120,29 @@ func (s *Scope) Check(source *syntax.Source, extra ...types.Object) (*Unit, erro
 // Probe checks a cell as far as it can be checked, for completion and help. It returns the checked files.
 func (s *Scope) Probe(source *syntax.Source) ([]*ast.File, *types.Info) {
 	cell, _ := s.Files.Parse(source)
-	a := s.newAttempt(source, cell, newInfo())
-	a.includeDependents(map[any]bool{})
+	a := s.newAttempt(source, cell)
+	a.includeDependents(newFindings())
 	a.check(nil)
 	return a.files, a.info
 }
 
-// Commit makes a compiled unit's declarations the session's. It returns the variables that they replace.
-func (s *Scope) Commit(unit *Unit) (replaced []*types.Var) {
+// Commit makes a compiled unit's declarations the session's. It returns the objects that they replace.
+func (s *Scope) Commit(unit *Unit) (replaced []types.Object) {
 	a := unit.attempt
-	s.imports, s.closureUses = a.imports, a.closureUses
+	s.imports, s.unsettled = a.imports, nil
+	s.closureUses.apply(a.closures)
 	for _, spec := range a.cell.Imports {
 		replaced = s.bind(replaced, a.importName(spec), nil)
 	}
-	s.declarations = a.survivingDeclarations()
+	a.recordDeclarations()
 	for _, node := range unit.Declarations {
 		for _, name := range declaredIdentifiers(node) {
 			if name.Name != BodyName && name.Name != "_" && name.Name != "init" {
 				replaced = s.bind(replaced, name.Name, a.info.Defs[name])
 			}
 		}
-		if function, ok := node.(*ast.FuncDecl); ok && isGeneric(a.info.Defs[function.Name].(*types.Func)) {
-			s.Importer.Bodies[a.info.Defs[function.Name].(*types.Func)] = function
+		if function := a.genericFunction(node); function != nil {
+			s.Importer.Bodies[function] = host.Body{Syntax: node, Info: a.info}
 		}
 	}
 	for _, carried := range a.body.carried {
@@ -156,28 +158,33 @@ func (s *Scope) Commit(unit *Unit) (replaced []*types.Var) {
 }
 
 // Settle names the variables whose defining statements ran, given the final value of unit.Reached.
-// It returns the variables that no later cell can use.
-func (s *Scope) Settle(unit *Unit, reached int) (dropped []*types.Var) {
+// It returns the objects that no later cell can use.
+func (s *Scope) Settle(unit *Unit, reached int) (dropped []types.Object) {
 	for i, defined := range unit.attempt.body.defined {
+		name := defined.global.Name()
 		if i < reached {
-			dropped = s.bind(dropped, defined.global.Name(), defined.global)
-		} else {
-			dropped = append(dropped, defined.global)
+			dropped = s.bind(dropped, name, defined.global)
+			continue
+		}
+		dropped = append(dropped, defined.global)
+		if s.Objects[name] != nil {
+			s.unsettled = append(s.unsettled, name)
 		}
 	}
 	return append(dropped, unit.Reached)
 }
 
-// bind gives a name to an object, or to nothing, and adds the variable that had it to a list.
-func (s *Scope) bind(replaced []*types.Var, name string, object types.Object) []*types.Var {
-	if old, ok := s.Objects[name].(*types.Var); ok && old != object {
+// bind gives a name to an object, or to nothing, and adds the object that had it to a list.
+func (s *Scope) bind(replaced []types.Object, name string, object types.Object) []types.Object {
+	old := s.Objects[name]
+	if old != nil && old != object {
 		replaced = append(replaced, old)
 	}
+	fileByType(old, s.variablesByType.remove)
+	fileByType(object, s.variablesByType.add)
 	if _, ok := object.(*types.Var); ok || object == nil {
 		delete(s.Docs, name)
-		for _, d := range s.declarations {
-			d.names = slices.DeleteFunc(d.names, func(declared string) bool { return declared == name })
-		}
+		s.declarations.take(name, func(*declaration, string) bool { return true })
 	}
 	if s.Objects[name] = object; object == nil {
 		delete(s.Objects, name)
@@ -187,6 +194,10 @@ func (s *Scope) bind(replaced []*types.Var, name string, object types.Object) []
 	return replaced
 }
 
-func isGeneric(function *types.Func) bool {
-	return function.Signature().TypeParams().Len()+function.Signature().RecvTypeParams().Len() > 0
+func fileByType(object types.Object, file func(typeName string, variable *types.Var)) {
+	if variable, ok := object.(*types.Var); ok {
+		for _, named := range typeid.Mentioned(variable.Type()) {
+			file(named.Obj().Name(), variable)
+		}
+	}
 }

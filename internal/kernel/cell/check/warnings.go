@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"go/ast"
 	"go/types"
+	"maps"
 	"slices"
 
 	"github.com/dopplernb/dopplernb/internal/kernel/cell/syntax"
@@ -38,6 +39,23 @@ type closureUse struct {
 	meaning string
 }
 
+// closureUses is those of a session.
+type closureUses struct{ byHolder, byName index[closureUse] }
+
+// closureChanges is the uses that a cell ends, and those that it starts.
+type closureChanges struct{ ended, started []closureUse }
+
+func (uses closureUses) apply(changes closureChanges) {
+	for _, use := range changes.ended {
+		uses.byHolder.remove(use.holder, use)
+		uses.byName.remove(use.name.Name, use)
+	}
+	for _, use := range changes.started {
+		uses.byHolder.add(use.holder, use)
+		uses.byName.add(use.name.Name, use)
+	}
+}
+
 // meaning is equal for two objects if code compiled for the first works on the second.
 func (a *attempt) meaning(object types.Object) string {
 	if object == nil {
@@ -53,18 +71,25 @@ func (a *attempt) meaning(object types.Object) string {
 	return meaning
 }
 
-// closureWarnings also sets the attempt's closureUses to those that will be live after the cell.
+// closureWarnings also sets the attempt's closureChanges.
 func (a *attempt) closureWarnings() (warnings syntax.Errors) {
-	for _, use := range a.Scope.closureUses {
-		switch name := use.name.Name; {
-		case a.declared[use.holder]:
-		case a.changed[name] && a.meaning(a.pkg.Scope().Lookup(name)) != use.meaning:
-			message := fmt.Sprintf("this function literal keeps the earlier %s until its cell is run again", name)
-			warnings = append(warnings, syntax.Error{Position: use.name.Pos(), Message: message})
-		default:
-			a.closureUses = append(a.closureUses, use)
+	for name := range a.declared {
+		a.closures.ended = slices.AppendSeq(a.closures.ended, maps.Keys(a.closureUses.byHolder[name]))
+	}
+	for name := range a.changed {
+		if a.closureUses.byName[name] == nil {
+			continue
+		}
+		meaning := a.meaning(a.pkg.Scope().Lookup(name))
+		for use := range a.closureUses.byName[name] {
+			if use.meaning != meaning && !a.declared[use.holder] {
+				message := fmt.Sprintf("this function literal keeps the earlier %s until its cell is run again", name)
+				warnings = append(warnings, syntax.Error{Position: use.name.Pos(), Message: message})
+				a.closures.ended = append(a.closures.ended, use)
+			}
 		}
 	}
+	slices.SortFunc(warnings, func(x, y syntax.Error) int { return int(x.Position - y.Position) })
 	for _, statement := range a.cell.Statements {
 		if assignment, ok := statement.(*ast.AssignStmt); ok {
 			a.noteClosures(assignment)
@@ -95,7 +120,7 @@ func (a *attempt) noteClosures(assignment ast.Node) {
 		inLiteral := slices.ContainsFunc(stack, func(outer ast.Node) bool { _, is := outer.(*ast.FuncLit); return is })
 		if object := a.info.Uses[name]; inLiteral && !seen[name.Name] && object != nil && a.isTopLevel(object) {
 			seen[name.Name] = true
-			a.closureUses = append(a.closureUses, closureUse{holder, name, a.meaning(object)})
+			a.closures.started = append(a.closures.started, closureUse{holder, name, a.meaning(object)})
 		}
 		return true
 	})

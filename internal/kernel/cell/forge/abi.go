@@ -161,6 +161,21 @@ type madeFunc struct {
 // an interpreted call takes.
 func Body(made reflect.Value) func([]reflect.Value) []reflect.Value { return madeFuncOf(made).body }
 
+// BodyReceiver returns the pointer that a function's body is bound to, if reflect.MakeFunc made the function from a
+// value of the same method as sample. Otherwise it returns nil.
+func BodyReceiver(function reflect.Value, sample func([]reflect.Value) []reflect.Value) unsafe.Pointer {
+	if function.Pointer() != madeFuncCode {
+		return nil
+	}
+	body := Body(function)
+	if reflect.ValueOf(body).Pointer() != reflect.ValueOf(sample).Pointer() {
+		return nil
+	}
+	return (*(**[2]unsafe.Pointer)(unsafe.Pointer(&body)))[1] // a method value is its code and then its receiver
+}
+
+var madeFuncCode = reflect.MakeFunc(reflect.TypeFor[func()](), nil).Pointer()
+
 func madeFuncOf(made reflect.Value) *madeFunc {
 	return (*madeFunc)(Cast(made, reflect.TypeFor[unsafe.Pointer]()).UnsafePointer())
 }

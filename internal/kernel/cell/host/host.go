@@ -17,6 +17,9 @@ const (
 	DocsPrefix  = "docs:"  // a JSON object from "", "Name" or "Type.Member" to a doc comment
 )
 
+// OwnModule begins the import path of each of the notebook's own packages.
+const OwnModule = "github.com/dopplernb/dopplernb/"
+
 // Package is a compiled package that cells can import. The command cell/bind generates them.
 type Package struct {
 	Path, Name string

@@ -33,13 +33,27 @@ var systemConstants = map[string]map[string]any{
 	},
 }
 
+// Body is the declaration of a generic function, and what the checker recorded of it.
+type Body struct {
+	Syntax ast.Decl
+	Info   *types.Info
+}
+
+// NewInfo returns an empty record of everything that compiling checked syntax takes.
+func NewInfo() *types.Info {
+	return &types.Info{
+		Types: map[ast.Expr]types.TypeAndValue{}, Instances: map[*ast.Ident]types.Instance{},
+		Defs: map[*ast.Ident]types.Object{}, Uses: map[*ast.Ident]types.Object{}, Implicits: map[ast.Node]types.Object{},
+		Selections: map[*ast.SelectorExpr]*types.Selection{}, Scopes: map[ast.Node]*types.Scope{},
+	}
+}
+
 // Importer loads compiled packages for one session, each on first use. It is not safe for concurrent use.
 type Importer struct {
-	// Bodies holds the syntax of the functions that come from generic source.
-	Bodies map[*types.Func]*ast.FuncDecl
+	// Bodies holds the generic functions, of packages and of cells. Each cell that calls one compiles it.
+	Bodies map[*types.Func]Body
 
 	positions *token.FileSet
-	info      *types.Info
 	packages  map[string]Package
 	byName    map[string][]string
 	compiled  map[string]*types.Package // as the export data has them
@@ -50,11 +64,10 @@ type Importer struct {
 	walked    map[string]bool
 }
 
-// NewImporter returns an importer that records generic source in info. Of two packages with one name, the earlier
-// is tried first.
-func NewImporter(packages []Package, positions *token.FileSet, info *types.Info) *Importer {
+// NewImporter returns an importer of the packages. Of two with one name, the earlier is tried first.
+func NewImporter(packages []Package, positions *token.FileSet) *Importer {
 	importer := &Importer{
-		Bodies: map[*types.Func]*ast.FuncDecl{}, positions: positions, info: info,
+		Bodies: map[*types.Func]Body{}, positions: positions,
 		packages: map[string]Package{}, byName: map[string][]string{"unsafe": {"unsafe"}},
 		compiled: map[string]*types.Package{}, imported: map[string]*types.Package{"unsafe": types.Unsafe},
 		symbols: map[string]map[string]any{}, docs: map[string]map[string]string{},
@@ -121,12 +134,13 @@ func (m *Importer) extend(compiled *types.Package) (*types.Package, error) {
 			pkg.Scope().Insert(compiled.Scope().Lookup(name))
 		}
 	}
-	if err := types.NewChecker(&types.Config{Importer: m}, m.positions, pkg, m.info).Files([]*ast.File{file}); err != nil {
+	info := NewInfo()
+	if err := types.NewChecker(&types.Config{Importer: m}, m.positions, pkg, info).Files([]*ast.File{file}); err != nil {
 		return nil, err
 	}
 	for _, declaration := range file.Decls {
 		if function, ok := declaration.(*ast.FuncDecl); ok && function.Body != nil {
-			m.Bodies[m.info.Defs[function.Name].(*types.Func)] = function
+			m.Bodies[info.Defs[function.Name].(*types.Func)] = Body{function, info}
 		}
 	}
 	return pkg, nil

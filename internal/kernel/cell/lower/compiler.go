@@ -11,7 +11,6 @@ import (
 	"go/token"
 	"go/types"
 	"reflect"
-	"unsafe"
 
 	"golang.org/x/tools/go/ssa"
 	"golang.org/x/tools/go/types/typeutil"
@@ -26,20 +25,33 @@ import (
 
 // Compiler holds the run-time side of a session's declarations. It is not safe for concurrent use.
 type Compiler struct {
-	importer *host.Importer
-	machine  *machine.Machine
-	types    typeutil.Map            // to reflect.Type
-	forged   map[string]reflect.Type // by typeid.Identity
-	versions versions
-	slots    map[string]*forge.Slot
-	storage  map[*types.Var]unsafe.Pointer
+	importer    *host.Importer
+	machine     *machine.Machine
+	types       typeutil.Map            // to reflect.Type
+	forged      map[string]reflect.Type // by typeid.Identity
+	versions    versions
+	boxed       map[reflect.Type]bool // the forms that some code puts in an interface, other than to print it
+	functions   map[string]declaredFunction
+	methodSlots map[string]*forge.Slot       // by name, signature and receiver
+	storage     map[*types.Var]reflect.Value // pointers
+	// worthEntering picks the types in which an upgrade can find an interface.
+	worthEntering func(reflect.Type) bool
+}
+
+// declaredFunction is the latest definition of a name. The earlier ones live only as long as the code that calls them.
+type declaredFunction struct {
+	object *types.Func
+	layout string
+	slot   *forge.Slot
 }
 
 // NewCompiler returns a compiler whose functions run on a machine.
 func NewCompiler(importer *host.Importer, machine *machine.Machine) *Compiler {
 	return &Compiler{
 		importer: importer, machine: machine, forged: map[string]reflect.Type{},
-		slots: map[string]*forge.Slot{}, storage: map[*types.Var]unsafe.Pointer{},
+		versions: versions{byLayout: map[string][]reflect.Type{}}, boxed: map[reflect.Type]bool{},
+		functions: map[string]declaredFunction{}, methodSlots: map[string]*forge.Slot{}, storage: map[*types.Var]reflect.Value{},
+		worthEntering: leadsTo(isDynamic),
 	}
 }
 
@@ -50,20 +62,21 @@ type build struct {
 	program  *ssa.Program
 	natives  map[types.Object]any
 	codes    map[*ssa.Function]*machine.Code
-	private  map[*ssa.Function]*forge.Slot
+	slots    map[*ssa.Function]*forge.Slot
 	queue    []func()
 	effects  []func()
 	newTypes []types.Type
-	// methodsChanged says that some type has a new run-time form for values that may exist already.
-	methodsChanged bool
+	// stale is the earlier forms of the types whose methods change, if interfaces may hold values of them.
+	stale []reflect.Type
 }
 
 // Compile lowers a cell, replaces the functions that it redefines, and returns a function that runs it.
-// Natives gives the values of the unit's functions that have no body. After an error nothing has changed.
+// Natives gives the values of the unit's functions that have no body. It may add to the unit's warnings.
+// After an error nothing has changed.
 func (c *Compiler) Compile(unit *check.Unit, natives map[types.Object]any) (run func(), err error) {
 	b := &build{
 		Compiler: c, unit: unit, natives: natives,
-		codes: map[*ssa.Function]*machine.Code{}, private: map[*ssa.Function]*forge.Slot{},
+		codes: map[*ssa.Function]*machine.Code{}, slots: map[*ssa.Function]*forge.Slot{},
 	}
 	defer func() {
 		if failure := recover(); failure != nil {
@@ -80,7 +93,10 @@ func (c *Compiler) Compile(unit *check.Unit, natives map[types.Object]any) (run 
 	for _, function := range unit.Functions {
 		b.slot(b.program.FuncValue(function))
 	}
-	entries := []*forge.Slot{b.slot(main.Func("init"))}
+	var entries []*forge.Slot
+	if setUp := main.Func("init"); len(setUp.Blocks) > 1 || len(setUp.Blocks[0].Instrs) > 1 { // mostly it only returns
+		entries = append(entries, b.slot(setUp))
+	}
 	for _, function := range unit.Entries {
 		entries = append(entries, b.slot(b.program.FuncValue(function)))
 	}
@@ -90,8 +106,8 @@ func (c *Compiler) Compile(unit *check.Unit, natives map[types.Object]any) (run 
 	for _, effect := range b.effects {
 		effect()
 	}
-	if b.methodsChanged {
-		b.upgradeVariables()
+	if b.stale != nil {
+		unit.Warnings = append(unit.Warnings, b.upgradeVariables()...)
 	}
 	return func() {
 		for _, entry := range entries {
@@ -119,22 +135,26 @@ func refuse(position token.Pos, format string, arguments ...any) {
 
 func (b *build) allocate(variable check.Variable) {
 	pointer := reflect.New(b.typeOf(variable.Type()))
-	if shared := b.storage[variable.Replaces]; shared != nil {
-		pointer = reflect.NewAt(pointer.Type().Elem(), shared)
+	if shared, ok := b.storage[variable.Replaces]; ok {
+		pointer = reflect.NewAt(pointer.Type().Elem(), shared.UnsafePointer())
 	}
-	b.storage[variable.Var] = pointer.UnsafePointer()
+	b.storage[variable.Var] = pointer
 	if variable.Reset {
 		b.effects = append(b.effects, pointer.Elem().SetZero)
 	}
 }
 
 // Variable returns a top-level variable of a compiled cell.
-func (c *Compiler) Variable(variable *types.Var) reflect.Value {
-	return reflect.NewAt(c.types.At(variable.Type()).(reflect.Type), c.storage[variable]).Elem()
-}
+func (c *Compiler) Variable(variable *types.Var) reflect.Value { return c.storage[variable].Elem() }
 
-// Release lets the collector have a variable that no later cell can name.
-func (c *Compiler) Release(variable *types.Var) { delete(c.storage, variable) }
+// Release lets the collector have a variable or a function that no later cell can name.
+func (c *Compiler) Release(object types.Object) {
+	if variable, ok := object.(*types.Var); ok {
+		delete(c.storage, variable)
+	} else if c.functions[object.Name()].object == object {
+		delete(c.functions, object.Name())
+	}
+}
 
 // code returns a function's code, which is filled in later so that functions can refer to each other.
 func (b *build) code(fn *ssa.Function) *machine.Code {
@@ -149,38 +169,47 @@ func (b *build) code(fn *ssa.Function) *machine.Code {
 // slot returns the place from which an interpreted function is called.
 // A declared function shares it with its earlier definitions, unless its signature has changed.
 func (b *build) slot(fn *ssa.Function) *forge.Slot {
-	if slot := b.private[fn]; slot != nil {
+	if slot := b.slots[fn]; slot != nil {
 		return slot
 	}
-	slot := forge.NewSlot()
-	if object, ok := fn.Object().(*types.Func); ok && !isWrapper(fn) && len(fn.TypeArgs()) == 0 && object.Name() != "init" {
-		var receiver types.Type
-		if fn.Signature.Recv() != nil {
-			receiver = fn.Signature.Recv().Type()
-		}
-		slot = b.sharedSlot(receiver, object)
+	switch object, ok := fn.Object().(*types.Func); {
+	case !ok || isWrapper(fn) || len(fn.TypeArgs()) > 0:
+		b.slots[fn] = forge.NewSlot()
+	case fn.Signature.Recv() != nil:
+		b.slots[fn] = b.methodSlot(fn.Signature.Recv().Type(), object)
+	case object.Pkg() != b.unit.Package || object.Name() == "init" || object.Name() == check.BodyName:
+		b.slots[fn] = forge.NewSlot()
+	default:
+		b.slots[fn] = b.functionSlot(object, fn.Blocks != nil)
 	}
-	b.private[fn] = slot
-	b.define(slot, fn)
-	return slot
+	b.define(b.slots[fn], fn)
+	return b.slots[fn]
 }
 
-func (b *build) sharedSlot(receiver types.Type, function *types.Func) *forge.Slot {
-	key := function.Pkg().Path() + "." + function.Name() + typeid.Layout(function.Type())
-	if receiver != nil {
-		key += typeid.Layout(receiver)
-	}
-	if b.slots[key] == nil {
-		slot := forge.NewSlot()
-		if receiver != nil {
-			var err error
-			if slot, err = forge.NewMethodSlot(); err != nil {
-				refuse(function.Pos(), "%v", err)
-			}
+func (b *build) functionSlot(object *types.Func, hasBody bool) *forge.Slot {
+	latest, layout := b.functions[object.Name()], typeid.Layout(object.Type())
+	if latest.layout != layout {
+		if !hasBody {
+			refuse(object.Pos(), "generic code still calls this %s, which has been replaced: run the cell that calls it again", object.Name())
 		}
-		b.slots[key] = slot
+		latest.slot = forge.NewSlot()
 	}
-	return b.slots[key]
+	if hasBody {
+		b.effects = append(b.effects, func() { b.functions[object.Name()] = declaredFunction{object, layout, latest.slot} })
+	}
+	return latest.slot
+}
+
+func (b *build) methodSlot(receiver types.Type, method *types.Func) *forge.Slot {
+	key := method.Pkg().Path() + "." + method.Name() + typeid.Layout(method.Type()) + typeid.Layout(receiver)
+	if b.methodSlots[key] == nil {
+		slot, err := forge.NewMethodSlot()
+		if err != nil {
+			refuse(method.Pos(), "%v", err)
+		}
+		b.methodSlots[key] = slot
+	}
+	return b.methodSlots[key]
 }
 
 // define fills a slot with a function, if this cell has its body.

@@ -12,7 +12,6 @@ import (
 
 	"github.com/dopplernb/dopplernb/internal/kernel/cell/forge"
 	"github.com/dopplernb/dopplernb/internal/kernel/cell/machine"
-	"github.com/dopplernb/dopplernb/internal/kernel/cell/typeid"
 )
 
 // instruction writes the operations that yaegi does itself, and passes the others on.
@@ -249,16 +248,6 @@ func (f *function) comparison(in *ssa.BinOp) {
 func isNil(value ssa.Value) bool {
 	literal, ok := value.(*ssa.Const)
 	return ok && literal.IsNil()
-}
-
-func (f *function) boxing(in *ssa.MakeInterface) {
-	if !slices.ContainsFunc(typeid.Mentioned(in.X.Type()), typeid.InCell) {
-		f.line("%s = %s", f.result(in), f.operand(in.X))
-		return
-	}
-	// A later cell may add methods to the type, and a closure is not compiled again.
-	versions, target := &f.versions, f.result(in).typ
-	f.help(in, func(in values) values { return values{versions.box(in[0], target)} }, f.operand(in.X))
 }
 
 func (f *function) conversion(in, from ssa.Value) {

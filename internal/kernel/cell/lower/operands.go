@@ -131,15 +131,13 @@ func (f *function) constant(literal *ssa.Const, typ reflect.Type) operand {
 
 func (f *function) global(global *ssa.Global) reflect.Value {
 	variable := global.Object().(*types.Var)
-	address := f.storage[variable]
+	pointer, ok := f.storage[variable]
 	if f.importer.IsCompiled(variable) {
-		symbol, ok := f.importer.Symbol(variable)
-		if !ok {
+		if pointer, ok = f.importer.Symbol(variable); !ok {
 			refuse(f.position, "%s is missing from the kernel's symbol tables", global)
 		}
-		address = symbol.UnsafePointer()
-	} else if address == nil {
+	} else if !ok {
 		refuse(f.position, "this uses a variable %s that has been replaced: run the cell that uses it again", variable.Name())
 	}
-	return reflect.NewAt(f.typeOf(variable.Type()), address)
+	return reflect.NewAt(f.typeOf(variable.Type()), pointer.UnsafePointer())
 }

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/tools/go/ssa"
 
+	"github.com/dopplernb/dopplernb/internal/kernel/cell/host"
 	"github.com/dopplernb/dopplernb/internal/kernel/cell/typeid"
 )
 
@@ -14,7 +15,6 @@ import (
 // Generic functions bring their bodies, to be instantiated; everything else is a bare declaration.
 func (b *build) buildSSA() (main *ssa.Package) {
 	members := &members{build: b, files: map[*types.Package]*ast.File{}, seen: map[any]bool{}}
-	defer members.forgetBareNames()
 	members.add(b.unit.Package, b.unit.Declarations...)
 
 	b.program = ssa.NewProgram(b.unit.Positions, ssa.BareInits|ssa.InstantiateGenerics)
@@ -35,9 +35,8 @@ func (b *build) buildSSA() (main *ssa.Package) {
 // members collects the declarations of each package in the program.
 type members struct {
 	*build
-	files     map[*types.Package]*ast.File
-	seen      map[any]bool
-	bareNames []*ast.Ident
+	files map[*types.Package]*ast.File
+	seen  map[any]bool
 }
 
 func (m *members) add(pkg *types.Package, declarations ...ast.Decl) {
@@ -69,8 +68,9 @@ func (m *members) addObject(object types.Object) {
 	m.seen[object] = true
 	switch object := object.(type) {
 	case *types.Func:
-		if body := m.importer.Bodies[object]; body != nil {
-			m.add(object.Pkg(), body)
+		if body, ok := m.importer.Bodies[object]; ok {
+			copyInfo(m.unit.Info, body)
+			m.add(object.Pkg(), body.Syntax)
 		} else if object.Signature().Recv() == nil {
 			m.add(object.Pkg(), &ast.FuncDecl{Name: m.bareName(object), Type: &ast.FuncType{}})
 		}
@@ -101,12 +101,25 @@ func (m *members) addMethods(typ types.Type) {
 func (m *members) bareName(object types.Object) *ast.Ident {
 	name := ast.NewIdent(object.Name())
 	m.unit.Info.Defs[name] = object
-	m.bareNames = append(m.bareNames, name)
 	return name
 }
 
-func (m *members) forgetBareNames() {
-	for _, name := range m.bareNames {
-		delete(m.unit.Info.Defs, name)
+// copyInfo adds what the checker recorded of a body, since go/ssa takes one record for a whole package.
+func copyInfo(to *types.Info, body host.Body) {
+	for node := range ast.Preorder(body.Syntax) {
+		copyEntry(to.Types, body.Info.Types, node)
+		copyEntry(to.Instances, body.Info.Instances, node)
+		copyEntry(to.Defs, body.Info.Defs, node)
+		copyEntry(to.Uses, body.Info.Uses, node)
+		copyEntry(to.Implicits, body.Info.Implicits, node)
+		copyEntry(to.Selections, body.Info.Selections, node)
+	}
+}
+
+func copyEntry[Key comparable, Value any](to, from map[Key]Value, node ast.Node) {
+	if key, ok := node.(Key); ok {
+		if value, ok := from[key]; ok {
+			to[key] = value
+		}
 	}
 }

@@ -159,7 +159,11 @@ func (b *build) forgeType(typ types.Type) reflect.Type {
 	}
 	draft.SetMethods(b.methods(typ))
 	layout := typeid.Layout(typ)
-	b.effects = append(b.effects, func() { b.methodsChanged = b.versions.add(layout, made) || b.methodsChanged })
+	b.effects = append(b.effects, func() {
+		if replaced := b.versions.add(layout, made); b.boxed[replaced] {
+			b.boxed[made], b.stale = true, append(b.stale, replaced)
+		}
+	})
 	return made
 }
 
@@ -176,7 +180,7 @@ func (b *build) method(method *types.Func) forge.Method {
 
 func (b *build) methods(typ types.Type) (methods []forge.Method) {
 	slot := func(selection *types.Selection) *forge.Slot {
-		slot := b.sharedSlot(selection.Recv(), selection.Obj().(*types.Func))
+		slot := b.methodSlot(selection.Recv(), selection.Obj().(*types.Func))
 		b.queue = append(b.queue, func() { b.defineMethod(slot, selection) })
 		return slot
 	}

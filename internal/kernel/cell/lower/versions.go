@@ -2,9 +2,13 @@ package lower
 
 import (
 	"reflect"
+	"slices"
 	"sync"
 
+	"golang.org/x/tools/go/ssa"
+
 	"github.com/dopplernb/dopplernb/internal/kernel/cell/forge"
+	"github.com/dopplernb/dopplernb/internal/kernel/cell/typeid"
 )
 
 // versions relates the run-time forms of a type to which later cells added methods. A method set cannot grow in
@@ -14,19 +18,17 @@ type versions struct {
 	newest   sync.Map // from each earlier form; read by running cells
 }
 
-// add makes a form the newest of its layout, and reports whether it replaces another.
-func (v *versions) add(layout string, form reflect.Type) (replaces bool) {
-	if v.byLayout == nil {
-		v.byLayout = map[string][]reflect.Type{}
-	}
+// add makes a form the newest of its layout, and returns the one that it replaces, if any.
+func (v *versions) add(layout string, form reflect.Type) (replaced reflect.Type) {
 	if newest, _ := v.newest.Load(form); newest == nil {
 		v.byLayout[layout] = append(v.byLayout[layout], form)
 	}
 	for _, earlier := range v.byLayout[layout] {
-		previous, _ := v.newest.Swap(earlier, form)
-		replaces = replaces || previous != nil && previous != form
+		if previous, _ := v.newest.Swap(earlier, form); previous != nil && previous != form {
+			replaced = previous.(reflect.Type)
+		}
 	}
-	return replaces
+	return replaced
 }
 
 func (v *versions) latest(form reflect.Type) reflect.Type {
@@ -87,4 +89,39 @@ func (v *versions) equal(a, b reflect.Value) bool {
 	}
 	other, sameType := v.assert(b, a.Elem().Type())
 	return sameType && a.Interface() == other.Interface()
+}
+
+// boxing writes the conversion of a value to an interface.
+func (f *function) boxing(in *ssa.MakeInterface) {
+	mentioned := typeid.Mentioned(in.X.Type())
+	if !slices.ContainsFunc(mentioned, typeid.InCell) {
+		f.line("%s = %s", f.result(in), f.operand(in.X))
+		return
+	}
+	if !f.isOnlyPrinted(in) {
+		for _, named := range mentioned {
+			f.boxed[f.typeOf(named)] = true
+		}
+	}
+	// A later cell may add methods to the type, and a closure is not compiled again.
+	versions, target := &f.versions, f.result(in).typ
+	f.help(in, func(in values) values { return values{versions.box(in[0], target)} }, f.operand(in.X))
+}
+
+// isOnlyPrinted reports whether a value is among the variadic arguments of a cell's result, or of a function of fmt
+// that keeps none of them.
+func (f *function) isOnlyPrinted(value ssa.Value) bool {
+	store, _ := onlyUser(value).(*ssa.Store)
+	if store == nil || literalOf(store.Addr) == nil || literalOf(store.Addr).Comment != "varargs" {
+		return false
+	}
+	for _, user := range *literalOf(store.Addr).Referrers() {
+		if list, ok := user.(*ssa.Slice); ok {
+			if call, ok := onlyUser(list).(*ssa.Call); ok && call.Call.StaticCallee() != nil {
+				callee := call.Call.StaticCallee().Object()
+				return callee != nil && (f.natives[callee] != nil || callee.Pkg().Path() == "fmt" && callee.Name() != "Errorf")
+			}
+		}
+	}
+	return false
 }

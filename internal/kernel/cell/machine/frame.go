@@ -38,14 +38,29 @@ type deferred struct {
 
 // Func returns the code as a Go function of the given type.
 func (c *Code) Func(typ reflect.Type, captured []reflect.Value) reflect.Value {
-	return reflect.MakeFunc(typ, func(arguments []reflect.Value) []reflect.Value {
-		all := make([]reflect.Value, 2+len(captured)+len(arguments))
-		copy(all[2+copy(all[2:], captured):], arguments)
-		if t := currentThread(); t != nil {
-			return c.call(t, all)
-		}
-		return c.adopt(all)
-	})
+	return reflect.MakeFunc(typ, (&closure{c, captured}).call)
+}
+
+type closure struct {
+	code     *Code
+	captured []reflect.Value
+}
+
+func (c *closure) call(arguments []reflect.Value) []reflect.Value {
+	all := make([]reflect.Value, 2+len(c.captured)+len(arguments))
+	copy(all[2+copy(all[2:], c.captured):], arguments)
+	if t := currentThread(); t != nil {
+		return c.code.call(t, all)
+	}
+	return c.code.adopt(all)
+}
+
+// Captured returns what a function has captured, or nil if it is not an interpreted one.
+func Captured(function reflect.Value) []reflect.Value {
+	if receiver := forge.BodyReceiver(function, new(closure).call); receiver != nil {
+		return (*closure)(receiver).captured
+	}
+	return nil
 }
 
 // adopt runs a call on a goroutine that compiled code started. After a failure it returns zero values.

@@ -125,11 +125,12 @@ func (m *Machine) Run(ctx context.Context, cell func()) *Failure {
 
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	r.ended = true
-	if r.failure == nil && (ctx.Err() != nil || r.stoppedAt.Load() != nil) {
+	failure := r.failure
+	r.ended, r.failure = true, nil // the contexts hold on to the run, and a panic's value may be large
+	if failure == nil && (ctx.Err() != nil || r.stoppedAt.Load() != nil) {
 		return ending
 	}
-	return r.failure
+	return failure
 }
 
 func (r *run) stop() {

@@ -25,7 +25,7 @@ func TestEveryNameHasCode(t *testing.T) {
 			case *types.Const:
 				found = true
 			case *types.Func:
-				found = found || importer.Bodies[object] != nil
+				found = found || importer.Bodies[object].Syntax != nil
 			case *types.TypeName:
 				named, isNamed := object.Type().(*types.Named)
 				found = found || !isNamed || named.NumMethods() == 0 || !importer.IsCompiled(object)

@@ -103,6 +103,18 @@ func (f *Files) Parse(source *Source) (*Cell, error) {
 	return cell, Errors{slices.MinFunc(faults, f.Compare)}
 }
 
+// Forget drops the cells parsed since Positions had a base. Nothing may refer to them any longer.
+func (f *Files) Forget(base int) {
+	for base < f.Positions.Base() {
+		file := f.Positions.File(token.Pos(base))
+		base += file.Size() + 1
+		if f.sources[file] != nil {
+			delete(f.sources, file)
+			f.Positions.RemoveFile(file)
+		}
+	}
+}
+
 // Compare orders the errors of a cell as they were typed.
 func (f *Files) Compare(a, b Error) int {
 	return f.Locate(a.Position).Offset - f.Locate(b.Position).Offset

@@ -61,7 +61,7 @@ func label(typ types.Type) string {
 		return fmt.Sprint("basic", typ.Kind())
 	case *types.Named:
 		if InCell(typ) && IsLocal(typ) {
-			return fmt.Sprintf("local%p", typ.Obj())
+			return fmt.Sprintf("local%p at %d", typ.Obj(), typ.Obj().Pos()) // an address alone may be used again
 		}
 		return fmt.Sprint(typ.Obj().Pkg(), typ.Obj().Name())
 	case *types.Array:
