@@ -88,6 +88,7 @@ func TestFailedCellsLoseNothing(t *testing.T) {
 
 	assert.Equal(t, cell.Panic, n.fail(`kept := 2; x := []int{}[x]; late := 3`).Name)
 	assert.Equal(t, cell.Panic, n.fail(`x := []string{}[x]`).Name)
+	assert.Equal(t, cell.Panic, n.fail("var kept, ghost = 5, 6\nvar x = []string{}[kept]").Name)
 	assert.Equal(t, []cell.Var{{Name: "kept", Type: "int", Value: "2"}, {Name: "x", Type: "int", Value: "1"}}, n.Vars())
 }
 

@@ -88,6 +88,7 @@ func TestValuesThatNoVariableHoldsAreFreed(t *testing.T) {
 		"method":                        "g := keep(); type T int; func (T) M() any { return g } ⏎ g := 1",
 		"closure":                       "f := func(g any) func() any { return func() any { return g } }(keep()) ⏎ f = nil",
 		"type with other fields":        "type T struct{ g any }; v := T{keep()} ⏎ type T struct{ g, h any }; v := T{}",
+		"group of variables":            "var g, h = keep(), 1\nvar i int ⏎ var g *sample.Gauge\nvar h int",
 		"panic":                         "panic(keep())",
 		"variable of a cell that fails": "g := keep() ⏎ g := []int{}[g.Level] ⏎ g := 1",
 	} {

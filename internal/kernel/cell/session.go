@@ -100,11 +100,11 @@ func (s *Session) run(ctx context.Context, source *syntax.Source, natives map[ty
 	if err != nil {
 		return err
 	}
-	failure := s.machine.Run(ctx, cell)
+	failure := s.machine.Run(ctx, cell.Run)
 
 	s.mutex.Lock()
 	s.running--
-	s.release(s.scope.Settle(unit, int(s.compiler.Variable(unit.Reached).Int())))
+	s.release(s.scope.Settle(unit, cell.Finish()))
 	s.mutex.Unlock()
 	if report := s.failureError(failure); report != nil {
 		return report
@@ -112,7 +112,7 @@ func (s *Session) run(ctx context.Context, source *syntax.Source, natives map[ty
 	return nil
 }
 
-func (s *Session) compile(source *syntax.Source, natives map[types.Object]any) (*check.Unit, func(), error) {
+func (s *Session) compile(source *syntax.Source, natives map[types.Object]any) (*check.Unit, *lower.Cell, error) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	unit, err := s.scope.Check(source, slices.Collect(maps.Keys(natives))...)

@@ -81,11 +81,15 @@ func (a *attempt) check(extra []types.Object) {
 	}()
 	// Function bodies are checked in order. The statements come first and give their variables types; then a pause
 	// moves those variables to the package's scope, where the cell's functions find them.
-	pause := &pause{Sizes: types.SizesFor("gc", runtime.GOARCH), marker: types.NewStruct(nil, nil), action: a.publishVariables}
+	pause := &pause{Sizes: types.SizesFor("gc", runtime.GOARCH), marker: types.NewStruct(nil, nil), action: func() {
+		a.publishVariables()
+		a.restorePredeclared()
+	}}
 	a.files = []*ast.File{a.bodyFile(), a.pauseFile(pause)}
 	a.files = append(a.files, a.file(a.cell.Declarations, a.cellImports(a.declared)))
-	for _, old := range a.rechecked {
-		a.files = append(a.files, a.file([]ast.Decl{old.node}, old.imports))
+	for i, old := range a.rechecked {
+		a.rechecked[i].file = a.file([]ast.Decl{old.node}, old.imports)
+		a.files = append(a.files, a.rechecked[i].file)
 	}
 	a.files = append(a.files, a.file(a.retypedDeclarations(), nil))
 	if !a.receiversArePresent() {
@@ -197,10 +201,10 @@ func (a *attempt) finish() *Unit {
 		}
 	}
 	// A whole program runs as it would outside a notebook, unless the cell calls main itself.
-	if main, ok := a.pkg.Scope().Lookup("main").(*types.Func); ok && a.declared["main"] && !a.uses(a.body.function)["main"] {
+	if main, ok := a.pkg.Scope().Lookup("main").(*types.Func); ok && a.declared["main"] && !a.uses(a.body.function, a.pkg.Scope())["main"] {
 		unit.Entries = append(unit.Entries, main)
 	}
-	unit.Shown, unit.Warnings = a.showLastCall(), append(a.introspectionWarnings(), a.closureWarnings()...)
+	unit.Shown, unit.Warnings = a.showLastCall(), slices.Concat(a.introspectionWarnings(), a.earlyUseWarnings(), a.closureWarnings())
 	return unit
 }
 

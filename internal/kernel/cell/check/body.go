@@ -18,13 +18,15 @@ type body struct {
 	defined, carried []*local
 	reached          *types.Var
 	lastCall         *ast.ExprStmt
-	hoisted          bool // the statements became declarations, whose order the checker must find
+	// hoisted is the variables that became declarations. They count as defined once all of them are, and init has run.
+	hoisted []*ast.Ident
 }
 
 // local is a top-level variable of the body.
 type local struct {
 	name   *ast.Ident
 	value  *ast.Ident // the only use that reads the local itself
+	end    token.Pos  // of the statement that defines it
 	global *types.Var
 }
 
@@ -43,7 +45,10 @@ func (a *attempt) hoistVariables() {
 	isInit := func(node ast.Decl) bool { return slices.Contains(declaredNames(node), "init") }
 	if count > 1 || slices.ContainsFunc(a.cell.Declarations, isInit) {
 		a.cell.Declarations, a.cell.Statements = append(a.cell.Declarations, hoisted...), nil
-		a.body.hoisted = count > 1
+		for _, node := range hoisted {
+			a.body.hoisted = append(a.body.hoisted, declaredIdentifiers(node)...)
+		}
+		a.body.hoisted = slices.DeleteFunc(a.body.hoisted, func(name *ast.Ident) bool { return name.Name == "_" })
 	}
 }
 
@@ -88,6 +93,9 @@ func (a *attempt) layOutBody() {
 	a.markLastExpression()
 
 	b.block = &ast.BlockStmt{}
+	if b.hoisted != nil {
+		b.block.List = []ast.Stmt{b.reach(len(b.hoisted))}
+	}
 	block, inBlock := b.block, map[string]bool{}
 	isOld := func(name *ast.Ident) bool { return inBlock[name.Name] }
 	define := func(statement ast.Stmt, names []*ast.Ident, again bool) {
@@ -99,10 +107,8 @@ func (a *attempt) layOutBody() {
 		for _, name := range names {
 			if name.Name != "_" && !isOld(name) {
 				inBlock[name.Name] = true
-				b.defined = append(b.defined, &local{name: name, value: ast.NewIdent(name.Name)})
-				count := &ast.BasicLit{Kind: token.INT, Value: strconv.Itoa(len(b.defined))}
-				block.List = append(block.List,
-					assign(ast.NewIdent(name.Name), b.defined[len(b.defined)-1].value), assign(ast.NewIdent(b.reached.Name()), count))
+				b.defined = append(b.defined, &local{name: name, value: ast.NewIdent(name.Name), end: statement.End()})
+				block.List = append(block.List, assign(ast.NewIdent(name.Name), b.defined[len(b.defined)-1].value), b.reach(len(b.defined)))
 			}
 		}
 	}
@@ -117,6 +123,21 @@ func (a *attempt) layOutBody() {
 			define(statement, names, names != nil && !slices.ContainsFunc(names, func(name *ast.Ident) bool { return !isOld(name) }))
 		}
 	}
+}
+
+func (b *body) reach(count int) ast.Stmt {
+	return assign(ast.NewIdent(b.reached.Name()), &ast.BasicLit{Kind: token.INT, Value: strconv.Itoa(count)})
+}
+
+// definedVariables lists the cell's own variables in the order that reached counts them.
+func (a *attempt) definedVariables() (variables []*types.Var) {
+	for _, name := range a.body.hoisted {
+		variables = append(variables, a.info.Defs[name].(*types.Var))
+	}
+	for _, defined := range a.body.defined {
+		variables = append(variables, defined.global)
+	}
+	return variables
 }
 
 // shortNames returns the names, other than _, on the left of a := statement.

@@ -33,9 +33,9 @@ type declaration struct {
 	serial int      // among the session's
 	names  []string // those that no later cell has taken; a method is Type.Name
 	// generic marks a function or method whose checked syntax is kept, and so refers to the very objects that it uses.
-	generic bool
-	uses    map[string]bool
-	imports map[string]string
+	generic           bool
+	uses, predeclared map[string]bool
+	imports           map[string]string
 }
 
 // declarations is those of a session that still have a name.
@@ -85,27 +85,41 @@ func (a *attempt) liveNames(d *declaration) []string {
 	return slices.DeleteFunc(slices.Clone(d.names), func(name string) bool { return a.takesOver(d, name) })
 }
 
+// isSettled reports whether a declared name gets its meaning before the cell runs. The cell's own variables do not.
+func (a *attempt) isSettled(name string) bool {
+	_, isVariable := a.pkg.Scope().Lookup(name).(*types.Var)
+	return name != "_" && name != "init" && (!isVariable || !a.declared[name])
+}
+
 // recordDeclarations puts the cell's declarations in the place of their namesakes.
 func (a *attempt) recordDeclarations() {
-	owners := map[string]bool{}
-	for _, node := range a.cell.Declarations {
-		for _, name := range declaredNames(node) {
+	var added []*declaration
+	owners, imports := map[string]bool{}, a.cellImports(a.declared)
+	for i, node := range a.cell.Declarations {
+		names := slices.DeleteFunc(declaredNames(node), func(name string) bool { return !a.isSettled(name) })
+		for _, name := range names {
 			owners[owner(name)] = true
+		}
+		if len(names) > 0 {
+			added = append(added, &declaration{
+				source: a.source, index: i, names: names, generic: a.genericFunction(node) != nil,
+				uses: a.uses(node, a.pkg.Scope()), predeclared: a.uses(node, types.Universe), imports: imports,
+			})
 		}
 	}
 	for name := range owners {
 		a.declarations.take(name, a.takesOver)
 	}
-	imports := a.cellImports(a.declared)
-	for i, node := range a.cell.Declarations {
-		names := slices.DeleteFunc(declaredNames(node), func(name string) bool {
-			_, isVariable := a.pkg.Scope().Lookup(name).(*types.Var)
-			return isVariable || name == "_" || name == "init"
-		})
-		if len(names) > 0 {
-			a.declarations.add(&declaration{
-				source: a.source, index: i, names: names, generic: a.genericFunction(node) != nil, uses: a.uses(node), imports: imports,
-			})
+	for _, d := range added {
+		a.declarations.add(d)
+	}
+}
+
+// restorePredeclared lets the earlier functions go on using a built-in, such as max, whose name a later cell has taken.
+func (a *attempt) restorePredeclared() {
+	for _, old := range a.rechecked {
+		for name := range old.predeclared {
+			a.info.Scopes[old.file].Insert(types.Universe.Lookup(name))
 		}
 	}
 }
@@ -124,11 +138,11 @@ func isGeneric(function *types.Func) bool {
 	return function.Signature().TypeParams().Len()+function.Signature().RecvTypeParams().Len() > 0
 }
 
-// uses returns the top-level names that checked syntax refers to.
-func (a *attempt) uses(root ast.Node) map[string]bool {
+// uses returns the names of a scope that checked syntax refers to.
+func (a *attempt) uses(root ast.Node, scope *types.Scope) map[string]bool {
 	names := map[string]bool{}
 	for node := range ast.Preorder(root) {
-		if name, ok := node.(*ast.Ident); ok && a.info.Uses[name] != nil && a.info.Uses[name] == a.pkg.Scope().Lookup(name.Name) {
+		if name, ok := node.(*ast.Ident); ok && a.info.Uses[name] != nil && a.info.Uses[name] == scope.Lookup(name.Name) {
 			names[name.Name] = true
 		}
 	}

@@ -19,6 +19,7 @@ import (
 type rechecked struct {
 	*declaration
 	node ast.Decl
+	file *ast.File
 }
 
 // findings is what the earlier attempts at a cell have shown.
@@ -62,7 +63,7 @@ func (s *search) change(name string) {
 	s.extend(owner(name))
 	// The new variable or function takes over the memory of the old, unless the attempt shows that its type differs.
 	// The order of hoisted variables, though, depends on the functions that use them.
-	mayStay := !s.altered[name] && !s.body.hoisted && hasMemory(s.Objects[name])
+	mayStay := !s.altered[name] && s.body.hoisted == nil && hasMemory(s.Objects[name])
 	for d := range s.declarations.byUse[name] {
 		if mayStay && !d.generic {
 			s.presumed[name] = true

@@ -66,7 +66,7 @@ type Variable struct {
 	*types.Var
 	// Replaces, if not nil, is the earlier variable whose memory it takes over, so that old functions see it.
 	Replaces *types.Var
-	// Reset says that the memory must be zeroed before the cell runs.
+	// Reset says that the memory must be zeroed before the cell runs, and put back if Reached stays zero.
 	Reset bool
 }
 
@@ -137,7 +137,7 @@ func (s *Scope) Commit(unit *Unit) (replaced []types.Object) {
 	a.recordDeclarations()
 	for _, node := range unit.Declarations {
 		for _, name := range declaredIdentifiers(node) {
-			if name.Name != BodyName && name.Name != "_" && name.Name != "init" {
+			if name.Name != BodyName && a.isSettled(name.Name) {
 				replaced = s.bind(replaced, name.Name, a.info.Defs[name])
 			}
 		}
@@ -148,28 +148,27 @@ func (s *Scope) Commit(unit *Unit) (replaced []types.Object) {
 	for _, carried := range a.body.carried {
 		replaced = s.bind(replaced, carried.global.Name(), carried.global)
 	}
-	for _, node := range a.cell.Declarations {
-		for _, name := range declaredNames(node) {
-			delete(s.Docs, name)
-		}
-		maps.Copy(s.Docs, host.DocComments(node))
-	}
 	return replaced
 }
 
 // Settle names the variables whose defining statements ran, given the final value of unit.Reached.
 // It returns the objects that no later cell can use.
 func (s *Scope) Settle(unit *Unit, reached int) (dropped []types.Object) {
-	for i, defined := range unit.attempt.body.defined {
-		name := defined.global.Name()
+	for i, variable := range unit.attempt.definedVariables() {
 		if i < reached {
-			dropped = s.bind(dropped, name, defined.global)
+			dropped = s.bind(dropped, variable.Name(), variable)
 			continue
 		}
-		dropped = append(dropped, defined.global)
-		if s.Objects[name] != nil {
-			s.unsettled = append(s.unsettled, name)
+		dropped = append(dropped, variable)
+		if s.Objects[variable.Name()] != nil {
+			s.unsettled = append(s.unsettled, variable.Name())
 		}
+	}
+	for _, node := range unit.attempt.cell.Declarations {
+		for _, name := range declaredNames(node) {
+			delete(s.Docs, name)
+		}
+		maps.Copy(s.Docs, host.DocComments(node))
 	}
 	return append(dropped, unit.Reached)
 }

@@ -3,10 +3,12 @@ package check
 import (
 	"fmt"
 	"go/ast"
+	"go/token"
 	"go/types"
 	"maps"
 	"slices"
 
+	"github.com/dopplernb/dopplernb/internal/kernel/cell/host"
 	"github.com/dopplernb/dopplernb/internal/kernel/cell/syntax"
 	"github.com/dopplernb/dopplernb/internal/kernel/cell/typeid"
 )
@@ -29,6 +31,63 @@ func (a *attempt) introspectionWarnings() (warnings syntax.Errors) {
 		}
 	}
 	return warnings
+}
+
+// earlyUseWarnings finds the functions that meet a variable before the cell has defined it anew, as in `xs := floats()`.
+// If its type changes they are compiled for the new one, and cannot see the value that the statements still see.
+func (a *attempt) earlyUseWarnings() (warnings syntax.Errors) {
+	seen := map[string]bool{}
+	for _, defined := range a.body.defined {
+		name := defined.name.Name
+		old, wasVariable := a.Objects[name].(*types.Var)
+		if wasVariable && !seen[name] && sameLayout(defined.global, old) == nil {
+			if function := a.firstUser(name, defined.end); function != nil {
+				message := fmt.Sprintf("%s does not see the earlier %s here, but a zero value of its new type: give the new variable another name", function.Name, name)
+				warnings = append(warnings, syntax.Error{Position: function.Pos(), Message: message})
+			}
+		}
+		seen[name] = true
+	}
+	return warnings
+}
+
+// firstUser returns the first function, among those that the statements name before a position, that leads to code
+// of this attempt which uses a variable.
+func (a *attempt) firstUser(variable string, before token.Pos) *ast.Ident {
+	checked, visited := map[string]ast.Decl{}, map[string]bool{}
+	for _, file := range a.files[2:] {
+		for _, node := range file.Decls {
+			if function, ok := node.(*ast.FuncDecl); ok {
+				checked[host.DeclaredName(function)] = node
+			}
+		}
+	}
+	var leadsToUse func(function string) bool
+	leadsToUse = func(function string) bool {
+		if visited[function] {
+			return false
+		}
+		visited[function] = true
+		var uses map[string]bool
+		if node := checked[function]; node != nil {
+			if uses = a.uses(node, a.pkg.Scope()); uses[variable] {
+				return true
+			}
+		} else if _, isFunction := a.Objects[function].(*types.Func); isFunction {
+			for d := range a.declarations.byOwner[function] {
+				uses = d.uses
+			}
+		}
+		return slices.ContainsFunc(slices.Collect(maps.Keys(uses)), leadsToUse)
+	}
+	for node := range ast.Preorder(a.body.block) {
+		if name, ok := node.(*ast.Ident); ok && name.Pos() < before {
+			if function, ok := a.info.Uses[name].(*types.Func); ok && function.Pkg() == a.pkg && leadsToUse(host.DocKey(nil, function)) {
+				return name
+			}
+		}
+	}
+	return nil
 }
 
 // closureUse is a top-level name used by a function literal that was assigned to a variable. Being a value, such a

@@ -65,15 +65,40 @@ type build struct {
 	slots    map[*ssa.Function]*forge.Slot
 	queue    []func()
 	effects  []func()
+	undo     []func()
 	newTypes []types.Type
 	// stale is the earlier forms of the types whose methods change, if interfaces may hold values of them.
 	stale []reflect.Type
 }
 
-// Compile lowers a cell, replaces the functions that it redefines, and returns a function that runs it.
+// Cell is a compiled cell.
+type Cell struct {
+	entries []*forge.Slot
+	reached reflect.Value
+	undo    []func() // each puts back the value of a variable that was zeroed
+}
+
+// Run runs the cell, on a goroutine of the machine.
+func (c *Cell) Run() {
+	for _, entry := range c.entries {
+		entry.Pointer(reflect.TypeFor[func()]()).Elem().Call(nil)
+	}
+}
+
+// Finish returns the final value of the unit's Reached. If that is zero, the earlier variables get their values back.
+func (c *Cell) Finish() (reached int) {
+	if c.reached.IsZero() {
+		for _, undo := range c.undo {
+			undo()
+		}
+	}
+	return int(c.reached.Int())
+}
+
+// Compile lowers a cell, and replaces the functions that it redefines.
 // Natives gives the values of the unit's functions that have no body. It may add to the unit's warnings.
 // After an error nothing has changed.
-func (c *Compiler) Compile(unit *check.Unit, natives map[types.Object]any) (run func(), err error) {
+func (c *Compiler) Compile(unit *check.Unit, natives map[types.Object]any) (cell *Cell, err error) {
 	b := &build{
 		Compiler: c, unit: unit, natives: natives,
 		codes: map[*ssa.Function]*machine.Code{}, slots: map[*ssa.Function]*forge.Slot{},
@@ -109,11 +134,7 @@ func (c *Compiler) Compile(unit *check.Unit, natives map[types.Object]any) (run 
 	if b.stale != nil {
 		unit.Warnings = append(unit.Warnings, b.upgradeVariables()...)
 	}
-	return func() {
-		for _, entry := range entries {
-			entry.Pointer(reflect.TypeFor[func()]()).Elem().Call(nil)
-		}
-	}, nil
+	return &Cell{entries: entries, reached: b.Variable(unit.Reached), undo: b.undo}, nil
 }
 
 func (b *build) abandon(failure any) error {
@@ -139,8 +160,11 @@ func (b *build) allocate(variable check.Variable) {
 		pointer = reflect.NewAt(pointer.Type().Elem(), shared.UnsafePointer())
 	}
 	b.storage[variable.Var] = pointer
-	if variable.Reset {
+	if variable.Reset && variable.Replaces != nil {
+		earlier := reflect.New(pointer.Type().Elem()).Elem()
+		earlier.Set(pointer.Elem())
 		b.effects = append(b.effects, pointer.Elem().SetZero)
+		b.undo = append(b.undo, func() { pointer.Elem().Set(earlier) })
 	}
 }
 
