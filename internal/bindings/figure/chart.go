@@ -34,9 +34,11 @@ type Chart struct {
 	XNames []string
 	// Log makes the vertical axis logarithmic. Zero is drawn at its foot.
 	Log bool
-	// Rule, if it has a name, is a dashed line across the chart.
+	// Covers are more values for the vertical axis to hold, so that charts side by side can have one scale.
+	Covers []float64
+	// Rules are dashed lines across the chart, under one name.
 	RuleName      string
-	Rule          float64
+	Rules         []float64
 	Width, Height float64
 }
 
@@ -83,8 +85,8 @@ func (c Chart) spans() (across, up span, whole bool) {
 			levels = append(levels, 0)
 		}
 	}
-	if c.RuleName != "" {
-		levels = append(levels, c.level(c.Rule))
+	for _, y := range slices.Concat(c.Rules, c.Covers) {
+		levels = append(levels, c.level(y))
 	}
 	across, up = spanOf(slices.Clone(xs), 0.025), spanOf(levels, 0.07)
 	if !c.Log && slices.ContainsFunc(c.Series, func(s Series) bool { return s.Style == Bars }) {
@@ -165,11 +167,13 @@ func (c Chart) draw() *drawing {
 			legend.beside(key(specials[kind].name, specials[kind].colour), 10)
 		}
 	}
-	if c.RuleName != "" {
-		y := c.Height * (1 - up.share(c.level(c.Rule)))
+	for _, rule := range c.Rules {
+		y := c.Height * (1 - up.share(c.level(rule)))
 		for x := 0.0; x+4 <= c.Width; x += 7 {
 			d.fill(box{x, y - 0.5, x + 4, y + 0.5}, faint)
 		}
+	}
+	if len(c.Rules) > 0 {
 		legend.beside(label("- - "+c.RuleName, small, ink), 10)
 	}
 	d.axes(area, left, bottom, c.YAxis, c.XAxis)

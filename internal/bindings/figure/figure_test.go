@@ -49,6 +49,10 @@ func TestOneNaNInAMillionShows(t *testing.T) {
 	assert.Contains(t, heat.text(), "NaN at [60, 576], 1e30 at [60, 577], 1 at [0, 0]")
 }
 
+func TestCellsOfOneHeatMapAreWrittenAlike(t *testing.T) {
+	assert.Equal(t, []string{"1.00", "0.74", "1"}, []string{cellText(1, 1, false), cellText(0.74, 1, false), cellText(1, 3, true)})
+}
+
 func TestScales(t *testing.T) {
 	signed := fitScale([]float32{-1, 4, inf}, false)
 	assert.Equal(t, []color.RGBA{diverging[0], diverging[3], diverging[6]}, []color.RGBA{signed.colour(-4), signed.colour(0), signed.colour(4)})

@@ -75,12 +75,13 @@ func (h HeatMap) panel(g grid, area box, colours scale) *drawing {
 		return colours.colour(float64(g.values[int(y*float64(g.rows))*g.columns+int(x*float64(g.columns))]))
 	})
 	width, height := area.width()/float64(g.columns), area.height()/float64(g.rows)
+	whole := !slices.ContainsFunc(g.values, func(v float32) bool { return math.Abs(math.Mod(float64(v), 1)) > 0 })
 	for i, stored := range g.values {
 		v := float64(stored)
 		x, y := (float64(i%g.columns)+0.5)*width, (float64(i/g.columns)+0.5)*height
 		switch {
 		case width >= 36 && height >= 16:
-			text, colour := cellText(v, max(colours.greatest, -colours.least)), legibleOn(colours.colour(v))
+			text, colour := cellText(v, max(colours.greatest, -colours.least), whole), legibleOn(colours.colour(v))
 			if strings.Trim(text, "-0.") == "" { // what rounds to zero recedes
 				text, colour = strings.TrimPrefix(text, "-"), frame
 			}
@@ -102,10 +103,11 @@ func (h HeatMap) panel(g grid, area box, colours scale) *drawing {
 	return d
 }
 
-// cellText fits a value into six characters or so, with as many decimals as the largest value has room for.
-func cellText(v, largest float64) string {
+// cellText fits a value into six characters or so, with as many decimals as the largest value has room for,
+// or with none if all the values are whole.
+func cellText(v, largest float64, whole bool) string {
 	switch {
-	case special(v) >= 0 || v == math.Trunc(v) && largest < 1e5:
+	case special(v) >= 0 || whole && largest < 1e5 || v == 0 && largest < 0.05:
 		return Number(v)
 	case largest >= 0.05 && largest < 1e5:
 		return strconv.FormatFloat(v, 'f', min(max(2-int(math.Log10(largest)), 0), 2), 64)

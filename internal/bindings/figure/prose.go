@@ -11,7 +11,7 @@ type Prose string
 func (p Prose) text() string { return mapLines(strings.ReplaceAll(string(p), "\t", "    "), printable) }
 
 func (p Prose) html(page *strings.Builder) {
-	fmt.Fprintf(page, `<pre style="white-space:pre-wrap;font-family:monospace;margin:4px 0;background:none;color:inherit">%s</pre>`, mapLines(p.text(), escape))
+	fmt.Fprintf(page, `<pre style="white-space:pre-wrap;word-break:normal;overflow-wrap:anywhere;font-family:monospace;margin:4px 0;background:none;color:inherit">%s</pre>`, mapLines(p.text(), escape))
 }
 
 func (p Prose) draw() *drawing {

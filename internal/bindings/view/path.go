@@ -80,7 +80,10 @@ func Diff(changes []engine.PathChange) *figure.Figure {
 
 // Plan lists a plan's steps in order. A step that several layers run alike is one row.
 func Plan(p *engine.Plan) *figure.Figure {
-	type row struct{ op, tensors, kernel, constants, note string }
+	type row struct {
+		op, tensors, kernel, constants, note string
+		repeat                               int // of like steps within one layer, such as the appends of k and v
+	}
 	var order []row
 	layers, next := map[row][]int{}, 0
 	for _, step := range p.Steps {
@@ -91,7 +94,10 @@ func Plan(p *engine.Plan) *figure.Figure {
 		for _, name := range slices.Sorted(maps.Keys(step.Constants)) {
 			constants = append(constants, fmt.Sprint(name, "=", step.Constants[name]))
 		}
-		r := row{step.Op, strings.Join(stages, " "), step.Kernel, strings.Join(constants, " "), step.Note}
+		r := row{step.Op, strings.Join(stages, " "), step.Kernel, strings.Join(constants, " "), step.Note, 0}
+		for step.Layer >= 0 && slices.Contains(layers[r], step.Layer) {
+			r.repeat++
+		}
 		if step.Layer < 0 { // after the variants of every layer
 			next = len(order)
 		}

@@ -194,25 +194,3 @@ func widened(x *tensor.Tensor) []float64 {
 	}
 	return values
 }
-
-// Table shows rows of any values. Columns of numbers are aligned to the right.
-func Table(header []string, rows [][]any) (*figure.Figure, error) {
-	table := figure.Table{Header: slices.Clone(header), Right: make([]bool, len(header))}
-	for i, row := range rows {
-		if len(row) != len(header) {
-			return nil, fmt.Errorf("Table: row %d has %d values, but the header has %d names", i, len(row), len(header))
-		}
-		cells := make([]figure.Cell, len(row))
-		for column, value := range row {
-			cells[column].Text = fmt.Sprint(value)
-			switch value.(type) {
-			case float32, float64:
-				cells[column].Text, table.Right[column] = fmt.Sprintf("%.4g", value), true
-			case int, int64:
-				table.Right[column] = true
-			}
-		}
-		table.Rows = append(table.Rows, cells)
-	}
-	return figure.New(figure.Content{Parts: []figure.Part{table}}), nil
-}

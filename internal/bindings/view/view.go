@@ -92,7 +92,7 @@ func Progress(p engine.Progress) display.Bundle {
 	task := figure.Token(p.Task)
 	return display.HTML(
 		fmt.Sprintf(`<progress value="%d" max="%d" style="width:260px;vertical-align:middle"></progress> %s`,
-			p.Done, p.Total, html.EscapeString(amount+"  "+task)),
+			p.Done, p.Total, html.EscapeString(task+": "+amount)),
 		fmt.Sprintf("[%-*s] %s  %.28s", cells, strings.Repeat("#", filled), amount, task))
 }
 
