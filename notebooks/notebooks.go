@@ -13,7 +13,9 @@ import (
 	"github.com/dopplernb/dopplernb/internal/atomicfile"
 )
 
-//go:embed *.ipynb data
+// The pattern leaves out what a user makes beside them in JupyterLab.
+//
+//go:embed [0-9][0-9]-*.ipynb data
 var files embed.FS
 
 // Write copies the notebooks and their data into a folder, which it makes if need be.

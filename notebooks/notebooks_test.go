@@ -39,8 +39,11 @@ func TestNotebooksHaveNoOutputsAndNoDeadLinks(t *testing.T) {
 		require.NoError(t, err)
 		var notebook struct{ Cells []struct{ Outputs []any } }
 		require.NoError(t, json.Unmarshal(content, &notebook))
-		for _, cell := range notebook.Cells {
-			assert.Empty(t, cell.Outputs, name)
+		// Elsewhere than in CI, whoever has tried `make lab` has outputs in them.
+		if os.Getenv("CI") == "true" {
+			for _, cell := range notebook.Cells {
+				assert.Empty(t, cell.Outputs, name)
+			}
 		}
 		for _, link := range regexp.MustCompile(`\d\d-[\w-]+\.ipynb|data/\w+\.\w+`).FindAll(content, -1) {
 			_, err := fs.Stat(files, string(link))

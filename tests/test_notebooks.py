@@ -15,6 +15,7 @@ pytestmark = pytest.mark.model
 
 NOTEBOOKS = ROOT / "notebooks"
 TOUR = "01-tour.ipynb"
+OTHERS = sorted({path.name for path in NOTEBOOKS.glob("[0-9][0-9]-*.ipynb")} - {TOUR})
 
 
 def prepare(name, folder):
@@ -24,7 +25,7 @@ def prepare(name, folder):
     settings = {} if FULL else notebook.metadata.get("dopplernb", {})
     if parameters := settings.get("test_parameters"):
         (index,) = [index for index, cell in enumerate(notebook.cells) if "parameters" in cell.metadata.get("tags", [])]
-        assignments = [f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in parameters.items()]
+        assignments = [f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in parameters.items()]
         notebook.cells.insert(index + 1, nbformat.v4.new_code_cell("\n".join(assignments)))
         nbformat.write(notebook, path)
     return path
@@ -32,17 +33,17 @@ def prepare(name, folder):
 
 def test_the_tour_on_webgpu(tmp_path):
     text = outputs_text(nbconvert(prepare(TOUR, tmp_path), DOPPLERNB_BACKEND="webgpu"))
-    assert "backend: webgpu\n" in text and "Paris" in text
+    assert "Instruct on webgpu (" in text and "Paris" in text
 
 
 def test_the_tour_through_serve(tmp_path):
     path = prepare(TOUR, tmp_path)
     with serving(cwd=path.parent, DOPPLERNB_BACKEND="cpu") as server:
         text = outputs_text(nbconvert(path, server))
-    assert "backend: cpu\n" in text and "Paris" in text
+    assert "Instruct on cpu (" in text and "Paris" in text
 
 
-@pytest.mark.parametrize("name", sorted(path.name for path in NOTEBOOKS.glob("*.ipynb") if path.name != TOUR))
+@pytest.mark.parametrize("name", OTHERS)
 def test_notebook(name, tmp_path):
     notebook = nbconvert(prepare(name, tmp_path))
     assert all(cell.execution_count for cell in notebook.cells if cell.cell_type == "code")
