@@ -21,9 +21,11 @@ bin/generate:
 run: build ## run the tour, with no Python and no GPU
 	bin/dopplernb run notebooks/01-tour.ipynb
 
-lab: build setup-jupyter setup-vulkan ## open the notebooks in JupyterLab; LAB_FLAGS go to it
+lab: build setup-jupyter ## open the notebooks in JupyterLab; LAB_FLAGS go to it
+	@scripts/setup-vulkan.sh || echo "set-up: going on with no Vulkan driver, which only the notebooks on GPU kernels need" >&2
 	bin/dopplernb install --prefix .venv
-	$(WITH_TOOLS) jupyter lab notebooks $(if $(filter 0,$(shell id -u)),--allow-root) $(LAB_FLAGS)
+	$(WITH_TOOLS) jupyter lab notebooks --LabApp.default_url=/lab/tree/01-tour.ipynb \
+		$(if $(filter 0,$(shell id -u)),--allow-root) $(LAB_FLAGS)
 
 dist: ## build a release archive in dist/
 	@scripts/dist.sh

@@ -7,10 +7,12 @@ python=${PYTHON:-python3}
 
 if ! .venv/bin/python -c 'import pip' 2>/dev/null; then
 	have "$python" || install_packages python3
-	"$python" -c 'import sys; sys.exit(sys.version_info < (3, 10))' ||
-		fail "$python is older than 3.10; name a newer one in PYTHON"
+	"$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
+		fail "$python is older than 3.11, which JupyterLab needs; name a newer one in PYTHON"
 	"$python" -c 'import ensurepip' 2>/dev/null || install_packages python3-venv
 	quietly "$python" -m venv .venv
+	# A new Python does not see what was installed for the old one.
+	rm -rf .venv/installed
 fi
 
 mkdir -p .venv/installed
