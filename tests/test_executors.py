@@ -4,6 +4,7 @@ import fcntl
 import json
 import os
 import pty
+import select
 import signal
 import struct
 import subprocess
@@ -125,12 +126,15 @@ def test_a_terminal_gets_progress_in_place_and_pictures(sample):
     size = struct.pack("4H", 24, 80, 0, 0)
     fcntl.ioctl(terminal, termios.TIOCSWINSZ, size)
     environment = os.environ | {"TERM": "xterm", "NO_COLOR": ""}
-    subprocess.run([BINARY, "run", sample], stdout=terminal, env=environment, check=True, timeout=PATIENCE)
     shown = b""
-    while b"Ran " not in shown:
-        shown += os.read(screen, 1 << 16)
+    # A terminal holds only a kilobyte or so, so it is read while the notebook runs.
+    with subprocess.Popen([BINARY, "run", sample], stdout=terminal, env=environment) as process:
+        while b"Ran " not in shown:
+            assert select.select([screen], [], [], PATIENCE)[0], shown
+            shown += os.read(screen, 1 << 16)
     os.close(screen)
     os.close(terminal)
+    assert process.returncode == 0
     assert "100%\r\n\x1b[1F\x1b[J100%" in shown.decode() and "▀" in shown.decode()
 
 
