@@ -144,7 +144,7 @@ func (s *Session) shower(shown check.Shown) func(...any) {
 			values = values[:last]
 		}
 		for i, value := range values {
-			if i >= shown.Skip && s.options.Show != nil {
+			if !shown.Hidden && i >= shown.Skip && s.options.Show != nil {
 				s.options.Show(value)
 			}
 		}

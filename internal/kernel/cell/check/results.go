@@ -15,6 +15,8 @@ var errorType = types.Universe.Lookup("error").Type()
 
 // Shown selects among the values of a cell's last expression.
 type Shown struct {
+	// Hidden says that the cell ends with a semicolon, and shows none.
+	Hidden bool
 	// Skip is the number of leading values to leave out, such as the count that Println returns.
 	Skip int
 	// EndsInError says that the last value is a call's error, which matters only if it is not nil.
@@ -41,9 +43,7 @@ func (a *attempt) markLastExpression() {
 var counting = regexp.MustCompile(`^(F?[Pp]rint|[FS]?[Ss]can|Write|Copy)`)
 
 func (a *attempt) showLastCall() (shown Shown) {
-	if a.cell.Quiet {
-		shown.Skip = 1 << 16
-	}
+	shown.Hidden = a.cell.Quiet
 	if a.body.lastCall == nil {
 		return shown
 	}

@@ -185,7 +185,7 @@ func (b *build) code(fn *ssa.Function) *machine.Code {
 	if b.codes[fn] == nil {
 		code := &machine.Code{Machine: b.machine, Name: displayName(fn), Wrapper: isWrapper(fn)}
 		b.codes[fn], code.Results = code, b.typesOf(typeid.Parts(fn.Signature.Results()))
-		b.queue = append(b.queue, func() { code.Body = forge.Body(b.lower(fn)) })
+		b.queue = append(b.queue, func() { code.Body = b.lower(fn) })
 	}
 	return b.codes[fn]
 }

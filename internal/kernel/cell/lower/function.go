@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/tools/go/ssa"
 
+	"github.com/dopplernb/dopplernb/internal/kernel/cell/forge"
 	"github.com/dopplernb/dopplernb/internal/kernel/cell/machine"
 )
 
@@ -38,7 +39,7 @@ func (o operand) String() string { return o.text }
 var frame = operand{"frame", reflect.TypeFor[*machine.Frame]()}
 
 // lower returns the interpreted function, with the parameters that a machine.Code gives it.
-func (b *build) lower(fn *ssa.Function) reflect.Value {
+func (b *build) lower(fn *ssa.Function) func(values) values {
 	f := &function{
 		build: b, fn: fn, symbols: map[string]reflect.Value{}, position: fn.Pos(),
 		typeNames: map[reflect.Type]string{}, zeros: map[reflect.Type]operand{}, values: map[ssa.Value][]operand{},
@@ -66,11 +67,14 @@ func (b *build) lower(fn *ssa.Function) reflect.Value {
 	// The jump skips the declarations, since yaegi has already made every variable when it enters a function.
 	source := fmt.Sprintf("func F(%s) (%s) {\ngoto B0\n%s%sEnd:\n_ = frame\n}\n",
 		strings.Join(parameters, ", "), strings.Join(results, ", "), &f.variables, &f.body)
+	if isWrapper(fn) {
+		return interpretLater(source, f.symbols)
+	}
 	body, err := interpret(source, f.symbols)
 	if err != nil {
 		refuse(fn.Pos(), "the kernel cannot compile this function: %v", err)
 	}
-	return body
+	return forge.Body(body)
 }
 
 func (f *function) block(block *ssa.BasicBlock) {

@@ -49,6 +49,19 @@ func interpret(source string, symbols map[string]reflect.Value) (reflect.Value, 
 	return interpreter.Symbols("p")["p"]["F"], err
 }
 
+// interpretLater puts interpret off until the first call. An interpreter takes some 50 KB, and most of the functions
+// that forward to a method, one for each receiver and each embedding type, are never called.
+func interpretLater(source string, symbols map[string]reflect.Value) func(values) values {
+	body := sync.OnceValue(func() func(values) values {
+		function, err := interpret(source, symbols)
+		if err != nil {
+			panic(fmt.Errorf("the kernel cannot compile a call of this method: %w", err))
+		}
+		return forge.Body(function)
+	})
+	return func(arguments values) values { return body()(arguments) }
+}
+
 // converter is yaegi's hook for conversions. It returns nil for those that reflect does well.
 func converter(from, to reflect.Type) func(source, destination reflect.Value) {
 	switch {
