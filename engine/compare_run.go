@@ -30,7 +30,8 @@ type pairing struct {
 	given       map[string][][]float32 // by name and position
 	differences map[place]*Difference
 	ran         ranRules
-	fusesCache  [2]bool // by phase: some kernel fills a cache with values of its own making
+	fillers     map[string]string // by cache: what fills the reference's in the batch under way
+	unlike      map[place]bool    // the caches that the two sides fill in different ways
 	divergence  float64
 	agreed, of  int
 }
@@ -48,6 +49,7 @@ type pass struct {
 
 func (p *pairing) run(ctx context.Context, s *settings) error {
 	p.given, p.differences, p.ran = map[string][][]float32{}, map[place]*Difference{}, ranRules{}
+	p.fillers, p.unlike = map[string]string{}, map[place]bool{}
 	for _, name := range p.names {
 		p.given[name] = make([][]float32, p.prompt+p.steps)
 	}
@@ -71,7 +73,7 @@ func (p *pairing) run(ctx context.Context, s *settings) error {
 	var passes []pass
 	add := func(m *Model, force bool, visit func(name string, position int, row []float32)) {
 		passes = append(passes, pass{m.runner.Begin(s.warn), runner.Work{
-			Keep: p.names, Force: force, Planned: p.noteKernels(m),
+			Keep: p.names, Force: force, Planned: p.noteKernels(m, len(passes) == 0),
 			Observe: func(rows runner.Rows) error {
 				for i, position := range rows.Slots {
 					visit(rows.Name, position, rows.Row(i))
@@ -134,13 +136,17 @@ func (p *pairing) advance(start, end int) {
 	}
 }
 
-func (p *pairing) noteKernels(m *Model) func(*graph.Program, []backend.Step) {
+func (p *pairing) noteKernels(m *Model, leads bool) func(*graph.Program, []backend.Step) {
 	return func(program *graph.Program, steps []backend.Step) {
 		p.ran.note(m, program.Phase, steps)
 		for _, step := range steps {
-			for _, n := range step.Nodes {
-				if _, appends := n.Op.(graph.Append); appends && len(step.Nodes) > 1 {
-					p.fusesCache[program.Phase] = true
+			for _, cache := range (&graph.Program{Nodes: step.Nodes}).Caches() {
+				filler, forced := m.filler(program, step)
+				if leads {
+					p.fillers[cache.Name] = filler
+				}
+				if !forced || filler != p.fillers[cache.Name] {
+					p.unlike[place{program.Phase, cache.Name}] = true
 				}
 			}
 		}
@@ -150,6 +156,26 @@ func (p *pairing) noteKernels(m *Model) func(*graph.Program, []backend.Step) {
 			}
 		}
 	}
+}
+
+// filler identifies what a step does to values before it puts them in a cache, which for a plain append is nothing.
+// If forced, all its inputs are compared tensors, so equal fillers give equal caches.
+func (m *Model) filler(program *graph.Program, step backend.Step) (filler string, forced bool) {
+	if len(step.Nodes) == 1 {
+		return "", true
+	}
+	filler, forced = fmt.Sprint(step.Kernel, step.Constants, step.Nodes), true
+	if m.path != nil {
+		if rule := m.path.Choose(program.Phase, step.Nodes...); rule != nil {
+			filler += rule.Kernel.Source
+		}
+	}
+	for _, n := range step.Nodes {
+		for _, input := range n.Inputs {
+			forced = forced && (program.Kept[input] != nil || slices.Contains(step.Nodes, input))
+		}
+	}
+	return filler, forced
 }
 
 // keptKernels gives the kernel that computes each kept tensor. One that is only another name for a tensor has none.

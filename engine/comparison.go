@@ -75,7 +75,7 @@ func (p *pairing) conclude(s *settings) (*Comparison, error) {
 			if !d.measured {
 				continue
 			}
-			if d.Tolerance = alone; len(p.models) > 0 && p.readsRounded(p.tested().nodes[name], alike && !p.fusesCache[phase], map[*graph.Node]bool{}) {
+			if d.Tolerance = alone; len(p.models) > 0 && p.readsRounded(p.tested().nodes[name], phase, alike, map[*graph.Node]bool{}) {
 				d.Tolerance = cached
 			}
 			d.OK = d.Alone <= d.Tolerance && !math.IsNaN(d.Accumulated) && (i < len(p.names)-1 || d.Accumulated <= cached)
@@ -112,14 +112,17 @@ func (t *Trace) partial() bool {
 }
 
 // readsRounded reports whether a cache that the two sides may round differently lies between a node and the compared tensors before it.
-// If they round alike, a cache of a compared tensor holds the same on both.
-func (p *pairing) readsRounded(n *graph.Node, alike bool, visited map[*graph.Node]bool) bool {
+// If they round and fill it alike, a cache of a compared tensor holds the same on both.
+func (p *pairing) readsRounded(n *graph.Node, phase Phase, alike bool, visited map[*graph.Node]bool) bool {
 	forced := func(n *graph.Node) bool { return p.shapes[n.Name] != nil && n.Last() != graph.Keys }
-	if _, cache := n.Op.(graph.Append); cache || visited[n] {
-		return cache && (!alike || !forced(n.Inputs[0]))
+	if op, ok := n.Op.(graph.Append); ok { // decode reads what prefill wrote too
+		return !alike || !forced(n.Inputs[0]) || p.unlike[place{PrefillPhase, op.Cache.Name}] || p.unlike[place{phase, op.Cache.Name}]
+	}
+	if visited[n] {
+		return false
 	}
 	visited[n] = true
-	return slices.ContainsFunc(n.Inputs, func(input *graph.Node) bool { return !forced(input) && p.readsRounded(input, alike, visited) })
+	return slices.ContainsFunc(n.Inputs, func(input *graph.Node) bool { return !forced(input) && p.readsRounded(input, phase, alike, visited) })
 }
 
 // Require returns an error, with the table of faults, unless the comparison is OK.

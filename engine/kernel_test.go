@@ -57,7 +57,7 @@ func TestCompareFindsABugPlantedInAKernel(t *testing.T) {
 	}{
 		"a product":                 {"layer.1.v_proj", PrefillPhase, "1.003", ""},
 		"a norm":                    {"layer.0.ffn_in", PrefillPhase, "1.003", ""},
-		"RoPE":                      {"layer.1.k_rope", PrefillPhase, "1.003", ""},
+		"RoPE":                      {"layer.1.q_rope", PrefillPhase, "1.003", ""},
 		"attention":                 {"layer.1.attn_out", PrefillPhase, "1.003", ""},
 		"attention, in decode only": {"layer.0.attn_out", DecodePhase, "1.02", ""},
 		"a norm that was fused":     {"layer.1.post_input_norm", DecodePhase, "1.003", ""},

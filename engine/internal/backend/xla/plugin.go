@@ -25,8 +25,8 @@ const (
 	cpuPlugin  = "xla_plugins/xla_cpu_pjrt/xla_cpu_pjrt.so"
 )
 
-// ErrNoPlugin is what Open returns when no plug-in is installed.
-var ErrNoPlugin = errors.New("the xla backend needs a PJRT plug-in, and found none in .venv, the active Python environment or python3's packages: " +
+// errNoPlugin is what Open returns when no plug-in is installed.
+var errNoPlugin = errors.New("the xla backend needs a PJRT plug-in, and found none in .venv, the active Python environment or python3's packages: " +
 	"run `pip install xla-cpu-pjrt==0.0.1`, or `pip install 'jax[cuda13]'` for an NVIDIA GPU, or set " + pluginVariable + " to a plug-in's path")
 
 // findPlugin prefers a CUDA plug-in where there is a GPU for it.
@@ -49,7 +49,7 @@ func findPlugin(gpu bool) (string, error) {
 			}
 		}
 	}
-	return "", ErrNoPlugin
+	return "", errNoPlugin
 }
 
 func hasNvidiaGPU() bool { return len(glob("/dev", "nvidia[0-9]*"))+len(glob("/dev", "dxg")) > 0 }

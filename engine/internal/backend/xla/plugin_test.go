@@ -35,7 +35,7 @@ func TestFindPlugin(t *testing.T) {
 		t.Skip("there is a .venv above the test binary")
 	}
 	_, err := findPlugin(true)
-	require.ErrorIs(t, err, ErrNoPlugin)
+	require.ErrorIs(t, err, errNoPlugin)
 	require.ErrorContains(t, err, "pip install xla-cpu-pjrt")
 
 	create(t, "#!/bin/sh\necho\necho '"+root+"/system'\n", root, "bin/python3")

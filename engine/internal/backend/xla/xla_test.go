@@ -22,7 +22,7 @@ func open(t *testing.T) backend.Device {
 		t.Setenv("XLA_FLAGS", "--xla_backend_optimization_level=0") // which halves the time spent compiling
 	}
 	device, err := Open()
-	if errors.Is(err, ErrNoPlugin) && os.Getenv("CI") != "true" {
+	if errors.Is(err, errNoPlugin) && os.Getenv("CI") != "true" {
 		t.Skip(err)
 	}
 	require.NoError(t, err)
