@@ -54,11 +54,12 @@ func TestReports(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	for source, message := range map[string]string{
-		`import "example.com/other"`:                   `package "example.com/other" is not built into this kernel`,
-		`weak.Make(new(1))`:                            "weak.Make is not available in cells",
-		`var n sql.Null[int]; n.Scan(1)`:               "Scan is not available in cells",
-		"x := 1; func x() {}":                          "x redeclared in this cell",
-		"type T int; func (T) M() {}; func (T) M() {}": "already declared at cell 1:1:22",
+		`import "example.com/other"`:                      `package "example.com/other" is not built into this kernel`,
+		`weak.Make(new(1))`:                               "weak.Make is not available in cells",
+		`var n sql.Null[int]; n.Scan(1)`:                  "Scan is not available in cells",
+		"x := 1; func x() {}":                             "x redeclared in this cell",
+		"type T int; func (T) M() {}; func (T) M() {}":    "already declared at cell 1:1:22",
+		"func f(" + strings.Repeat("int, ", 127) + ") {}": "127 parameters, results and captured variables, and the limit is 126",
 		"init := 1": "cannot declare init",
 		"type I interface{ Next() interface{ I } }; var i I": "anonymous interface refers to itself",
 		"func f()":                "missing function body",
@@ -95,7 +96,7 @@ func TestFailedCellsLoseNothing(t *testing.T) {
 func TestFunctionsFollowANameThatAFailedCellDidNotDefine(t *testing.T) {
 	n := newNotebook(t)
 	n.run("x := 1; const k = 2; func f() int { return k }; func all() string { return fmt.Sprint(x, k, f()) }")
-	n.fail(`panic(0); x := "s"; k := 0; f := func() int { return 0 }`)
+	assert.Equal(t, cell.Panic, n.fail(`panic(0); x := "s"; k := 0; f := func() int { return 0 }`).Name)
 	assert.Equal(t, "5 2 2", n.run("x = 5; all()"))
 	assert.Equal(t, "5 3 3", n.run("const k = 3; all()"))
 	assert.Empty(t, n.warnings.String())

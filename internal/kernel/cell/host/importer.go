@@ -93,7 +93,7 @@ func (m *Importer) Import(path string) (*types.Package, error) {
 	}
 	bound, ok := m.packages[path]
 	if !ok {
-		return nil, fmt.Errorf("package %q is not built into this kernel; cells can import the standard library and gonum.org/v1/plot", path)
+		return nil, fmt.Errorf("package %q is not built into this kernel; cells can import gonum.org/v1/plot and the portable part of the standard library", path)
 	}
 	data, err := bound.Archive.read(TypesPrefix + path)
 	if err != nil {

@@ -180,9 +180,15 @@ func (c *Compiler) Release(object types.Object) {
 	}
 }
 
+// maxOperands is the most that package reflect allows a function, less the frame and the position.
+const maxOperands = 128 - 2
+
 // code returns a function's code, which is filled in later so that functions can refer to each other.
 func (b *build) code(fn *ssa.Function) *machine.Code {
 	if b.codes[fn] == nil {
+		if count := len(fn.Params) + fn.Signature.Results().Len() + len(fn.FreeVars); count > maxOperands {
+			refuse(fn.Pos(), "this function has %d parameters, results and captured variables, and the limit is %d: put some in a struct", count, maxOperands)
+		}
 		code := &machine.Code{Machine: b.machine, Name: displayName(fn), Wrapper: isWrapper(fn)}
 		b.codes[fn], code.Results = code, b.typesOf(typeid.Parts(fn.Signature.Results()))
 		b.queue = append(b.queue, func() { code.Body = b.lower(fn) })
