@@ -201,6 +201,8 @@ func call(name string, arguments []constant.Value) (constant.Value, error) {
 		}
 	}
 	switch pair := len(numbers) == 2; {
+	case (name == "u32" || name == "i32") && len(numbers) == 1 && numbers[0] >= 0:
+		return constant.MakeInt64(numbers[0]), nil
 	case name == "min" && pair:
 		return constant.MakeInt64(min(numbers[0], numbers[1])), nil
 	case name == "max" && pair:

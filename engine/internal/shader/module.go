@@ -19,7 +19,7 @@ type Module struct {
 	Source   string
 	Bindings []Binding // a tensor's binding has the tensor's name
 	Values   Values    // of the kernel's constants, and of all that it was given
-	// WorkgroupBytes is the workgroup memory that the kernel declares.
+	// WorkgroupBytes is the workgroup memory that the kernel and the library declare.
 	WorkgroupBytes int
 }
 
@@ -43,7 +43,9 @@ func (k *Kernel) Specialise(values Values, tensors map[string]Tensor, guardLoops
 		code = guard(code)
 	}
 	m.Source = code + k.link(code, tensors)
-	m.WorkgroupBytes = k.workgroupBytes(m.Values)
+	if m.WorkgroupBytes, err = k.workgroupBytes(m.Source); err != nil {
+		return nil, err
+	}
 	m.Bindings, err = k.findBindings(m.Source)
 	for i, b := range m.Bindings {
 		if !k.Binds(b.Name) {

@@ -43,9 +43,35 @@ var<workgroup> a: array<f32, (1u << 14u)>;
 var<workgroup> b: array<array<vec3<f32>, (LANES + 1u)>, 2>;
 var<workgroup> c: array<mat2x4<f32>, 3>;
 var<workgroup> d: atomic<u32>;
+alias Pair = vec2f;
+struct Share { count: u32, sum: vec3<f32>, tops: array<Pair, (LANES >> 3u)>, last: f32, }
+var<workgroup> e: array<Share, LATER>;
+const LATER = i32(LANES) / 16;
 @compute @workgroup_size(1) fn main() {}`)
 	require.NoError(t, err)
 	module, err := k.Specialise(Values{}, nil, false)
 	require.NoError(t, err)
-	assert.Equal(t, 4<<14+2*33*16+3*32+4, module.WorkgroupBytes)
+	assert.Equal(t, 4<<14+2*33*16+3*32+4+2*80, module.WorkgroupBytes)
+}
+
+func TestTheLibrarysWorkgroupMemoryIsCounted(t *testing.T) {
+	values := Values{"K": Of(1024), "N": Of(1024), "PER_T": Of(4), "DEPTH": Of(128)}
+	module, err := Builtin("matmul_tiled").Specialise(values, nil, false)
+	require.NoError(t, err)
+	assert.Equal(t, (32+64)*128*4+2*2*64*16, module.WorkgroupBytes)
+}
+
+func TestWorkgroupMemoryOfUnknownSizeIsRefused(t *testing.T) {
+	for declarations, want := range map[string]string{
+		"var<workgroup> a: array<f32, countOneBits(7u)>;":       "countOneBits",
+		"var<workgroup> a: A; alias A = array<A, 2>;":           "in terms of itself",
+		"var<workgroup> a: array<f32, B>; const B = B + 1;":     "in terms of itself",
+		"var<workgroup> a: A; struct A { @size(65536) b: f32 }": "no plain type",
+	} {
+		k, err := Parse("k", "//! grid 1\n"+declarations+"\n@compute @workgroup_size(1) fn main() {}")
+		require.NoError(t, err)
+		_, err = k.Specialise(Values{}, nil, false)
+		assert.ErrorContains(t, err, "line 2: the size of a must be known", declarations)
+		assert.ErrorContains(t, err, want)
+	}
 }

@@ -115,9 +115,14 @@ func (m *Mapping) Use(use func([]byte) error) error {
 func (m *Mapping) wait() uint32 {
 	defer C.free(m.flag)
 	d := m.buffer.device
-	for start := time.Now(); ; {
+	for start, probes := time.Now(), 0; ; {
 		d.mu.Lock()
 		d.raw.Poll(false, nil)
+		// After a fault the work never ends, and only a submission hears that the device is lost. The library then aborts.
+		if time.Since(start) > time.Duration(probes+1)*time.Second {
+			probes++
+			d.queue.Submit()
+		}
 		d.mu.Unlock()
 		if state := C.map_state(m.flag); state != 0 {
 			return uint32(state) - 1
