@@ -56,10 +56,7 @@ fn store(matrix: u32, t: u32, n: u32, four: vec4<f32>) {
     }
 }
 
-@compute @workgroup_size(TILE_THREADS)
-fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) id: u32) {
-    let matrix = u32(group.y >= FIRST_K) + u32(group.y >= FIRST_V);
-    let tile = vec2(group.y - vec3(0u, FIRST_K, FIRST_V)[matrix], group.x);
+fn project(matrix: u32, tile: vec2<u32>, id: u32) {
     tile_multiply(matrix, tile, id, K);
     for (var i = 0u; i < TILE_OWN_ROWS; i++) {
         for (var j = 0u; j < TILE_RUNS; j++) {
@@ -67,5 +64,17 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
                 store(matrix, tile_row(tile, id, i), tile_column(tile, id, j), tile_result(i, j));
             }
         }
+    }
+}
+
+// Each matrix has a call of its own, so that no choice of matrix is left inside the loops.
+@compute @workgroup_size(TILE_THREADS)
+fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) id: u32) {
+    if group.y < FIRST_K {
+        project(0u, group.yx, id);
+    } else if group.y < FIRST_V {
+        project(1u, vec2(group.y - FIRST_K, group.x), id);
+    } else {
+        project(2u, vec2(group.y - FIRST_V, group.x), id);
     }
 }

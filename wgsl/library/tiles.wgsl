@@ -113,7 +113,8 @@ fn tile_multiply_piece(id: u32, piece: u32) {
         }
         for (var i = 0u; i < PER_T; i++) {
             let left = tile_left_slab[k][i / 4u][piece][owner.x][i % 4u];
-            for (var j = 0u; j < PER_N; j++) {
+            for (var step = 0u; step < PER_N; step++) {
+                let j = select(step, PER_N - 1u - step, i % 2u == 1u); // to and fro, so that every product shares a factor with the last
                 tile_sums[i * TILE_RUNS + j / 4u][j % 4u] = fma(left, right[j / 4u][j % 4u], tile_sums[i * TILE_RUNS + j / 4u][j % 4u]);
             }
         }

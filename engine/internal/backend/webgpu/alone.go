@@ -70,6 +70,7 @@ func (d *Device) launchAlone(ctx context.Context, program *graph.Program, steps 
 	if err := d.compile(sched.pipelines); err != nil {
 		return nil, err
 	}
+	defer d.release(sched.pipelines)
 	s := d.NewSession().(*session)
 	defer s.Close()
 	r := &run{queue: queue{session: s, schedule: sched}, batch: batch, extent: extent{counts: [2]int{len(batch.Rows), 1}, keys: len(batch.Rows), span: len(batch.Rows)}}

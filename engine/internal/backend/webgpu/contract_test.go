@@ -129,3 +129,24 @@ func TestHardwarePlatform(t *testing.T) {
 	check(t, twin, some(d, "fusion/* model/* norm/* experts/*", "model/a*"), pathNamed(t, "fast"),
 		"matvec_qkv", "matvec_gated", "matmul_tiled", "matmul_qkv", "matmul_gated", "attention_online", "attention_tiled")
 }
+
+// The tiles that a GPU takes for long prompts, which the cases' short batches and small sizes would not meet.
+func TestLargeTiles(t *testing.T) {
+	d := open(t)
+	twin, err := newDevice(d.gpu, "discrete-gpu")
+	require.NoError(t, err)
+	twin.platform.SomeRows = 0
+	check(t, twin, some(d, "attention/* fusion/* model/*", "model/aligned"), pathNamed(t, "fast"), "matmul_tiled", "matmul_qkv", "matmul_gated", "attention_tiled")
+	for name, constants := range map[string]map[string]any{
+		"two slices": {"SLICES": 2.0},
+		"one slice":  {"SIDE_T": 16.0},
+	} {
+		t.Run(name, func(t *testing.T) {
+			path := pathNamed(t, "fast")
+			for op, kernel := range map[string]string{"o_proj": "matmul_tiled", "qkv_proj": "matmul_qkv", "ffn_gate_up": "matmul_gated"} {
+				path = use(t, path, kernelpath.Step{Op: op, Constants: constants}, shader.Builtin(kernel))
+			}
+			check(t, twin, some(d, "fusion/*", "model/awkward"), path, "matmul_tiled", "matmul_qkv", "matmul_gated")
+		})
+	}
+}

@@ -72,6 +72,7 @@ func newDevice(raw *gpu.Device, adapterType string) (*Device, error) {
 		return nil, err
 	}
 	d := &Device{gpu: raw, platform: platform}
+	d.pipelines = pipelineCache{pipelines: map[[3]string]*pipeline{}, programs: map[string]*compiled{}, mostIdle: mostIdlePrograms}
 	d.tick = sync.OnceValues(d.calibrate)
 	return d, nil
 }

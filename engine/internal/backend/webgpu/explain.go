@@ -101,10 +101,12 @@ func (d *Device) Vet(k *shader.Kernel) error {
 	var first error
 	for _, size := range []int{64, 8, 1} {
 		module, err := k.Sample(size, d.gpu.WorkgroupBytes)
+		sample := []*pipeline{{Module: module}}
 		if err == nil {
-			err = d.compile([]*pipeline{{Module: module}})
+			err = d.compile(sample)
 		}
 		if err == nil {
+			d.release(sample)
 			return nil
 		}
 		first = cmp.Or(first, err)

@@ -58,6 +58,7 @@ func (d *Device) Measure(ctx context.Context) (bytesPerSecond, flopsPerSecond fl
 	if err := d.compile([]*pipeline{p}); err != nil {
 		return 0, 0, err
 	}
+	defer d.release([]*pipeline{p})
 	times, err := d.timePasses(ctx, p, map[string]int{"x": bytes, "y": gpu.Alignment})
 	if err != nil {
 		return 0, 0, err

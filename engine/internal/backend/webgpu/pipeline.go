@@ -20,13 +20,25 @@ type pipeline struct {
 type pipelineCache struct {
 	sync.Mutex
 	pipelines map[[3]string]*pipeline // by the kernel's name, its source, and all that specialises it
-	programs  map[string]*gpu.Program // by final source
+	programs  map[string]*compiled    // by final source
+	releases  int
+	mostIdle  int
 }
 
+type compiled struct {
+	program  *gpu.Program
+	users    int
+	released int // when it last lost one, in the cache's releases
+}
+
+// mostIdlePrograms is enough to go back and forth between many models and paths without compiling again.
+const mostIdlePrograms = 512
+
 // specialise does not compile, so that a plan's new pipelines can be compiled together.
-func (d *Device) specialise(k *shader.Kernel, supplied shapes, constants map[string]float64, tensors map[string]shader.Tensor) (*pipeline, error) {
+// someRows says that a batch is within the platform's SomeRows.
+func (d *Device) specialise(k *shader.Kernel, supplied shapes, constants map[string]float64, tensors map[string]shader.Tensor, someRows bool) (*pipeline, error) {
 	cache := &d.pipelines
-	key := [3]string{k.Name, k.Source, fmt.Sprint(supplied, constants, tensors)}
+	key := [3]string{k.Name, k.Source, fmt.Sprint(supplied, constants, tensors, someRows)}
 	cache.Lock()
 	defer cache.Unlock()
 	if p := cache.pipelines[key]; p != nil {
@@ -43,7 +55,8 @@ func (d *Device) specialise(k *shader.Kernel, supplied shapes, constants map[str
 		values[name] = shader.Of(value)
 	}
 	if shader.Builtin(k.Name) == k {
-		if err := d.platform.tune(k, values); err != nil {
+		hints := shader.Values{"SOME_ROWS": shader.Of(someRows), "OUTPUTS": shader.Of(outputs(supplied, tensors))}
+		if err := d.platform.tune(k, values, hints); err != nil {
 			return nil, err
 		}
 	}
@@ -57,11 +70,19 @@ func (d *Device) specialise(k *shader.Kernel, supplied shapes, constants map[str
 			p.tuning[name] = shader.Number(value)
 		}
 	}
-	if cache.pipelines == nil {
-		cache.pipelines, cache.programs = map[[3]string]*pipeline{}, map[string]*gpu.Program{}
-	}
 	cache.pipelines[key] = p
 	return p, nil
+}
+
+// outputs is the number of rows in all of a product's matrices, for tuning to go by.
+func outputs(supplied shapes, tensors map[string]shader.Tensor) int {
+	total := 0
+	for matrix, rows := range map[string]string{"w": "N", "w_gate": "N", "w_up": "N", "w_q": "N_Q", "w_k": "N_K", "w_v": "N_V"} {
+		if count, ok := supplied[rows].(int); ok && tensors[matrix].Width > 0 {
+			total += count
+		}
+	}
+	return total
 }
 
 // weightBits is the size of a value in the narrowest format among the tensors, for tuning to go by.
@@ -73,13 +94,14 @@ func weightBits(tensors map[string]shader.Tensor) int {
 	return bits
 }
 
+// compile readies pipelines, which stay so until they are given to release.
 func (d *Device) compile(pipelines []*pipeline) error {
 	cache := &d.pipelines
 	cache.Lock()
 	defer cache.Unlock()
 	missing := map[string]*shader.Module{}
 	for _, p := range pipelines {
-		if p.program == nil && cache.programs[p.Source] == nil {
+		if cache.programs[p.Source] == nil {
 			missing[p.Source] = p.Module
 		}
 	}
@@ -89,12 +111,35 @@ func (d *Device) compile(pipelines []*pipeline) error {
 		return err
 	}
 	for i, module := range modules {
-		cache.programs[module.Source] = programs[i]
+		cache.programs[module.Source] = &compiled{program: programs[i]}
 	}
 	for _, p := range pipelines {
-		if p.program == nil {
-			p.program = cache.programs[p.Source]
+		c := cache.programs[p.Source]
+		if c.users++; p.program != c.program {
+			p.program = c.program // running plans read it, but then it is the same
 		}
 	}
 	return nil
+}
+
+// release undoes compile. When too many programs are idle, the half that has been so for longest is freed.
+func (d *Device) release(pipelines []*pipeline) {
+	cache := &d.pipelines
+	cache.Lock()
+	defer cache.Unlock()
+	cache.releases++
+	for _, p := range pipelines {
+		c := cache.programs[p.Source]
+		c.users, c.released = c.users-1, cache.releases
+	}
+	idle := slices.DeleteFunc(slices.Collect(maps.Keys(cache.programs)), func(source string) bool { return cache.programs[source].users > 0 })
+	if len(idle) <= cache.mostIdle {
+		return
+	}
+	slices.SortFunc(idle, func(a, b string) int { return cache.programs[b].released - cache.programs[a].released })
+	for _, source := range idle[cache.mostIdle/2:] {
+		d.gpu.Free(cache.programs[source].program)
+		delete(cache.programs, source)
+	}
+	maps.DeleteFunc(cache.pipelines, func(_ [3]string, p *pipeline) bool { return cache.programs[p.Source] == nil })
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -19,6 +20,7 @@ import (
 // size picks among a plan's schedules.
 type size struct {
 	many [2]bool // by graph.Axis: whether there are too many rows for the matrix-vector kernels
+	some bool    // the tokens are many, but too few to fill the device with the largest tiles
 	// After an overflow, what the path stores as f16 is stored as f32.
 	wideActivations, wideCaches bool
 }
@@ -49,9 +51,12 @@ func (d *Device) Compile(ctx context.Context, program *graph.Program, path *kern
 	p.bandBytes = roundUp(d.gpu.BindingLimit/2, gpu.Alignment)
 	sizes := []size{{}}
 	if program.Phase == graph.Prefill && !program.Pictorial() {
-		sizes = append(sizes, size{many: [2]bool{true, false}})
-		if slices.ContainsFunc(program.Nodes, func(n *graph.Node) bool { return n.Rows == graph.Picked }) {
-			sizes = append(sizes, size{many: [2]bool{true, true}})
+		picks := slices.ContainsFunc(program.Nodes, func(n *graph.Node) bool { return n.Rows == graph.Picked })
+		for _, rows := range []int{d.platform.FewRows + 1, math.MaxInt} {
+			sizes = append(sizes, p.sizeOf(rows, 1))
+			if picks {
+				sizes = append(sizes, p.sizeOf(rows, rows))
+			}
 		}
 	}
 	if err := p.build(ctx, sizes...); err != nil {
@@ -70,6 +75,9 @@ func (p *plan) build(ctx context.Context, sizes ...size) error {
 	var parts []weightPart
 	listed := map[weightPart]bool{}
 	for _, size := range sizes {
+		if built[size] != nil {
+			continue
+		}
 		s, err := p.newSchedule(size)
 		if err != nil {
 			return err
@@ -86,6 +94,7 @@ func (p *plan) build(ctx context.Context, sizes ...size) error {
 	}
 	ranges, err := p.device.acquire(ctx, parts)
 	if err != nil {
+		p.device.release(pipelines)
 		return err
 	}
 	maps.Copy(p.weights, ranges)
@@ -114,7 +123,7 @@ func (p *plan) sizeOf(rows, picks int) size {
 		return size{}
 	}
 	few := p.device.platform.FewRows
-	return size{many: [2]bool{rows > few, picks > few}}
+	return size{many: [2]bool{rows > few, picks > few}, some: rows > few && rows <= p.device.platform.SomeRows}
 }
 
 // stored is a weight in the form that the path asks for, or as f32 for a kernel that binds it itself.
@@ -190,11 +199,14 @@ func (p *plan) mostRows() int {
 	return graph.MaxRows
 }
 
-// Close releases the plan's weights.
+// Close releases the plan's weights and pipelines.
 func (p *plan) Close() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.device.weights.release(slices.Collect(maps.Keys(p.weights)))
+	for _, s := range p.schedules {
+		p.device.release(s.pipelines)
+	}
 	p.schedules, p.weights = nil, nil
 }
 

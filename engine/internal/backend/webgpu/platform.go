@@ -19,13 +19,14 @@ type platform struct {
 	DefaultPath  string
 
 	FewRows         int     // the most rows for which Few is faster than Many
+	SomeRows        int     // the most for which Many is tuned with SOME_ROWS true; zero if it never is
 	WorkPerSubmit   float64 // in floating-point operations; it keeps a submission short enough for Stop
 	TokensPerSubmit int
 	Ahead           int // submissions left in flight while the next is encoded
 	GuardLoops      bool
 
 	Few, Many map[string]string            // the kernel for an op, where it is not the one named like the op
-	Tuning    map[string]map[string]string // for a kernel, its constants as expressions of its shapes
+	Tuning    map[string]map[string]string // for the kernels in a key, their constants as expressions of their shapes
 }
 
 func findPlatform(name, adapterType string) (*platform, error) {
@@ -66,15 +67,22 @@ func (p *platform) kernel(op string, many bool) *shader.Kernel {
 }
 
 // tune adds the platform's constants for a kernel to values, in the kernel's order, where none is set yet.
-func (p *platform) tune(k *shader.Kernel, values shader.Values) error {
+// Its expressions also see hints, which the kernel does not.
+func (p *platform) tune(k *shader.Kernel, values, hints shader.Values) error {
+	var tuning map[string]string
+	for kernels, constants := range p.Tuning {
+		if slices.Contains(strings.Fields(kernels), k.Name) {
+			tuning = constants
+		}
+	}
 	for _, name := range k.Overrides() {
-		text, ok := p.Tuning[k.Name][name]
+		text, ok := tuning[name]
 		if !ok || values[name] != nil {
 			continue
 		}
 		expression, err := shader.ParseExpression(text)
 		if err == nil {
-			values[name], err = expression.Value(values)
+			values[name], err = expression.Value(values, hints)
 		}
 		if err != nil {
 			return fmt.Errorf("platform %s, kernel %s, constant %s: %w", p.ID, k.Name, name, err)

@@ -157,7 +157,7 @@ func (s *schedule) addLaunches(index int, step *step) error {
 		l := &launch{index: len(s.launches), step: index, rows: step.nodes[len(step.nodes)-1].Rows, operands: maps.Clone(c.operands)}
 		tensors, err := s.store(step, l.operands)
 		if err == nil {
-			l.pipeline, err = s.plan.device.specialise(step.kernel, c.shapes, constants, tensors)
+			l.pipeline, err = s.plan.device.specialise(step.kernel, c.shapes, constants, tensors, s.size.some)
 		}
 		if err == nil {
 			err = checkContract(c, l.pipeline.Module)

@@ -185,25 +185,26 @@ func (s sweep) run(b *testing.B) {
 	for _, constants := range append([]map[string]any{nil}, combinations(s.space)...) {
 		p := &plan{device: d, program: program, schedules: map[size]*schedule{}, weights: map[weightPart]gpu.Range{}}
 		p.path = use(b, pathNamed(b, "fast"), kernelpath.Step{Op: s.op, Constants: constants}, shader.Builtin(s.kernel))
-		sched, err := p.newSchedule(size{})
+		sched, err := p.newSchedule(p.sizeOf(s.rows, 1))
 		if err != nil {
 			continue
 		}
 		value := func(name string) float64 {
 			return shader.Number(cmp.Or(sched.launches[len(sched.launches)-1].pipeline.Values[name], shader.Of(1)))
 		}
-		threads := max(value("THREADS"), value("LANES")*value("TEAMS"))
+		threads := max(value("THREADS"), value("LANES")*value("TEAMS"), value("SIDE_T")*value("SIDE_N")*value("SLICES"))
 		if sched.launches[len(sched.launches)-1].pipeline.WorkgroupBytes <= d.gpu.WorkgroupBytes && threads <= 1024 && threads >= 32 {
 			plans, pipelines = append(plans, p), append(pipelines, sched.pipelines...)
 		}
 	}
 	require.NoError(b, d.compile(pipelines))
+	defer d.release(pipelines)
 	session := d.NewSession().(*session)
 	defer session.Close()
 	var trials []*trial
 	for _, p := range plans {
 		defer p.Close() //nolint:gocritic // all are timed together
-		sched, err := p.schedule(b.Context(), size{})
+		sched, err := p.schedule(b.Context(), p.sizeOf(s.rows, 1))
 		require.NoError(b, err)
 		if t := s.prepare(b, session, sched); t != nil {
 			trials = append(trials, t)
@@ -231,16 +232,18 @@ func BenchmarkTune(b *testing.B) {
 			{4096, 4096}, {14336, 4096}, {4096, 14336, 14336}, {4096, 4096, 1024, 1024}, // Llama-3-8B
 		} {
 			kernel, tunings := []string{"matvec", "matvec_gated", "matvec_qkv"}[len(shape)-2], space{"LANES": {8, 16, 32, 64, 128, 256}, "TEAMS": {1, 2, 4, 8, 16}}
-			if kernel == "matvec" {
+			if kernel != "matvec_qkv" {
 				tunings["COLUMNS"] = []int{1, 2, 4}
 			}
 			run(fmt.Sprintf("%s/%v/%v", kernel, format, shape), func() sweep { return productSweep(kernel, format, 1, shape[0], shape[1:], tunings) })
 		}
 	}
-	for _, shape := range [][3]int{{512, 3072, 1024}, {512, 1024, 3072}, {64, 1024, 2048}, {512, 4096, 14336}} {
-		run(fmt.Sprintf("matmul_tiled/%v", shape), func() sweep {
-			return productSweep("matmul_tiled", weights.BF16, shape[0], shape[1], shape[2:], space{"SIDE_T": {8, 16}, "PER_T": {2, 4, 8}, "PER_N": {4, 8}, "DEPTH": {32, 64}})
-		})
+	for _, rows := range []int{32, 160, 512} {
+		for _, shape := range [][]int{{3072, 1024}, {1024, 3072, 3072}, {1024, 2048, 1024, 1024}, {4096, 4096}, {4096, 14336, 14336}} {
+			kernel := []string{"matmul_tiled", "matmul_gated", "matmul_qkv"}[len(shape)-2]
+			tunings := space{"SIDE_T": {8, 16}, "SIDE_N": {8, 16}, "PER_T": {4, 8}, "SLICES": {1, 2, 4}, "DEPTH": {16, 32, 64}}
+			run(fmt.Sprintf("%s/%d/%v", kernel, rows, shape), func() sweep { return productSweep(kernel, weights.BF16, rows, shape[0], shape[1:], tunings) })
+		}
 	}
 	for _, keys := range []int{64, 200, 4096} {
 		run(fmt.Sprintf("attention_online/%d", keys), func() sweep {
@@ -248,6 +251,6 @@ func BenchmarkTune(b *testing.B) {
 		})
 	}
 	run("attention_tiled/512", func() sweep {
-		return attentionSweep("attention_tiled", 512, 512, 16, 8, 128, space{"TEAMS": {8, 16}, "LANES": {16, 32}, "PER_Q": {1, 2, 4}, "PER_K": {1, 2, 4}})
+		return attentionSweep("attention_tiled", 512, 512, 16, 8, 128, space{"TEAMS": {4, 8, 16}, "LANES": {16, 32}, "PER_K": {2, 4}, "DEPTH": {16, 32}})
 	})
 }

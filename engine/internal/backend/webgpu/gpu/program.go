@@ -12,7 +12,7 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/shader"
 )
 
-// Program is a compiled module. It lives as long as the device.
+// Program is a compiled module.
 type Program struct {
 	bindings  []shader.Binding
 	layout    *wgpu.BindGroupLayout
@@ -88,6 +88,13 @@ func (d *Device) compile(module *shader.Module) (*Program, error) {
 		p.pipelines = append(p.pipelines, pipeline)
 	}
 	return p, nil
+}
+
+// Free releases a program. Work that is already submitted keeps what it needs.
+func (d *Device) Free(p *Program) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	p.release()
 }
 
 func (p *Program) release() {
