@@ -8,7 +8,7 @@ WITH_TOOLS := scripts/with-tools.sh
 # Set-up steps share .venv and the package manager, and tests share the GPU.
 .NOTPARALLEL:
 .PHONY: build dist run lab generate format lint test test-full bench bench-cpu help bin/dopplernb bin/generate \
-	setup setup-lint setup-jupyter setup-vulkan
+	setup setup-lint setup-jupyter setup-xla setup-vulkan
 
 build: bin/dopplernb ## build bin/dopplernb
 
@@ -21,7 +21,7 @@ bin/generate:
 run: build ## run the tour, with no Python and no GPU
 	bin/dopplernb run notebooks/01-tour.ipynb
 
-lab: build setup-jupyter ## open the notebooks in JupyterLab; LAB_FLAGS go to it
+lab: build setup-jupyter setup-xla ## open the notebooks in JupyterLab; LAB_FLAGS go to it
 	@scripts/setup-vulkan.sh || echo "set-up: going on with no Vulkan driver, which only the notebooks on GPU kernels need" >&2
 	bin/dopplernb install --prefix .venv
 	$(WITH_TOOLS) jupyter lab notebooks --LabApp.default_url=/lab/tree/01-tour.ipynb \
@@ -58,8 +58,7 @@ bench-cpu: $(DOPPLERNB) ## the same on the processor, against the native build i
 	$(PYTHON) benchmarks/compare.py --dopplernb $(DOPPLERNB) --backend cpu --llama-device none \
 		--llama-bench $(or $(LLAMA_BENCH),llama-bench) --rows 'smollm2-135m/*' $(BENCH_FLAGS)
 
-setup: setup-lint setup-jupyter setup-vulkan ## install all that the tests need, and run nothing
-	@scripts/setup-python.sh scripts/requirements-xla.txt
+setup: setup-lint setup-jupyter setup-xla setup-vulkan ## install all that the tests need, and run nothing
 	@scripts/setup-chromium.sh
 
 setup-lint:
@@ -68,6 +67,9 @@ setup-lint:
 
 setup-jupyter:
 	@scripts/setup-python.sh tests/requirements.txt
+
+setup-xla:
+	@scripts/setup-python.sh scripts/requirements-xla.txt
 
 setup-vulkan:
 	@scripts/setup-vulkan.sh
