@@ -23,16 +23,16 @@ type Sampling struct {
 // both give every candidate the same noise and take the largest sum, so a seed means the same on every backend.
 func (s Sampling) Sample(logits []float32, seen []int, slot int) (int, error) {
 	s.penalise(logits, seen)
-	best := 0
+	best, top := 0, float32(math.Inf(-1))
 	for token, logit := range logits {
+		if logit <= top {
+			continue
+		}
 		if !(logit <= math.MaxFloat32) {
 			return 0, ErrLogits
 		}
-		if logit > logits[best] {
-			best = token
-		}
+		best, top = token, logit
 	}
-	top := logits[best]
 	if top < -math.MaxFloat32 {
 		return 0, ErrLogits
 	}

@@ -15,8 +15,6 @@ const (
 	keyBlock = 2048
 	// pieceScratchBytes bounds each scratch buffer of a piece. More would fill a large GPU no better.
 	pieceScratchBytes = 160 << 20
-	// submitsPerPiece lets a piece run over the platform's work for a submission, because a small one leaves much of a GPU idle.
-	submitsPerPiece = 4
 )
 
 // gathered holds the lines of x that a piece reads, if they lie in several bands.
@@ -106,7 +104,7 @@ func (c cutter) cut(band span, unit int, build func(at span) *piece) ([]*piece, 
 		at.to = min(at.from+length, band.to)
 		p := build(at)
 		err := c.measure(p)
-		fits := err == nil && p.work <= submitsPerPiece*device.platform.WorkPerSubmit
+		fits := err == nil && p.work <= device.platform.WorkPerSubmit
 		for key, bytes := range p.scratch {
 			fits = fits && bytes <= max(min(pieceScratchBytes, device.gpu.BindingLimit), smallest.scratch[key])
 		}

@@ -138,7 +138,8 @@ func (r *run) pictureStep(ctx context.Context, index int) error {
 				r.batch.Timed(index, elapsed)
 			}
 		})
-		r.work, r.painted = r.work+max(piece.work, leastWork), r.painted+piece.work
+		r.count(piece.work)
+		r.painted += piece.work
 		if done := r.painted / p.work; r.batch.Progress != nil && r.due() {
 			r.arrivals = append(r.arrivals, func([]byte) error {
 				r.batch.Progress(min(done, 1))

@@ -3,6 +3,7 @@ package webgpu
 import (
 	"context"
 	"errors"
+	"math"
 	"slices"
 	"time"
 
@@ -23,9 +24,10 @@ type run struct {
 	painting *painting // if the program is pictorial
 	painted  float64   // of its work
 
-	commands gpu.Commands
-	work     float64                   // in commands
-	arrivals []func(data []byte) error // what to do with the reads in commands
+	submitted int
+	commands  gpu.Commands
+	work      float64                   // in commands
+	arrivals  []func(data []byte) error // what to do with the reads in commands
 
 	// What the host has seen and answered, so that a second try calls back for nothing twice.
 	observed map[*graph.Node]bool
@@ -169,7 +171,10 @@ func (r *run) attempt(ctx context.Context) error {
 
 // due reports whether the commands so far are enough for a submission.
 func (r *run) due() bool {
-	return r.work > r.session.device.platform.WorkPerSubmit || r.commands.ReadSize() > mostRead
+	// The first ones are small, so that the device starts early, and the later ones large, since it idles between them.
+	const doublings = 6
+	most := math.Ldexp(r.session.device.platform.WorkPerSubmit, min(r.submitted-doublings, 0))
+	return r.work > most || r.commands.ReadSize() > mostRead
 }
 
 // pace submits the commands so far if they are due, which is also when a run can be stopped.
@@ -181,7 +186,7 @@ func (r *run) pace(ctx context.Context) error {
 }
 
 func (r *run) deviceStep(index int, step *step, groups []*gpu.Group, grids grids) error {
-	r.work += step.work(r.extent)
+	r.count(float64(step.rowWork(r.extent) * r.extent.counts[step.results[0].Rows]))
 	return r.timed(func() {
 		for _, l := range step.launches {
 			r.commands.Launch(groups[l.index], grids.of(l))
@@ -206,14 +211,13 @@ func (r *run) timed(add func(), report func(time.Duration)) error {
 	return err
 }
 
-// leastWork is what any launch counts for, which also bounds their number in a submission.
-const leastWork = 1 << 20
-
-// work is roughly the floating-point operations in a step.
-func (s *step) work(e extent) float64 {
-	return float64(max(s.rowWork(e)*e.counts[s.results[0].Rows], leastWork))
+// count adds a launch's work to the submission's. Even the least counts for some, which bounds their number.
+func (r *run) count(work float64) {
+	const mostLaunches = 1024
+	r.work += max(work, r.session.device.platform.WorkPerSubmit/mostLaunches)
 }
 
+// rowWork is roughly the floating-point operations that a step takes for one row.
 func (s *step) rowWork(e extent) int {
 	n := s.results[0]
 	perRow := 16 * n.Width(e.keys)
@@ -324,7 +328,7 @@ func encode(format weights.Type, values []float32) []byte {
 // flush submits the commands so far, and waits until no more than that many submissions are in flight.
 func (r *run) flush(leave int) error {
 	commands, arrivals := r.commands, r.arrivals
-	r.commands, r.arrivals, r.work = gpu.Commands{}, nil, 0
+	r.commands, r.arrivals, r.work, r.submitted = gpu.Commands{}, nil, 0, r.submitted+1
 	err := r.submit(&commands, func(data, status []byte) error {
 		err := r.fault(status)
 		for i := 0; i < len(arrivals) && err == nil; i++ {
