@@ -33,7 +33,7 @@ TARGETS: dict[str, dict[str, float | None]] = {
 }
 # WGSL cannot reach tensor cores, so a large prefill has this target in place of a ratio.
 LEAST_TERAFLOPS = 25
-OVERHEADS = ["sampling", "cell", "start", "transformers"]
+OVERHEADS = ["sampling", "cell", "start", "cublas", "transformers"]
 OVERHEADS_SHAPE = "qwen3-0.6b"
 ROWS = [*TARGETS, *OVERHEADS]
 # SmolLM2's targets are those of the cpu backend, and transformers takes minutes to compile.
@@ -63,7 +63,7 @@ class Comparison:
         # What each side says it ran on, for the lines under the table.
         self.setups: dict[str, None] = {}
         self.failures: list[str] = []
-        self.limit = 0.0  # the device's bandwidth in GB/s, once it is measured
+        self.limits: dict[str, float] = {}  # the device's, by unit, once they are measured
         self.started = time.monotonic()
 
     def checkpoint(self, row: str) -> Checkpoint:
@@ -130,6 +130,10 @@ class Comparison:
         self.setups[f"llama.cpp {first['build_commit']}: {hardware}, device `{first['devices']}`"] = None
         return tests
 
+    def rate(self, value: float, unit: str) -> str:
+        share = f", {value / self.limits[unit]:.0%} of the limit" if unit in self.limits else ""
+        return f"{value:,.{1 if value >= 1 else 3}f} {unit}{share}"
+
     def rows(self, name: str, depth: int, targets: dict[str, float | None]) -> Iterator[list[str]]:
         checkpoint, weights = self.checkpoint(name), name.split("/")[1]
         if weights == "16-bit":
@@ -151,11 +155,10 @@ class Comparison:
                 peer = [str(theirs), "on" if flash_attention else "off", f"**{ours.median / theirs.median:.2f}**"]
                 goal = verdict(ours.median >= target * theirs.median, str(target)) if target else ""
             if phase == "decode":
-                traffic = report["decode_gb_per_s"]
-                rate = f"{traffic:,.1f} GB/s" + (f", {traffic / self.limit:.0%} of the limit" if self.limit else "")
+                rate = self.rate(report["decode_gb_per_s"], "GB/s")
             else:
                 teraflops = ours.median * checkpoint.shape.prefill_operations() / 1e12
-                rate = f"{teraflops:.3g} TFLOP/s"
+                rate = self.rate(teraflops, "TFLOP/s")
                 goal = goal if target else verdict(teraflops >= LEAST_TERAFLOPS, f"{LEAST_TERAFLOPS} TFLOP/s")
             work = f"{phase} {measured['tokens']}" + (f" at depth {depth:,}" if depth else "")
             yield [checkpoint.name, weights, work, str(ours), *peer, goal, rate]
@@ -222,8 +225,9 @@ def main() -> None:
     around = Overheads(options, comparison.checkpoint((with_folders + ratios)[0]))
     if options.backend == "webgpu" and with_folders:
         with comparison.attempt("measuring the device's limit"):
-            comparison.limit = around.compiled["limit_gb_per_s"]
-            comparison.setups[f"the device's measured limit: {comparison.limit:,.0f} GB/s"] = None
+            bandwidth, arithmetic = around.compiled["limit_gb_per_s"], around.compiled["limit_teraflops"]
+            comparison.limits = {"GB/s": bandwidth, "TFLOP/s": arithmetic}
+            comparison.setups[f"the device's measured limits: {bandwidth:,.0f} GB/s, {arithmetic:.3g} TFLOP/s"] = None
     if ratios:
         comparison.print_ratios(ratios)
     if extras:

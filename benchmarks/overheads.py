@@ -1,4 +1,4 @@
-"""What surrounds a model's arithmetic: sampling, a notebook cell, starting up, and transformers at the same work."""
+"""What surrounds a model's arithmetic: sampling, a notebook cell, starting up, and other programs at the same work."""
 
 import argparse
 import json
@@ -12,6 +12,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import cublas
 from checkpoint import Checkpoint, ProgramError, run_program
 
 HEADER = """\
@@ -48,7 +49,7 @@ def verdict(met: bool, target: str) -> str:
 
 def row(work: str, seconds: float, against: str, other: float, most: float | None = None) -> list[str]:
     target = verdict(seconds <= most * other, f"at most {most:.2f}") if most else ""
-    return [work, f"{seconds:.3f}", against, f"{other:.3f}", f"**{seconds / other:.2f}**", target]
+    return [work, f"{seconds:.4g}", against, f"{other:.4g}", f"**{seconds / other:.2f}**", target]
 
 
 class Overheads:
@@ -60,7 +61,14 @@ class Overheads:
     def compiled(self) -> dict[str, Any]:
         """The report of benchmarks/generate."""
         options = self.options
-        arguments = [self.checkpoint.folder(), options.backend, options.path or "", options.tokens, RUNS]
+        arguments = [
+            self.checkpoint.folder(),
+            options.backend,
+            options.path or "",
+            options.prompt,
+            options.tokens,
+            RUNS,
+        ]
         report: dict[str, Any] = json.loads(run_program(options.generate, *arguments))
         return report
 
@@ -104,6 +112,12 @@ class Overheads:
             yield [work, f"{ours:.3f}", "", "", "", target]
             raise
         yield [*row(work, ours, "transformers", theirs)[:-1], target]
+
+    def cublas(self) -> Iterator[list[str]]:
+        seconds = cublas.product_seconds(self.checkpoint.shape, self.options.prompt)
+        teraflops = self.options.prompt * self.checkpoint.shape.prefill_operations() / seconds / 1e12
+        against = f"its products alone, by cuBLAS in strict f32: {teraflops:.3g} TFLOP/s"
+        yield row(f"prefill {self.options.prompt}", self.compiled["prefill"], against, seconds)
 
     def transformers(self) -> Iterator[list[str]]:
         for mode in ("eager", "compiled"):

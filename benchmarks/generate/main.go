@@ -1,8 +1,9 @@
 // Command generate times the engine as a compiled program uses it, for compare.py.
 //
-//	generate MODEL BACKEND PATH TOKENS RUNS
+//	generate MODEL BACKEND PATH PROMPT TOKENS RUNS
 //
-// It prints, as JSON, the seconds that each greedy and each sampled generation took, and the device's measured bandwidth.
+// It prints, as JSON, the seconds that each greedy and each sampled generation took, those of a prefill,
+// and the device's measured limits.
 package main
 
 import (
@@ -24,12 +25,13 @@ func main() {
 }
 
 func run(ctx context.Context, arguments []string) error {
-	if len(arguments) != 5 {
-		return errors.New("usage: generate MODEL BACKEND PATH TOKENS RUNS, where PATH may be empty")
+	if len(arguments) != 6 {
+		return errors.New("usage: generate MODEL BACKEND PATH PROMPT TOKENS RUNS, where PATH may be empty")
 	}
-	tokens, badTokens := strconv.Atoi(arguments[3])
-	runs, badRuns := strconv.Atoi(arguments[4])
-	if err := errors.Join(badTokens, badRuns); err != nil {
+	prompt, badPrompt := strconv.Atoi(arguments[3])
+	tokens, badTokens := strconv.Atoi(arguments[4])
+	runs, badRuns := strconv.Atoi(arguments[5])
+	if err := errors.Join(badPrompt, badTokens, badRuns); err != nil {
 		return err
 	}
 	options := []engine.Option{engine.Backend(arguments[1])}
@@ -54,11 +56,12 @@ func run(ctx context.Context, arguments []string) error {
 			seconds[i] = append(seconds[i], time.Since(start).Seconds())
 		}
 	}
-	least, err := model.Bench(ctx, engine.PromptTokens(1), engine.MaxTokens(1), engine.Repeats(1))
+	bench, err := model.Bench(ctx, engine.PromptTokens(prompt), engine.MaxTokens(1), engine.Repeats(runs))
 	if err != nil {
 		return err
 	}
 	return json.NewEncoder(os.Stdout).Encode(map[string]any{
-		"greedy": seconds[0][1:], "sampled": seconds[1][1:], "limit_gb_per_s": least.Limits.BytesPerSecond / 1e9,
+		"greedy": seconds[0][1:], "sampled": seconds[1][1:], "prefill": float64(prompt) / bench.Prefill.Median,
+		"limit_gb_per_s": bench.Limits.BytesPerSecond / 1e9, "limit_teraflops": bench.Limits.FLOPsPerSecond / 1e12,
 	})
 }
