@@ -2,6 +2,7 @@ package webgpu
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/dopplernb/dopplernb/engine/internal/backend"
@@ -64,33 +65,54 @@ func (s *session) record(program *graph.Program, batch *backend.Batch) error {
 	return nil
 }
 
-// reserveMemories gives each cache the schedule's type and room for that many keys, keeping the slots before start.
-func (s *session) reserveMemories(ctx context.Context, sched *schedule, start, keys int) error {
-	var moves gpu.Commands
-	var retired []*gpu.Buffer
-	defer func() {
-		for _, buffer := range retired {
-			buffer.Free()
-		}
-	}()
-	var err error
-	for _, step := range sched.steps {
-		for _, n := range step.results {
-			if err == nil {
-				err = s.reserveMemory(ctx, sched, n, start, keys, &moves, &retired)
-			}
-		}
+// removal is the copies that take caches to larger buffers, and the buffers that they leave.
+type removal struct {
+	copies  gpu.Commands
+	retired []*gpu.Buffer
+	bytes   int
+}
+
+// mostRetired bounds the memory that is held twice while caches grow.
+const mostRetired = 32 << 20
+
+// finish runs the copies, and frees what they read.
+func (r *removal) finish(s *session) error {
+	if r.retired == nil {
+		return nil
 	}
-	if retired != nil {
-		if _, failed := s.device.gpu.Submit(&moves, nil); failed != nil {
-			freeAll(s.memories)
-			return failed
-		}
+	var err error
+	if r.bytes < mostRetired {
+		_, err = s.device.gpu.Submit(&r.copies, nil)
+	} else { // the device lets go of a buffer only when its copy is done
+		r.copies.Read(gpu.Range{Buffer: r.retired[0], Size: 4})
+		err = s.device.gpu.Do(&r.copies, func([]byte) error { return nil })
+	}
+	for _, buffer := range r.retired {
+		buffer.Free()
+	}
+	if *r = (removal{}); err != nil {
+		freeAll(s.memories)
 	}
 	return err
 }
 
-func (s *session) reserveMemory(ctx context.Context, sched *schedule, n *graph.Node, start, keys int, moves *gpu.Commands, retired *[]*gpu.Buffer) error {
+// reserveMemories gives each cache the schedule's type and room for that many keys, keeping the slots before start.
+func (s *session) reserveMemories(ctx context.Context, sched *schedule, start, keys int) error {
+	var moving removal
+	for _, step := range sched.steps {
+		for _, n := range step.results {
+			err := s.reserveMemory(ctx, sched, n, start, keys, &moving)
+			if err != nil || moving.bytes >= mostRetired {
+				if err = errors.Join(err, moving.finish(s)); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return moving.finish(s)
+}
+
+func (s *session) reserveMemory(ctx context.Context, sched *schedule, n *graph.Node, start, keys int, moving *removal) error {
 	var m *memory
 	var need, want int
 	format := weights.F32
@@ -119,7 +141,7 @@ func (s *session) reserveMemory(ctx context.Context, sched *schedule, n *graph.N
 	switch {
 	case start == 0 || m.buffer == nil:
 	case m.format == format:
-		moves.Copy(m.buffer.Whole(), buffer, 0)
+		moving.copies.Copy(m.buffer.Whole(), buffer, 0)
 	default:
 		err = s.convert(ctx, m, buffer, format)
 	}
@@ -127,7 +149,9 @@ func (s *session) reserveMemory(ctx context.Context, sched *schedule, n *graph.N
 		buffer.Free()
 		return err
 	}
-	*retired = append(*retired, m.buffer)
+	if m.buffer != nil {
+		moving.retired, moving.bytes = append(moving.retired, m.buffer), moving.bytes+m.buffer.Size
+	}
 	m.buffer, m.format = buffer, format
 	s.generation++
 	return nil
