@@ -21,6 +21,9 @@ check_types() {
 	return $status
 }
 
+# The linter's cache holds paths, so one shared with another checkout reports that one's generated files.
+export GOLANGCI_LINT_CACHE=$PWD/.tools/lint-cache
+
 failed=()
 check() { "${@:2}" || failed+=("$1"); }
 
