@@ -237,3 +237,23 @@ func TestCheckCoversFusedKernelsAndOtherOps(t *testing.T) {
 		})
 	}
 }
+
+// These take in a prompt's ops several at once. Each is given a fault in the last thing that it writes.
+func TestCheckSeesAllThatAFusedPrefillKernelWrites(t *testing.T) {
+	m := onWebGPU(t, "qwen3")
+	for _, test := range []struct{ kernel, name, right, wrong string }{
+		{"rope_append", "layer.0.q_rope", "k_cache_set8(entry, column, eight)", "k_cache_set8(entry, column, eight * 1.02)"},
+		{"matmul_qkv", "layer.0.q_proj", "v_set4(t, n, four", "v_set4(t, n, 1.02 * four"},
+		{"matmul_gated", "layer.0.ffn_gate", "y_set4(t, n, gate", "y_set4(t, n, 1.02 * gate"},
+	} {
+		t.Run(test.kernel, func(t *testing.T) {
+			if test.kernel != "rope_append" && !fullSize() {
+				t.Skip("a software driver is slow to compile it")
+			}
+			k := must(BuiltinKernel(test.kernel))
+			require.NoError(t, must(m.Check(t.Context(), k, test.name, PrefillPhase, PromptTokens(8))).Require())
+			k.Source = strings.Replace(k.Source, test.right, test.wrong, 1)
+			require.False(t, must(m.Check(t.Context(), k, test.name, PrefillPhase, PromptTokens(8))).OK)
+		})
+	}
+}

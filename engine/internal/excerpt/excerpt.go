@@ -28,6 +28,7 @@ type excerpt struct {
 	graph.Graph
 	inputs  []*graph.Node
 	outputs []string
+	appends []*graph.Node   // that no node of the step reads, so that their caches are results too
 	own     map[string]bool // the copies of the nodes that were asked for
 
 	nodes   []*graph.Node
@@ -45,7 +46,11 @@ func cut(nodes []*graph.Node, size Size, copies int) *excerpt {
 		for _, n := range nodes {
 			clone := e.clone(n)
 			e.own[clone.Name] = true
-			if !slices.ContainsFunc(nodes, func(reader *graph.Node) bool { return slices.Contains(reader.Inputs, n) }) {
+			switch _, appends := n.Op.(graph.Append); {
+			case slices.ContainsFunc(nodes, func(reader *graph.Node) bool { return slices.Contains(reader.Inputs, n) }):
+			case appends:
+				e.appends = append(e.appends, clone)
+			default:
 				e.outputs = append(e.outputs, clone.Name)
 			}
 		}

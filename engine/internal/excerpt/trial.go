@@ -22,7 +22,7 @@ type Trial struct {
 	Device backend.Device
 }
 
-// HasCache reports whether the step reads a cache of keys or values.
+// HasCache reports whether the step has a cache of keys or values.
 func (t Trial) HasCache() bool {
 	return (&graph.Program{Nodes: cut(t.Nodes, Own, 1).Nodes}).Caches() != nil
 }
@@ -87,6 +87,7 @@ func (t Trial) feed(ctx context.Context, e *excerpt, s *runner.Sequence, count i
 }
 
 // Error is the worst relative error of any row that the step computes on the path, against a reference device.
+// The kernel on trial is that of the path's last rule.
 func (t Trial) Error(ctx context.Context, size Size, path *kernelpath.Path, reference backend.Device) (float64, error) {
 	batches := []int{1, 3, 67}
 	switch {
@@ -96,7 +97,8 @@ func (t Trial) Error(ctx context.Context, size Size, path *kernelpath.Path, refe
 		batches = []int{3} // so that no position is zero
 	}
 	e := cut(t.Nodes, size, 1)
-	var rows [2][][]float32
+	var rows, cached [2][][]float32
+	kernel, ran := path.Rules[len(path.Rules)-1].Kernel.Name, false
 	for i, device := range []backend.Device{t.Device, reference} {
 		observe := func(part runner.Rows) error {
 			rows[i] = append(rows[i], make([][]float32, max(0, (part.Slots[len(part.Slots)-1]+1)*len(e.outputs)-len(rows[i])))...)
@@ -107,7 +109,9 @@ func (t Trial) Error(ctx context.Context, size Size, path *kernelpath.Path, refe
 		}
 		s, end := t.begin(e, device, path)
 		defer end()
-		work := runner.Work{Observe: observe}
+		work := runner.Work{Observe: observe, Planned: func(program *graph.Program, steps []backend.Step) {
+			ran = ran || i == 0 && program.Phase == t.Phase && slices.ContainsFunc(steps, func(step backend.Step) bool { return step.Kernel == kernel })
+		}}
 		for _, count := range batches {
 			if err := t.feed(ctx, e, s, count, work); err != nil {
 				return 0, err
@@ -118,8 +122,21 @@ func (t Trial) Error(ctx context.Context, size Size, path *kernelpath.Path, refe
 				return 0, err
 			}
 		}
+		for _, n := range e.appends {
+			record, err := s.ReadCache(n.Op.(graph.Append).Cache)
+			if err != nil {
+				return 0, err
+			}
+			cached[i] = slices.AppendSeq(cached[i], slices.Chunk(record.Data, n.Width(0)))
+		}
+	}
+	if !ran {
+		return 0, fmt.Errorf("kernel %s did not run once its step was cut out of the model, so it cannot be checked apart: use Compare", kernel)
 	}
 	worst := 0.0
+	for i, want := range cached[1] {
+		worst = max(worst, runner.RowError(e.appends[0], want, cached[0][i]))
+	}
 	for i, want := range rows[1] {
 		worst = max(worst, runner.RowError(e.Node(e.outputs[i%len(e.outputs)]), want, rows[0][i]))
 	}

@@ -29,6 +29,7 @@ type step struct {
 type fuser struct {
 	*plan
 	size    size
+	nodes   []*graph.Node
 	index   map[*graph.Node]int
 	readers map[*graph.Node][]*graph.Node
 
@@ -37,9 +38,8 @@ type fuser struct {
 
 func (p *plan) cover(s size) ([]*step, error) {
 	f := &fuser{plan: p, size: s, index: map[*graph.Node]int{}, readers: map[*graph.Node][]*graph.Node{}}
-	var nodes []*graph.Node
-	nodes, f.summaries = withSummaries(p.program)
-	for i, n := range nodes {
+	f.nodes, f.summaries = withSummaries(p.program)
+	for i, n := range f.nodes {
 		f.index[n] = i
 		for _, input := range n.Inputs {
 			f.readers[input] = append(f.readers[input], n)
@@ -47,7 +47,7 @@ func (p *plan) cover(s size) ([]*step, error) {
 	}
 	var steps []*step
 	stored, read, readByMain, hidden := map[*graph.Node]bool{}, map[*graph.Node]bool{}, map[*graph.Node]bool{}, map[*graph.Node]bool{}
-	for _, n := range slices.Backward(nodes) {
+	for _, n := range slices.Backward(f.nodes) {
 		_, appends := n.Op.(graph.Append)
 		if stored[n] || !read[n] && !appends && p.program.Kept[n] == nil && hidden[n] {
 			continue
@@ -68,15 +68,16 @@ func (p *plan) cover(s size) ([]*step, error) {
 		}
 		steps = append(steps, s)
 	}
-	// Inputs are written before anything runs. Any other step runs at the place of its first result.
-	place := func(s *step) int {
-		if s.op == "input" {
-			return -1
-		}
-		return f.index[s.results[0]]
-	}
-	slices.SortStableFunc(steps, func(a, b *step) int { return place(a) - place(b) })
+	slices.SortStableFunc(steps, func(a, b *step) int { return f.place(a.results[0]) - f.place(b.results[0]) })
 	return steps, nil
+}
+
+// place orders steps by their first results. Inputs are written before anything runs.
+func (f *fuser) place(n *graph.Node) int {
+	if _, input := n.Op.(graph.Input); input {
+		return -1
+	}
+	return f.index[n]
 }
 
 func (f *fuser) widest(n *graph.Node) (*step, error) {

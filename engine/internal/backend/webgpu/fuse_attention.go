@@ -2,16 +2,11 @@ package webgpu
 
 import (
 	"reflect"
+	"slices"
 
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
 	"github.com/dopplernb/dopplernb/engine/internal/kernelpath"
 )
-
-// appendable reports whether another kernel may fill the caches of an attention, which is their first reader.
-func (f *fuser) appendable(attention *graph.Node) bool {
-	keys, values := attention.Inputs[1], attention.Inputs[2]
-	return keys != values && f.free(keys) && f.free(values) && f.readers[keys][0] == attention && f.readers[values][0] == attention
-}
 
 func rotatedAlike(q, k *graph.Node) bool {
 	_, rotated := q.Op.(graph.RoPE)
@@ -20,45 +15,49 @@ func rotatedAlike(q, k *graph.Node) bool {
 
 // takeFresh has attention append its one token's key and value, and norm and rotate q and k if both are treated alike.
 func (f *fuser) takeFresh(s *step, n *graph.Node) {
-	if f.program.Phase != graph.Decode || !s.kernel.Declares("FRESH") || !f.appendable(n) {
+	q, keys, values := n.Inputs[0], n.Inputs[1], n.Inputs[2]
+	appendable := func(cache *graph.Node) bool { return f.free(cache) && f.readers[cache][0] == n }
+	if f.program.Phase != graph.Decode || !s.kernel.Declares("FRESH") || keys == values || !appendable(keys) || !appendable(values) {
 		return
 	}
-	q, k := n.Inputs[0], n.Inputs[1].Inputs[0]
+	k := keys.Inputs[0]
 	s.shapes["FRESH"] = true
-	f.takeHeads(s, n, rotatedAlike(q, k) && f.free(q) && f.free(k))
+	f.takeHeads(s, q, keys, values, rotatedAlike(q, k) && f.free(q) && f.free(k))
 }
 
 // ropeAppend is the step that does as much for any number of tokens, ahead of an attention kernel that does not.
-// It is made at the values' Append, the last of its nodes, or else is nil.
+// It needs four nodes in a row: the RoPE of q and of k, and the Append of keys and of values. Otherwise it is nil.
 func (f *fuser) ropeAppend(values *graph.Node) *step {
-	readers := f.readers[values]
-	if len(readers) == 0 || readers[0].Op.Kind() != "attention" || !f.appendable(readers[0]) {
+	var before []*graph.Node
+	for i := f.index[values] - 1; i >= 0 && len(before) < 3; i-- {
+		if f.place(f.nodes[i]) >= 0 {
+			before = append(before, f.nodes[i])
+		}
+	}
+	if len(before) < 3 {
 		return nil
 	}
-	n := readers[0]
-	q, keys := n.Inputs[0], n.Inputs[1]
-	if !rotatedAlike(q, keys.Inputs[0]) || max(f.index[q], f.index[keys]) >= f.index[values] {
+	keys, k, q := before[0], before[1], before[2]
+	if keys.Op.Kind() != "append" || keys.Inputs[0] != k || !rotatedAlike(q, k) || !f.free(keys) || !f.free(values) ||
+		q.Last() != k.Last() || !slices.Equal(keys.Shape, values.Shape) || ringSize(keys) != ringSize(values) ||
+		max(f.place(k.Inputs[0]), f.place(values.Inputs[0])) >= f.place(q) {
 		return nil
 	}
-	kernel, rule := f.choose(kernelpath.RoPEAppend, q, keys.Inputs[0])
+	kernel, rule := f.choose(kernelpath.RoPEAppend, q, k)
 	if kernel == nil {
 		return nil
 	}
 	s := &step{kernel: kernel, rule: rule, results: []*graph.Node{q}, call: &call{
 		op: kernelpath.RoPEAppend, operands: operands{"y": written(byHead(q)), "q_norm": {}, "k_norm": {}},
-		shapes: shapes{"H": q.Shape[0], "KV_HEADS": keys.Shape[0], "D": q.Last(), "NORM": false, "NORM_OFFSET": float32(0), "EPSILON": float32(0)},
+		shapes: shapes{"H": q.Width(0) / q.Last(), "KV_HEADS": k.Width(0) / k.Last(), "D": q.Last(), "NORM": false, "NORM_OFFSET": float32(0), "EPSILON": float32(0)},
 	}}
 	s.need("RING", ringSize(keys), 0)
-	f.takeHeads(s, n, true)
-	if max(f.index[s.operands["k"].node], f.index[s.operands["v"].node]) > f.index[q] {
-		return nil // it would run in q's place, before its other inputs
-	}
+	f.takeHeads(s, q, keys, values, true)
 	return s
 }
 
 // takeHeads gives a step the appends before an attention, the RoPE before those if rotate, and the norms before that.
-func (f *fuser) takeHeads(s *step, attention *graph.Node, rotate bool) {
-	q, keys, values := attention.Inputs[0], attention.Inputs[1], attention.Inputs[2]
+func (f *fuser) takeHeads(s *step, q, keys, values *graph.Node, rotate bool) {
 	k := keys.Inputs[0]
 	s.nodes, s.results = append(s.nodes, keys, values), append(s.results, keys, values)
 	if rotate {

@@ -14,12 +14,13 @@ type Commands struct {
 	read   int // bytes that go to the host
 }
 
-// command is a launch if it has a group, or else a copy if it has a source, or else a timestamp.
+// command is a launch if it has a group, or else a timestamp or a copy.
 type command struct {
 	group *Group
 	pass  int
 	grid  [3]uint32
 
+	stamp  bool
 	from   Range
 	to     *Buffer // nil for the submission's readback
 	offset int
@@ -50,7 +51,7 @@ func (c *Commands) Read(from Range) int {
 
 // Stamp notes the device's clock once all earlier commands are done, and returns the offset of that uint64 in the mapping.
 func (c *Commands) Stamp() int {
-	c.list = append(c.list, command{offset: c.read})
+	c.list = append(c.list, command{stamp: true, offset: c.read})
 	c.stamps++
 	c.read += 8
 	return c.read - 8
@@ -142,7 +143,7 @@ func (e *encoder) add(c *command) error {
 	if err := e.endPass(); err != nil {
 		return err
 	}
-	if c.from.Buffer == nil {
+	if c.stamp {
 		e.stamped = append(e.stamped, c.offset)
 		return e.raw.WriteTimestamp(e.queries, uint32(len(e.stamped)-1))
 	}
@@ -150,7 +151,7 @@ func (e *encoder) add(c *command) error {
 	if to == nil {
 		to = e.readback
 	}
-	if c.from.Buffer.raw == nil || to.raw == nil {
+	if c.from.Buffer == nil || c.from.Buffer.raw == nil || to.raw == nil {
 		return errFreed
 	}
 	if c.from.Buffer.mapped || to.mapped {
