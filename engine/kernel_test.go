@@ -19,11 +19,16 @@ func onWebGPU(t *testing.T, name string, options ...Option) *Model {
 }
 
 // scaled returns a copy of a kernel that multiplies what it writes to y by a WGSL expression, which may read row and column.
+// A fused kernel for q, k and v has no y, and gets that done to v.
 func scaled(k *Shader, factor string) *Shader {
-	source := regexp.MustCompile(`\by_set([48]?)\(`).ReplaceAllString(k.Source, "planted$1(")
+	output := "y"
+	if k.Op == "qkv_linear" {
+		output = "v"
+	}
+	source := regexp.MustCompile(`\b`+output+`_set([48]?)\(`).ReplaceAllString(k.Source, "planted$1(")
 	for suffix, value := range map[string]string{"": "f32", "4": "vec4<f32>", "8": "mat2x4<f32>"} {
 		if strings.Contains(source, "planted"+suffix+"(") {
-			source += fmt.Sprintf("\nfn planted%[1]s(row: u32, column: u32, value: %s) { y_set%[1]s(row, column, value * (%[3]s)); }", suffix, value, factor)
+			source += fmt.Sprintf("\nfn planted%[1]s(row: u32, column: u32, value: %s) { %[4]s_set%[1]s(row, column, value * (%[3]s)); }", suffix, value, factor, output)
 		}
 	}
 	return must(Kernel(source)).Named("mine")
@@ -128,6 +133,7 @@ func TestKernelAtIsAStart(t *testing.T) {
 	for _, lanes := range []int{2, 4} {
 		require.Equal(t, float64(lanes), constants(k.Set("LANES", lanes))["LANES"])
 	}
+	require.NoError(t, must(m.Check(t.Context(), k.Set("LANES", 2).Set("COLUMNS", 3), "layer.1.ffn_gate", DecodePhase)).Require())
 	require.Equal(t, k.Name, must(onCPU.load(t, fixture("llama")).KernelAt(t.Context(), "layer.1.ffn_gate", DecodePhase)).Name)
 	require.ErrorContains(t, errorOf(m.KernelAt(t.Context(), "layer.*.ffn_gate", DecodePhase)), "is a pattern")
 }

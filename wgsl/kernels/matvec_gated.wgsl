@@ -4,7 +4,6 @@
 //
 //! op gated_linear
 //! grid groups(N, TEAMS * COLUMNS), T
-//! require COLUMNS <= LANES || LANES == 1
 
 override K: u32;
 override N: u32;
@@ -62,12 +61,15 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     }
     if LANES > 1u {
         workgroupBarrier();
-        if id < TEAMS * COLUMNS {
-            var total = vec3(0.0);
-            for (var i = 0u; i < LANES; i++) {
-                total += partial[id][i];
+        for (var turn = 0u; turn < (COLUMNS + LANES - 1u) / LANES; turn++) {
+            let output = turn * LANES * TEAMS + id;
+            if output < TEAMS * COLUMNS {
+                var total = vec3(0.0);
+                for (var i = 0u; i < LANES; i++) {
+                    total += partial[output][i];
+                }
+                finish(t, group.x * TEAMS * COLUMNS + output, total);
             }
-            finish(t, group.x * TEAMS * COLUMNS + id, total);
         }
     }
 }
