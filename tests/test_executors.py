@@ -160,3 +160,12 @@ def test_mistakes_on_the_command_line_are_explained_before_anything_runs(sample,
     done = dopplernb(*arguments, cwd=sample.parent)
     assert (done.returncode, done.stdout) == (status, "")
     assert message in done.stderr
+
+
+@pytest.mark.parametrize("argument", ["version", "--version", "-version"])
+def test_the_version_is_the_one_go_recorded(argument):
+    recorded = subprocess.check_output(["go", "version", "-m", BINARY], text=True)
+    version = next(line.split()[2] for line in recorded.splitlines() if line.startswith("\tmod\t"))
+    done = dopplernb(argument)
+    assert done.returncode == 0
+    assert version in done.stdout

@@ -55,6 +55,9 @@ func dispatch(arguments []string) int {
 		return misused
 	}
 	name := arguments[0]
+	if name == "--version" || name == "-version" {
+		name = "version"
+	}
 	chosen, known := commands[name]
 	switch {
 	case name == workerCommand:
