@@ -6,20 +6,6 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/weights"
 )
 
-// fields lists, for each block type, the (offset, size) of a block's parts, in the order in which wgsl/formats expects them.
-// On the device a row holds the first part of all its blocks, then the second, and so on: in a file most blocks
-// straddle words, and this way every load is aligned.
-var fields = map[weights.Type][][2]int{
-	weights.Q8_0:  {{2, 32}, {0, 2}},
-	weights.Q4_0:  {{2, 16}, {0, 2}},
-	weights.Q4_1:  {{4, 16}, {0, 4}},
-	weights.Q5_0:  {{6, 16}, {2, 4}, {0, 2}},
-	weights.Q5_1:  {{8, 16}, {0, 8}},
-	weights.IQ4NL: {{2, 16}, {0, 2}},
-	weights.Q2K:   {{16, 64}, {0, 16}, {80, 4}},
-	weights.Q3K:   {{0, 96}, {96, 12}, {108, 2}},
-}
-
 // RowBytes is the size of a row on the device.
 func RowBytes(format weights.Type, columns int) int {
 	size := format.RowBytes(columns)
@@ -32,14 +18,16 @@ func RowBytes(format weights.Type, columns int) int {
 	return size
 }
 
-// Pack copies whole rows from their stored form to the form that accessors read.
+// Pack copies whole rows from their stored form to the form that accessors read. On the device a row holds the
+// first of a format's Parts for all its blocks, then the second, and so on: in a file most blocks straddle words,
+// and this way every load is aligned. The two commonest formats are regrouped bit by bit instead, for speed.
 func Pack(dst, src []byte, format weights.Type, columns int) {
 	packRow := map[weights.Type]func(dst, src []byte){weights.Q4K: packQ4K, weights.Q6K: packQ6K}[format]
-	if parts := fields[format]; parts != nil {
+	if parts := format.Parts(); parts != nil {
 		packRow = func(dst, src []byte) {
 			for _, part := range parts {
-				for start := part[0]; start < len(src); start += format.BlockBytes() {
-					dst = dst[copy(dst, src[start:start+part[1]]):]
+				for start := part.Offset; start < len(src); start += format.BlockBytes() {
+					dst = dst[copy(dst, src[start:start+part.Size]):]
 				}
 			}
 		}

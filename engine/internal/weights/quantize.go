@@ -8,7 +8,8 @@ import (
 
 // encodeQ8_0 maps a block's largest magnitude to 127, and gives the same bytes as llama.cpp.
 func encodeQ8_0(src []float32, dst []byte) {
-	for block, in := range blocks(dst, 34, src, 32) {
+	for b := range len(src) / 32 {
+		block, in := dst[b*34:][:34], src[b*32:][:32]
 		var largest float32
 		for _, x := range in {
 			largest = max(largest, x, -x)
@@ -27,7 +28,8 @@ type line struct{ step, base float32 }
 
 // encodeQ4K fits a line to each group of 32 values, and then stores the lines in six bits each.
 func encodeQ4K(src []float32, dst []byte) {
-	for block, in := range blocks(dst, 144, src, 256) {
+	for b := range len(src) / 256 {
+		block, in := dst[b*144:][:144], src[b*256:][:256]
 		var lines [8]line
 		var unit line
 		for group := range lines {

@@ -10,6 +10,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/x448/float16"
@@ -18,50 +19,54 @@ import (
 // Type is the number format in which a tensor is stored.
 type Type uint8
 
-// The number formats. Those after BF16 are GGML's block types, laid out as in a GGUF file.
+// The plain formats. GGML's block types follow them, and blocks.go defines those.
 const (
 	F32 Type = iota
 	F16
 	BF16
-	Q8_0
-	Q4_0
-	Q4_1
-	Q5_0
-	Q5_1
-	Q2K
-	Q3K
-	Q4K
-	Q5K
-	Q6K
-	IQ4NL
 )
 
-// format describes one Type. A plain type is a block of one value.
+// format is all that Go code knows of one Type. A plain type is a block of one value.
 type format struct {
-	name   string
-	values int // in a block
-	bytes  int // in a block
+	name          string // also that of its file in wgsl/formats
+	ggml          int    // its number in a GGUF file
+	values, bytes int    // in a block
+	scales        []Scale
+	parts         []Part
 
-	// Both functions take any number of whole blocks.
+	// Both functions take any number of whole blocks. encode may be nil.
 	decode func(src []byte, dst []float32)
 	encode func(src []float32, dst []byte)
 }
 
-var formats = [...]format{
-	F32:   {"f32", 1, 4, decodeF32, encodeF32},
-	F16:   {"f16", 1, 2, decodeF16, encodeF16},
-	BF16:  {"bf16", 1, 2, decodeBF16, encodeBF16},
-	Q8_0:  {"q8_0", 32, 34, decodeQ8_0, encodeQ8_0},
-	Q4_0:  {"q4_0", 32, 18, decodeQ4_0, nil},
-	Q4_1:  {"q4_1", 32, 20, decodeQ4_1, nil},
-	Q5_0:  {"q5_0", 32, 22, decodeQ5_0, nil},
-	Q5_1:  {"q5_1", 32, 24, decodeQ5_1, nil},
-	Q2K:   {"q2_k", 256, 84, decodeQ2K, nil},
-	Q3K:   {"q3_k", 256, 110, decodeQ3K, nil},
-	Q4K:   {"q4_k", 256, 144, decodeQ4K, encodeQ4K},
-	Q5K:   {"q5_k", 256, 176, decodeQ5K, nil},
-	Q6K:   {"q6_k", 256, 210, decodeQ6K, nil},
-	IQ4NL: {"iq4_nl", 32, 18, decodeIQ4NL, nil},
+// Scale is an f16 in a block. All other bytes are codes, which may be anything.
+type Scale struct {
+	Offset int
+	Ratio  float32 // to the block's first Scale, at which random codes give values around zero
+}
+
+// Part is a run of a block's bytes.
+type Part struct{ Offset, Size int }
+
+var formats = []format{
+	F32:  {name: "f32", ggml: 0, values: 1, bytes: 4, decode: decodeF32, encode: encodeF32},
+	F16:  {name: "f16", ggml: 1, values: 1, bytes: 2, decode: decodeF16, encode: encodeF16},
+	BF16: {name: "bf16", ggml: 30, values: 1, bytes: 2, decode: decodeBF16, encode: encodeBF16},
+}
+
+// Types lists every format, the plain ones first.
+func Types() []Type {
+	types := make([]Type, len(formats))
+	for t := range types {
+		types[t] = Type(t)
+	}
+	return types
+}
+
+// FromGGML returns the type that has this number in a GGUF file, if there is one.
+func FromGGML(number int) (Type, bool) {
+	t := slices.IndexFunc(formats, func(f format) bool { return f.ggml == number })
+	return Type(t), t >= 0
 }
 
 // ParseType returns the type with this name, such as "bf16" or "Q4_K", in any case.
@@ -85,9 +90,15 @@ func (t Type) BlockValues() int { return formats[t].values }
 // BlockBytes returns the size of one block.
 func (t Type) BlockBytes() int { return formats[t].bytes }
 
+// Scales lists a block's f16 fields, with which random bytes can be made into a sound block.
+func (t Type) Scales() []Scale { return formats[t].scales }
+
+// Parts lists a block's parts in the order in which a GPU holds them, or nothing if it takes blocks as they are.
+func (t Type) Parts() []Part { return formats[t].parts }
+
 // RowBytes returns the size of a row of so many values. A row is padded to whole blocks.
 func (t Type) RowBytes(columns int) int {
-	f := formats[t]
+	f := &formats[t]
 	return (columns + f.values - 1) / f.values * f.bytes
 }
 
@@ -97,7 +108,7 @@ func (t Type) Encodable() bool { return formats[t].encode != nil }
 // Decode fills dst from the start of src, which may be unaligned. Where dst ends
 // inside a block the rest of that block is padding, so decode such rows one at a time.
 func Decode(t Type, src []byte, dst []float32) {
-	f := formats[t]
+	f := &formats[t]
 	blocks := len(dst) / f.values
 	f.decode(src[:blocks*f.bytes], dst[:blocks*f.values])
 	if rest := dst[blocks*f.values:]; len(rest) > 0 {
@@ -115,7 +126,7 @@ func Encode(t Type, src []float32) []byte {
 }
 
 func encodeRow(t Type, src []float32, dst []byte) {
-	f := formats[t]
+	f := &formats[t]
 	if f.encode == nil {
 		panic("weights: " + f.name + " can be read but not written")
 	}

@@ -35,7 +35,7 @@ func packed(t *testing.T, set *Set, name string) []byte {
 
 func TestBlocksDecodeExactlyAsTheGGUFPackageDoes(t *testing.T) {
 	set := reference(t)
-	for format := Q8_0; int(format) < len(formats); format++ {
+	for _, format := range Types()[BF16+1:] {
 		name := strings.ToUpper(format.String())
 		parsed, err := ParseType(name)
 		require.NoError(t, err)

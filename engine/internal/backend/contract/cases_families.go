@@ -81,7 +81,7 @@ func expertCases(full bool) []*Case {
 	if !full {
 		return cases
 	}
-	for _, format := range formats() {
+	for _, format := range weights.Types() {
 		cases = append(cases, newCase(Case{Name: fmt.Sprintf("experts/%v_4of16", format)}, block(format, 16, 4, 512, 256, graph.RouteWeights{})))
 	}
 	return cases

@@ -11,11 +11,6 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/weights"
 )
 
-// formats lists every weight format, the plain ones first.
-func formats() []weights.Type {
-	return append([]weights.Type{weights.F32, weights.F16, weights.BF16}, slices.Sorted(maps.Keys(blockFields))...)
-}
-
 // product is the shape of one linear case.
 type product struct {
 	format  weights.Type
@@ -30,12 +25,12 @@ func linearCases(full bool) []*Case {
 		{weights.BF16, 1030, 10, false}, {weights.BF16, 7, 130, true}, {weights.BF16, 256, 128, true}, {weights.BF16, 37, 2304, false},
 		{weights.Q8_0, 130, 37, true}, {weights.Q8_0, 64, 1120, false}, {weights.Q4K, 7, 1030, true},
 	}
-	for i, format := range formats()[4:] {
+	for i, format := range weights.Types()[4:] {
 		// An odd number of blocks leaves a row of most formats at an address that is no multiple of four.
 		products = append(products, product{format, 37, 3 * format.BlockValues(), i%2 == 0})
 	}
 	if full {
-		for _, format := range formats() {
+		for _, format := range weights.Types() {
 			products = append(products, product{format, 130, 1030, true}, product{format, 256, 1024, false}, product{format, 1, 7, false})
 		}
 	}
@@ -63,8 +58,8 @@ func lookupCases() []*Case {
 		}
 	}
 	return []*Case{
-		newCase(Case{Name: "lookup/plain_7"}, tables(formats()[:3], 7)),
-		newCase(Case{Name: "lookup/blocks_290"}, tables(formats()[3:], 290)),
+		newCase(Case{Name: "lookup/plain_7"}, tables(weights.Types()[:3], 7)),
+		newCase(Case{Name: "lookup/blocks_290"}, tables(weights.Types()[3:], 290)),
 		newCase(Case{Name: "lookup/by_position_1030"}, func(m *maker) {
 			m.Lookup(graph.Lookup{Table: m.tensor(weights.BF16, 1, 196, 1030), Scale: 1, ByPosition: true}).As("out")
 		}),

@@ -16,21 +16,6 @@ type maker struct {
 	count  int // of the weights so far
 }
 
-// field is an f16 in a block, by its offset and its size relative to the block's scale.
-type field struct {
-	offset int
-	ratio  float32
-}
-
-// blockFields gives each block type's scale, and its offset or minimum at a size that centres the values.
-// All other bytes of a block are codes, which may be anything.
-var blockFields = map[weights.Type][]field{
-	weights.Q8_0: {{0, 1}}, weights.Q4_0: {{0, 1}}, weights.Q5_0: {{0, 1}}, weights.IQ4NL: {{0, 1}},
-	weights.Q4_1: {{0, 1}, {2, -7.5}}, weights.Q5_1: {{0, 1}, {2, -15.5}},
-	weights.Q2K: {{80, 1}, {82, 1.5}}, weights.Q3K: {{108, 1}}, weights.Q6K: {{208, 1}},
-	weights.Q4K: {{0, 1}, {2, 7.5}}, weights.Q5K: {{0, 1}, {2, 15.5}},
-}
-
 // pack returns random rows of any format whose values are of about that size. They start at an odd address,
 // as a tensor in a file may, and the padding of their last blocks is not zero.
 func pack(random *rand.Rand, format weights.Type, rows, columns int, size float64) []byte {
@@ -62,8 +47,8 @@ func appendBlocks(data []byte, random *rand.Rand, format weights.Type, blocks in
 			data = append(data, byte(random.Uint32()))
 		}
 		factor := float32(scale * (0.5 + random.Float64()))
-		for _, f := range blockFields[format] {
-			copy(data[start+f.offset:], weights.Encode(weights.F16, []float32{factor * f.ratio}))
+		for _, f := range format.Scales() {
+			copy(data[start+f.Offset:], weights.Encode(weights.F16, []float32{factor * f.Ratio}))
 		}
 	}
 	return data

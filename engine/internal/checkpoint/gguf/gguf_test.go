@@ -148,7 +148,7 @@ func TestBadFilesAreRefusedByName(t *testing.T) {
 		{overwritten(t, vocabulary, "ggml.tokens", 8, uint64(1<<32)), "claims a list of 4294967296 items"},
 		{overwritten(t, model, table, 0, uint32(1<<31)), "axes"},
 		{overwritten(t, model, table, axes, uint64(1<<62)), "impossible"},
-		{overwritten(t, model, table, kind, uint32(23)), "tensor token_embd.weight has type IQ4_XS"},
+		{overwritten(t, model, table, kind, uint32(27)), "tensor token_embd.weight has type I64"},
 		{overwritten(t, model, table, kind, uint32(12)), "not whole q4_k blocks"},
 		{overwritten(t, model, table, offset, uint64(1)), "starts at byte"},
 		{overwritten(t, model, "general.architecture", value+8, []byte("mamba")), `architecture "mamba" is not supported`},

@@ -36,12 +36,8 @@ const (
 	typeFloat64
 )
 
-var tensorTypes = map[int]weights.Type{
-	0: weights.F32, 1: weights.F16, 2: weights.Q4_0, 3: weights.Q4_1, 6: weights.Q5_0, 7: weights.Q5_1, 8: weights.Q8_0,
-	10: weights.Q2K, 11: weights.Q3K, 12: weights.Q4K, 13: weights.Q5K, 14: weights.Q6K, 20: weights.IQ4NL, 30: weights.BF16,
-}
-
-var refusedTypes = map[int]string{
+// typeNames is for the message that refuses a type which package weights lacks.
+var typeNames = map[int]string{
 	9: "Q8_1", 15: "Q8_K", 16: "IQ2_XXS", 17: "IQ2_XS", 18: "IQ3_XXS", 19: "IQ1_S", 21: "IQ3_S", 22: "IQ2_S", 23: "IQ4_XS",
 	24: "I8", 25: "I16", 26: "I32", 27: "I64", 28: "F64", 29: "IQ1_M", 34: "TQ1_0", 35: "TQ2_0", 39: "MXFP4", 40: "NVFP4",
 	41: "Q1_0", 42: "Q2_0", 43: "F8_E4M3",
@@ -206,10 +202,10 @@ func parse(file *weights.File, tensors map[string]*weights.Tensor) (map[string]a
 }
 
 func (p placement) tensor(file *weights.File, dataStart int) (*weights.Tensor, error) {
-	format, ok := tensorTypes[p.kind]
+	format, ok := weights.FromGGML(p.kind)
 	if !ok {
 		return nil, fmt.Errorf("tensor %s has type %s (%d), which is not supported; choose a file such as Q4_K_M, Q6_K or Q8_0",
-			p.name, cmp.Or(refusedTypes[p.kind], "unknown"), p.kind)
+			p.name, cmp.Or(typeNames[p.kind], "unknown"), p.kind)
 	}
 	size, err := weights.StoredSize(format, p.shape)
 	if err != nil {

@@ -1,6 +1,7 @@
 """Write the fixtures of the number formats: python generate.py PATH/TO/libggml-base.so
 
-blocks.safetensors has, for each block type, random bytes and what the gguf package decodes them to.
+blocks.safetensors has random bytes, and their values, for every block type that the gguf package decodes,
+so that a type's reference is there before the type is.
 It also has some weights, as torch narrows them and as llama.cpp quantises them.
 """
 
@@ -15,7 +16,7 @@ from numpy.typing import NDArray
 from safetensors.torch import save_file
 
 Type = gguf.GGMLQuantizationType
-BLOCK_TYPES = ["Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "IQ4_NL"]
+BLOCK_TYPES = [kind.name for kind in gguf.quants._type_traits if gguf.GGML_QUANT_SIZES[kind][0] > 1]
 
 
 def quantised(weights: NDArray[np.float32], kind: gguf.GGMLQuantizationType) -> NDArray[np.uint8]:
