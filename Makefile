@@ -52,7 +52,7 @@ test: setup lint build ## lint, then run the Go tests and the tests with real Ju
 # At full sizes the kernels' tests take over 20 minutes of processor time on software Vulkan.
 test-full: PACKAGE_TIMEOUT := 90m
 test-full: export DOPPLERNB_TEST_FULL = 1
-test-full: test ## the same, with the heavy sizes too
+test-full: test ## the same, with the heavy sizes and the release's own notebooks too
 
 bench: $(DOPPLERNB) $(GENERATE) ## compare speed with llama.cpp on a GPU; see benchmarks/README.md
 	$(PYTHON) benchmarks/compare.py --dopplernb $(DOPPLERNB) --generate $(GENERATE) $(BENCH_FLAGS)
