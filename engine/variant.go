@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/dopplernb/dopplernb/engine/internal/backend/webgpu"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
 	"github.com/dopplernb/dopplernb/engine/internal/kernelpath"
 	"github.com/dopplernb/dopplernb/engine/internal/runner"
@@ -102,7 +103,10 @@ func (f *family) derive(ctx context.Context, parent *Model, s *settings) (*Model
 			m.warn(conflict)
 		}
 	}
-	m.runner = runner.Model{Group: m.key + "\n" + m.path.Key(), Graph: m.graph, Path: m.path, Causal: m.described.Config.Causal}
+	m.runner = runner.Model{Group: m.key + "\n" + m.path.Key(), Graph: m.graph, Causal: m.described.Config.Causal}
+	if gpu, ok := m.device.(*webgpu.Device); ok {
+		m.runner.Device = gpu.On(m.path)
+	}
 	if m.runner.Changes, err = m.placeChanges(); err != nil {
 		return nil, err
 	}

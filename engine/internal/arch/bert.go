@@ -7,7 +7,7 @@ func bert(b *builder) {
 	if b.pipeline != nil {
 		fail("a layer pipeline rearranges pre-norm layers, and %s norms after each block", b.Name)
 	}
-	b.Causal = false
+	b.Config.Causal = false
 	b.readDimensions()
 
 	tokens, _ := b.embed("embeddings.word_embeddings.weight", 1)

@@ -90,7 +90,7 @@ func Accept(config []byte, overrides map[string]any) error {
 func build(source Source) *builder {
 	config, preset := readSettings(source.Config, source.Overrides)
 	b := &builder{
-		Builder:  graph.NewBuilder(),
+		Builder:  graph.NewBuilder(graph.Tokens),
 		Config:   Config{Family: preset.id, Name: preset.Name, Causal: true},
 		config:   config,
 		store:    newStore(source, preset),

@@ -132,8 +132,8 @@ func (b *builder) embed(tableName string, scale float64) (*graph.Node, *weights.
 	bare := slices.ContainsFunc(architectures, func(name string) bool {
 		return strings.HasSuffix(name, "Model") && !strings.HasSuffix(name, "LMHeadModel")
 	})
-	wanted := b.Causal && b.pooling == nil && !bare
-	table, head := b.store.vocabulary(tableName, b.Vocabulary, b.Width, b.Causal && b.config.flag("tie_word_embeddings"), wanted)
+	wanted := b.Config.Causal && b.pooling == nil && !bare
+	table, head := b.store.vocabulary(tableName, b.Vocabulary, b.Width, b.Config.Causal && b.config.flag("tie_word_embeddings"), wanted)
 	return b.Lookup(graph.Lookup{Table: table, Scale: float32(scale)}).For("embed"), head
 }
 
@@ -146,7 +146,7 @@ func (b *builder) positions(tableName string, count int) *graph.Node {
 // unembed ends the model. A limit other than zero caps the logits softly.
 func (b *builder) unembed(x *graph.Node, norm *graph.Norm, head *weights.Tensor, limit float64) {
 	x = b.normed(b.Alias(x, "pre_final_norm"), norm, site{"final_norm", "final_norm"})
-	if b.Logits = head != nil && b.Causal; !b.Logits {
+	if b.Logits = head != nil && b.Config.Causal; !b.Logits {
 		return
 	}
 	x = b.project(b.Pick(x), b.adapt("lm_head", projection{role: "lm_head", weight: head}), b.Vocabulary)

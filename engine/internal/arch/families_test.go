@@ -27,7 +27,7 @@ func TestFamiliesMatchTransformers(t *testing.T) {
 				}
 				requireClose(t, want[name].Floats(), rowsAsStored(model.Graph.Node(name), got[name], len(tokens)), name)
 				if node := model.Graph.Node(name); node.Last() != graph.Keys {
-					assert.Equal(t, want[name].Shape[1:], node.Shape, name)
+					assert.Equal(t, want[name].Shape[1:], []int(node.Shape), name)
 				}
 			}
 			if model.Config.Logits {
@@ -86,7 +86,7 @@ func TestEveryFamilyNamesItsResidualStream(t *testing.T) {
 		for _, tensor := range []string{"layer_in", "post_input_norm", "o_proj", "post_attn", "ffn_in", "ffn_out", "layer_out"} {
 			node := model.Graph.Node("layer.1." + tensor)
 			if assert.NotNil(t, node, "%s of %s", tensor, name) {
-				assert.Equal(t, []int{model.Config.Width}, node.Shape)
+				assert.Equal(t, graph.Shape{model.Config.Width}, node.Shape)
 			}
 		}
 		last := map[bool]string{true: "logits", false: "final_norm"}[model.Config.Logits]

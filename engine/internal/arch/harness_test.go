@@ -105,7 +105,7 @@ func run(t *testing.T, model *Model, tokens []int, prefill int, names ...string)
 	for start, phase := 0, graph.Prefill; start < len(tokens); phase = graph.Decode {
 		program, err := model.Graph.Specialise(graph.Request{Phase: phase, Keep: names})
 		require.NoError(t, err)
-		plan, err := device.Compile(t.Context(), program, nil)
+		plan, err := device.Compile(t.Context(), program)
 		require.NoError(t, err)
 
 		batch := &backend.Batch{Start: start, Observe: func(node *graph.Node, data []float32) error {

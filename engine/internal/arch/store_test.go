@@ -8,7 +8,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/dopplernb/dopplernb/engine/internal/backend/ledger"
 	"github.com/dopplernb/dopplernb/engine/internal/weights"
 )
 
@@ -28,7 +27,7 @@ func quantised(w Weight) *weights.Tensor {
 func TestRebuildingGivesTheSameTensors(t *testing.T) {
 	inGraph := func(source Source) (all []*weights.Tensor) {
 		for _, node := range mustBuild(t, source).Graph.Nodes {
-			matrices, vectors := ledger.Weights(node.Op)
+			matrices, vectors := node.Op.Weights()
 			all = slices.Concat(all, matrices, vectors)
 		}
 		return all

@@ -10,7 +10,7 @@ import (
 // another returns a builder of a further graph over the same weights.
 func (b *builder) another() *builder {
 	other := *b
-	other.Builder = graph.NewBuilder()
+	other.Builder = graph.NewBuilder(graph.Tokens)
 	return &other
 }
 

@@ -6,15 +6,14 @@ import (
 	"time"
 
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
-	"github.com/dopplernb/dopplernb/engine/internal/kernelpath"
 )
 
 // Device compiles programs. It lives as long as the process, and is safe for concurrent use.
 type Device interface {
 	Info() Info
 	// Compile readies a program and its weights. Plans share the weights that they have in common,
-	// and a weight is freed with the last plan that uses it. Only webgpu reads the path; nil is the platform's default.
-	Compile(ctx context.Context, program *graph.Program, path *kernelpath.Path) (Plan, error)
+	// and a weight is freed with the last plan that uses it.
+	Compile(ctx context.Context, program *graph.Program) (Plan, error)
 	// NewSession allocates nothing.
 	NewSession() Session
 	// Allocated is the number of bytes that live plans and sessions hold on the device.
@@ -32,7 +31,7 @@ type Info struct {
 type Plan interface {
 	// Limits gives the most rows and picks that a batch may have when it ends at slot keys. Both are at least one.
 	// A sequence that is not causal has to fit in one batch, so rows may exceed graph.MaxRows; a causal batch must not.
-	// A pictorial program has no limits but memory.
+	// A program of pixels has no limits but memory.
 	Limits(keys int) (rows, picks int)
 	// Run computes one batch. After an error the slots before batch.Start are still good.
 	Run(ctx context.Context, session Session, batch *Batch) error
@@ -56,9 +55,10 @@ type Session interface {
 	Close()
 }
 
-// Row is one token of a batch. Sequences are packed end to end in the cache's slots, and spans keep them apart.
+// Row is one row of a batch. Sequences are packed end to end in the cache's slots, and spans keep them apart.
 type Row struct {
-	Token      int
+	Sequence   int    // which of the run's it belongs to
+	Token      int    // if the rows are tokens
 	Position   [3]int // text has the same position on all three axes
 	First, End int    // the span: the row attends to the slots [First, End). In a causal model End is its own slot + 1.
 }
@@ -68,13 +68,14 @@ type Row struct {
 type Batch struct {
 	Start  int // the slot of Rows[0]
 	Rows   []Row
-	Picks  []int                // the indices in Rows that Pick keeps; with none, nodes with Picked rows do not run
+	Picks  []int                // the indices in Rows of the Picked rows; with none, nodes with such rows do not run
+	Ends   []int                // likewise for Sequences: the rows at which one ends
 	Inputs map[string][]float32 // for Input nodes, by name
 	Later  int                  // how many more rows are about to follow in other batches; a hint
 
-	// Height and Width are the base grid of a pictorial program, whose batch has no Rows and no Picks.
+	// Height and Width are the base grid of a program of pixels, whose batch is one picture and has no Rows.
 	Height, Width int
-	// Progress, if set, is told now and then what share of a pictorial program has run, from 0 to 1.
+	// Progress, if set, is told now and then what share of the program has run, from 0 to 1.
 	Progress func(done float64)
 
 	// Observe receives each node of Program.Kept, in program order.
@@ -96,16 +97,27 @@ func (b *Batch) Keys() int { return b.Start + len(b.Rows) }
 // Reach is the number of slots worth making room for, so that a long prompt does not copy its caches again and again.
 func (b *Batch) Reach() int { return b.Keys() + b.Later }
 
-// Count is the number of rows that a node has in this batch.
-func (b *Batch) Count(n *graph.Node) int {
-	switch n.Rows {
-	case graph.Picked:
-		return len(b.Picks)
+// Chosen returns the indices in Rows that a Pick keeps for its axis.
+func (b *Batch) Chosen(axis graph.Axis) []int {
+	if axis == graph.Sequences {
+		return b.Ends
+	}
+	return b.Picks
+}
+
+// Length is the length of an axis in this batch; for pixels, that of the base grid.
+func (b *Batch) Length(axis graph.Axis) int {
+	switch axis {
+	case graph.Picked, graph.Sequences:
+		return len(b.Chosen(axis))
 	case graph.Pixels:
-		return b.Height * b.Width * n.Zoom * n.Zoom
+		return b.Height * b.Width
 	}
 	return len(b.Rows)
 }
+
+// Count is the number of rows that a node has in this batch.
+func (b *Batch) Count(n *graph.Node) int { return b.Length(n.Rows) * max(n.Zoom*n.Zoom, 1) }
 
 // Step is one kernel launch, for display and profiling.
 type Step struct {

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/dopplernb/dopplernb/engine/internal/backend"
-	"github.com/dopplernb/dopplernb/engine/internal/backend/ledger"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
 )
 
@@ -101,7 +100,7 @@ func (b Batch) weightBytes(n *graph.Node) (bytes float64) {
 		experts := op.Weight.Shape[0]
 		return float64(op.Weight.Size() / experts * min(experts, b.rows(n)*n.Shape[0]))
 	}
-	matrices, vectors := ledger.Weights(n.Op)
+	matrices, vectors := n.Op.Weights()
 	for _, w := range slices.Concat(matrices, vectors) {
 		bytes += float64(w.Size())
 	}

@@ -10,11 +10,11 @@ import (
 )
 
 func zeros(shape ...int) *weights.Tensor {
-	return weights.FromFloats("w", make([]float32, (&graph.Node{Shape: shape}).Width(0)), shape...).As(weights.F16)
+	return weights.FromFloats("w", make([]float32, graph.Shape(shape).Width(0)), shape...).As(weights.F16)
 }
 
 func TestCosts(t *testing.T) {
-	b := graph.NewBuilder()
+	b := graph.NewBuilder(graph.Tokens)
 	x := b.Input("x", 8)
 	gate, up := b.Linear(x, zeros(6, 8), nil, 6), b.Linear(x, zeros(6, 8), nil, 6)
 	act := b.Gated(gate, up, graph.SiLU)

@@ -64,7 +64,7 @@ func (e *excerpt) clone(n *graph.Node) *graph.Node {
 		return e.clones[n]
 	}
 	c := &graph.Node{Op: graph.Input{}, Shape: e.resize(n.Shape), Role: graph.Input{}.Kind(), Layer: n.Layer}
-	if _, cache := n.Op.(graph.Append); cache || n.Last() == graph.Keys || slices.Contains(e.nodes, n) {
+	if _, cache := n.Op.(graph.Append); cache || n.ByKey() || slices.Contains(e.nodes, n) {
 		for _, input := range n.Inputs {
 			c.Inputs = append(c.Inputs, e.clone(input))
 		}
@@ -76,8 +76,15 @@ func (e *excerpt) clone(n *graph.Node) *graph.Node {
 	if c.Name == "" || n.Name == "" {
 		c.Name = fmt.Sprint(e.prefix, len(e.Nodes))
 	}
+	if graph.Is[graph.Input](c) {
+		c.Op = graph.Input{Name: c.Name}
+	}
 	e.clones[n], e.Nodes = c, append(e.Nodes, c)
 	return c
+}
+
+func (e *excerpt) node(name string) *graph.Node {
+	return e.Nodes[slices.IndexFunc(e.Nodes, func(n *graph.Node) bool { return n.Name == name })]
 }
 
 func (e *excerpt) resize(shape []int) []int {
@@ -153,7 +160,7 @@ func (e *excerpt) weight(w *weights.Tensor, shape ...int) *weights.Tensor {
 	if len(shape) > 1 {
 		scale = 1 / math.Sqrt(float64(shape[1]))
 	}
-	return weights.FromFloats(w.Name, noise(len(e.Nodes), (&graph.Node{Shape: shape}).Width(0), scale), shape...).As(format)
+	return weights.FromFloats(w.Name, noise(len(e.Nodes), graph.Shape(shape).Width(0), scale), shape...).As(format)
 }
 
 func noise(seed, count int, scale float64) []float32 {

@@ -49,14 +49,19 @@ func (t Trial) Describe(size Size) string {
 	}
 	parts = append(parts, "→")
 	for _, name := range e.outputs {
-		parts = append(parts, strings.Replace(fmt.Sprint(e.Node(name).Shape), fmt.Sprint(graph.Keys), "keys", 1))
+		parts = append(parts, strings.Replace(fmt.Sprint(e.node(name).Shape), fmt.Sprint(graph.Keys), "keys", 1))
 	}
 	return strings.Join(parts, " ")
 }
 
 // begin starts a sequence of the excerpt on a device. end frees all that it took.
 func (t Trial) begin(e *excerpt, device backend.Device, path *kernelpath.Path) (s *runner.Sequence, end func()) {
-	m := &runner.Model{Pool: runner.NewPool(device, func() {}), Graph: &e.Graph, Path: path, Causal: t.Causal}
+	m := &runner.Model{Pool: runner.NewPool(device, func() {}), Graph: e.Rewrite(func(_, n *graph.Node) *graph.Node { return n }), Causal: t.Causal}
+	if gpu, ok := device.(interface {
+		On(*kernelpath.Path) backend.Device
+	}); ok {
+		m.Device = gpu.On(path)
+	}
 	s = m.Begin(nil)
 	return s, func() {
 		s.End()
@@ -138,7 +143,7 @@ func (t Trial) Error(ctx context.Context, size Size, path *kernelpath.Path, refe
 		worst = max(worst, runner.RowError(e.appends[0], want, cached[0][i]))
 	}
 	for i, want := range rows[1] {
-		worst = max(worst, runner.RowError(e.Node(e.outputs[i%len(e.outputs)]), want, rows[0][i]))
+		worst = max(worst, runner.RowError(e.node(e.outputs[i%len(e.outputs)]), want, rows[0][i]))
 	}
 	return worst, nil
 }

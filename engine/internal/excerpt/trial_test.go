@@ -24,8 +24,12 @@ type hardware struct {
 
 func (d *hardware) Info() backend.Info { return backend.Info{Hardware: true} }
 
-func (d *hardware) Compile(ctx context.Context, program *graph.Program, path *kernelpath.Path) (backend.Plan, error) {
-	plan, err := d.Device.Compile(ctx, program, path)
+func (d *hardware) On(path *kernelpath.Path) backend.Device {
+	return &hardware{d.Device.(*webgpu.Device).On(path), d.kernels, d.matrices}
+}
+
+func (d *hardware) Compile(ctx context.Context, program *graph.Program) (backend.Plan, error) {
+	plan, err := d.Device.Compile(ctx, program)
 	if err == nil && program.Phase == graph.Decode {
 		for _, step := range plan.Steps(1) {
 			d.kernels[step.Kernel]++
@@ -43,7 +47,7 @@ func TestAGPUIsTimedOnManyCopies(t *testing.T) {
 		t.Skip(err)
 	}
 	require.NoError(t, err)
-	b := graph.NewBuilder()
+	b := graph.NewBuilder(graph.Tokens)
 	q := b.Linear(b.Input("x", 8), weights.FromFloats("w", noise(0, 128, 1), 16, 8), nil, 2, 8).As("q")
 	keys, values := b.Append(b.Input("k", 1, 8), "keys", 0), b.Append(b.Input("v", 1, 8), "values", 0)
 	attention := b.Attention(q, keys, values, graph.Attention{Scale: 1}).As("out")

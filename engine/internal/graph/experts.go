@@ -6,7 +6,7 @@ import "github.com/dopplernb/dopplernb/engine/internal/weights"
 // so that they can be traced and patched. An op that reads one truncates it and clamps it to [0, E−1]; NaN reads as 0.
 
 // TopK is the ids [K] of the largest of its input's values [E], largest first. Of equal values the lower id comes first.
-type TopK struct{}
+type TopK struct{ weightless }
 
 // RouteWeights is the share [K] of each chosen expert, from the router's logits [E] and the ids [K]: the softmax of
 // the logits at those ids. With Normalise the softmax is over the K chosen logits alone, so that the shares sum to one.
@@ -23,12 +23,15 @@ type ExpertLinear struct {
 }
 
 // Combine is Σ_k shares[k] × x[k], for its inputs x [K, W] and shares [K].
-type Combine struct{}
+type Combine struct{ weightless }
 
 func (TopK) Kind() string         { return "top_k" }
 func (RouteWeights) Kind() string { return "route_weights" }
 func (ExpertLinear) Kind() string { return "expert_linear" }
 func (Combine) Kind() string      { return "combine" }
+
+func (op RouteWeights) Weights() (_, _ []*weights.Tensor) { return nil, present(op.Scale) }
+func (op ExpertLinear) Weights() (_, _ []*weights.Tensor) { return present(op.Weight), nil }
 
 // TopK adds the ids of the k largest logits.
 func (b *Builder) TopK(logits *Node, k int) *Node {

@@ -1,6 +1,8 @@
 package graph
 
 import (
+	"reflect"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -10,7 +12,7 @@ import (
 )
 
 func zeros(shape ...int) *weights.Tensor {
-	return weights.FromFloats("w", make([]float32, (&Node{Shape: shape}).Width(0)), shape...)
+	return weights.FromFloats("w", make([]float32, Shape(shape).Width(0)), shape...)
 }
 
 func TestMatches(t *testing.T) {
@@ -56,9 +58,29 @@ func TestBuilderReportsTheFirstShapeThatDoesNotFit(t *testing.T) {
 		"cannot use 13 of 12 experts":                      func(b *Builder, x *Node) { b.TopK(x, 13) },
 		"do not fit 2 experts":                             func(b *Builder, x *Node) { b.ExpertLinear(x, b.TopK(x, 2), zeros(12, 5, 4)) },
 	} {
-		b := NewBuilder()
+		b := NewBuilder(Tokens)
 		build(b, b.Input("x", 3, 4))
 		_, err := b.Graph()
 		assert.ErrorContains(t, err, message)
+	}
+}
+
+// Each op is given a weight in every field that can hold one, and has to list them all.
+func TestOpsListAllTheirWeights(t *testing.T) {
+	weighted := []Op{
+		Lookup{}, Linear{}, HeadLinear{}, Norm{}, AddVector{}, RouteWeights{}, ExpertLinear{},
+		Convolve{}, DeltaRule{}, Conv2D{}, GroupNorm{},
+	}
+	for _, empty := range weighted {
+		op := reflect.New(reflect.TypeOf(empty)).Elem()
+		var want []*weights.Tensor
+		for _, field := range op.Fields() {
+			if field.Type() == reflect.TypeFor[*weights.Tensor]() {
+				want = append(want, zeros(len(want)+1))
+				field.Set(reflect.ValueOf(want[len(want)-1]))
+			}
+		}
+		assert.ElementsMatch(t, want, slices.Concat(op.Interface().(Op).Weights()), empty.Kind())
+		assert.Empty(t, slices.Concat(empty.Weights()), empty.Kind())
 	}
 }

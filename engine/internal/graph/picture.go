@@ -27,25 +27,29 @@ type GroupNorm struct {
 
 // Upsample is y[i, j, c] = x[i / Factor, j / Factor, c].
 type Upsample struct {
+	weightless
 	Factor int
 }
 
 // Shuffle turns channels into pixels: with f = Factor, y[i, j, c] = x[i / f, j / f, (c×f + i%f)×f + j%f].
 type Shuffle struct {
+	weightless
 	Factor int
 }
 
 // Unshuffle undoes a Shuffle: y[i, j, (c×f + u)×f + v] = x[i×f + u, j×f + v, c].
 type Unshuffle struct {
+	weightless
 	Factor int
 }
 
 // Rechannel changes the number of channels by a whole factor r. To more, y[c] = x[c / r]; to fewer, y[c] is the mean of x[c×r : (c+1)×r].
-type Rechannel struct{}
+type Rechannel struct{ weightless }
 
 // PictureAttention is attention of one head in which each pixel sees all: softmax(Scale × q kᵀ) v, for its inputs
 // q, k and v, each [C]. No backend may hold the scores of a large picture all at once.
 type PictureAttention struct {
+	weightless
 	Scale float32
 }
 
@@ -56,6 +60,7 @@ type PictureAttention struct {
 //
 // which takes linear time by way of the sums Σ_p k_p ⊗ v_p and Σ_p k_p.
 type LinearAttention struct {
+	weightless
 	Epsilon float32
 }
 
@@ -68,14 +73,12 @@ func (Rechannel) Kind() string        { return "rechannel" }
 func (PictureAttention) Kind() string { return "picture_attention" }
 func (LinearAttention) Kind() string  { return "linear_attention" }
 
-// Pictorial reports whether the program's rows are pixels. It then has no tokens, caches or states.
-func (p *Program) Pictorial() bool { return len(p.Nodes) > 0 && p.Nodes[0].Rows == Pixels }
+func (op Conv2D) Weights() (_, _ []*weights.Tensor)    { return present(op.Weight), present(op.Bias) }
+func (op GroupNorm) Weights() (_, _ []*weights.Tensor) { return nil, present(op.Weight, op.Bias) }
 
-// Picture adds a picture that the host supplies under that name.
+// Picture adds a picture that the host supplies, as a tensor of the same name.
 func (b *Builder) Picture(name string, zoom int, shape ...int) *Node {
-	n := b.Input(name, shape...)
-	n.Rows, n.Zoom = Pixels, zoom
-	return n
+	return b.Supplied(Input{Name: name}, zoom, shape...).As(name)
 }
 
 // resampled adds a picture of that many channels, up / down times as high and as wide as x.

@@ -27,7 +27,9 @@ type Change struct {
 
 // Request says what is wanted from a graph.
 type Request struct {
-	Phase   Phase
+	Phase Phase
+	// Inputs names those that will be supplied. A name below whose tensor needs any other is passed over.
+	Inputs  []string
 	Keep    []string // the tensors that go to the host, as they are after any changes
 	Changes []Change // those at one name apply in order
 	// Stateless says that no later batch continues this one, so only what Keep needs has to run.
@@ -37,53 +39,36 @@ type Request struct {
 
 // Program is a graph cut down to one request: what a backend compiles.
 type Program struct {
+	Nodes // all of which are needed; none is an Alias, an Either or a ByPhase, or has a long form
+	Rows  Axis
 	Phase Phase
-	Nodes []*Node            // all of which are needed, in order; none is an Alias or has a long form
 	Kept  map[*Node][]string // the names under which a node goes to the host
 	Edits map[*Node]int      // for each Edit node, its index in Request.Changes
 }
 
-// Caches lists the caches that the program appends to.
-func (p *Program) Caches() []*Cache {
-	var caches []*Cache
-	for _, n := range p.Nodes {
-		if op, ok := n.Op.(Append); ok {
-			caches = append(caches, op.Cache)
-		}
-	}
-	return caches
-}
-
 // Specialise applies a request's changes, and drops whatever it does not need.
 func (g *Graph) Specialise(request Request) (*Program, error) {
-	for _, change := range request.Changes {
-		n := g.Node(change.Name)
-		if n == nil {
-			return nil, fmt.Errorf("the model has no tensor named %s", change.Name)
-		}
-		if change.Vector != nil && !fitsRow(change.Vector, n) {
-			return nil, fmt.Errorf("a vector of shape %v cannot be added to %s, whose rows have shape %v", change.Vector.Shape, n, n.Shape)
-		}
+	if err := g.Check(request); err != nil {
+		return nil, err
 	}
-	p := &Program{Phase: request.Phase, Kept: map[*Node][]string{}, Edits: map[*Node]int{}}
-	values := make(map[*Node]*Node, len(g.Nodes)) // for each node of the graph, the node of the program that holds its value
+	p := &Program{Rows: g.Rows, Phase: request.Phase, Kept: map[*Node][]string{}, Edits: map[*Node]int{}}
 	named := map[string]*Node{}
 	changed := map[*Node]bool{}
-	for _, n := range g.Nodes {
-		value := p.translate(n, values, changed)
+	p.Nodes = g.Given(request.Inputs...).Rewrite(func(old, n *Node) *Node {
+		if p.Phase == Decode {
+			n.Rows = g.Rows // the one row is picked, and ends its sequence so far
+		}
+		value := p.translate(old, n, changed)
 		for i, change := range request.Changes {
-			if change.Name == n.Name {
-				value, changed[n] = p.apply(value, n, change, i), true
+			if change.Name == old.Name {
+				value, changed[old] = p.apply(value, n, change, i), true
 			}
 		}
-		values[n], named[n.Name] = value, value
-	}
+		named[old.Name] = value
+		return value
+	}).Nodes
 	for _, name := range request.Keep {
-		value := named[name]
-		if value == nil || name == "" {
-			return nil, fmt.Errorf("the model has no tensor named %s", name)
-		}
-		if !slices.Contains(p.Kept[value], name) {
+		if value := named[name]; value != nil && !slices.Contains(p.Kept[value], name) {
 			p.Kept[value] = append(p.Kept[value], name)
 		}
 	}
@@ -91,25 +76,37 @@ func (g *Graph) Specialise(request Request) (*Program, error) {
 	return p, nil
 }
 
-func (p *Program) translate(n *Node, values map[*Node]*Node, changed map[*Node]bool) *Node {
-	if _, ok := n.Op.(ByPhase); ok {
-		return values[n.Inputs[p.Phase]]
+// Check refuses a request for a tensor that the graph lacks, or with a vector that does not fit.
+func (g *Graph) Check(request Request) error {
+	for _, name := range request.Keep {
+		if g.Node(name) == nil {
+			return fmt.Errorf("the model has no tensor named %s", name)
+		}
 	}
-	_, isAlias := n.Op.(Alias)
-	_, isPick := n.Op.(Pick)
-	if isAlias || isPick && p.Phase == Decode {
-		return values[n.Inputs[0]]
+	for _, change := range request.Changes {
+		switch n := g.Node(change.Name); {
+		case n == nil:
+			return fmt.Errorf("the model has no tensor named %s", change.Name)
+		case change.Vector != nil && !fitsRow(change.Vector, n):
+			return fmt.Errorf("a vector of shape %v cannot be added to %s, whose rows have shape %v",
+				change.Vector.Shape, n, n.Shape)
+		}
 	}
-	if n.Long != nil && changedBetween(n.Long, n.Inputs, changed) {
-		return values[n.Long]
+	return nil
+}
+
+// translate returns the node that holds the value of n, the copy of old, before any change at its name.
+func (p *Program) translate(old, n *Node, changed map[*Node]bool) *Node {
+	switch {
+	case Is[ByPhase](n):
+		return n.Inputs[p.Phase]
+	case Is[Alias](n), Is[Pick](n) && p.Phase == Decode:
+		return n.Inputs[0]
+	case old.Long != nil && changedBetween(old.Long, old.Inputs, changed):
+		return n.Long
 	}
-	clone := *n
-	clone.Long, clone.Inputs = nil, make([]*Node, len(n.Inputs))
-	for i, input := range n.Inputs {
-		clone.Inputs[i] = values[input]
-	}
-	p.Nodes = append(p.Nodes, &clone)
-	return &clone
+	n.Long = nil
+	return n
 }
 
 // changedBetween reports whether a node was changed on the way from stops to n.
@@ -117,24 +114,24 @@ func changedBetween(n *Node, stops []*Node, changed map[*Node]bool) bool {
 	if slices.Contains(stops, n) {
 		return false
 	}
-	return changed[n] || slices.ContainsFunc(n.Inputs, func(input *Node) bool { return changedBetween(input, stops, changed) })
+	return changed[n] || Nodes(n.Inputs).Has(func(input *Node) bool { return changedBetween(input, stops, changed) })
 }
 
 func (p *Program) apply(value, at *Node, change Change, index int) *Node {
-	n := &Node{Op: AddVector{Vector: change.Vector}, Inputs: []*Node{value}, Rows: at.Rows, Zoom: at.Zoom, Shape: at.Shape, Layer: at.Layer}
+	n := &Node{
+		Op: AddVector{Vector: change.Vector}, Inputs: []*Node{value},
+		Rows: at.Rows, Zoom: at.Zoom, Shape: at.Shape, Layer: at.Layer, Sparse: at.Sparse,
+	}
 	if change.Vector == nil {
 		n.Op, p.Edits[n] = Edit{}, index
 	}
-	n.Role = n.Op.Kind()
-	p.Nodes = append(p.Nodes, n)
-	return n
+	return n.For(n.Op.Kind())
 }
 
 func (p *Program) prune(stateless bool) {
 	needed := map[*Node]bool{}
 	for _, n := range slices.Backward(p.Nodes) {
-		_, appends := n.Op.(Append)
-		if !needed[n] && p.Kept[n] == nil && (stateless || !appends && n.State() == nil) {
+		if !needed[n] && p.Kept[n] == nil && (stateless || !n.Remembers()) {
 			delete(p.Edits, n)
 			continue
 		}

@@ -9,7 +9,7 @@ import (
 
 // tinyModel is one layer of attention, whose keys are also its values.
 func tinyModel(t *testing.T) *Graph {
-	b := NewBuilder()
+	b := NewBuilder(Tokens)
 	x := b.Lookup(Lookup{Table: zeros(9, 6), Scale: 1}).As("embed_out")
 	b.Layer(0)
 	x = b.Alias(x, "layer_in")
@@ -70,7 +70,7 @@ func TestChangesAtOneNameApplyInOrder(t *testing.T) {
 }
 
 func TestByPhaseKeepsOneBranch(t *testing.T) {
-	b := NewBuilder()
+	b := NewBuilder(Tokens)
 	x := b.Input("x", 3)
 	b.ByPhase(b.RoundHalf(x), b.Softmax(x)).As("out")
 	g, err := b.Graph()
@@ -93,4 +93,31 @@ func TestSpecialiseRefusesWhatTheModelLacks(t *testing.T) {
 		_, err := tinyModel(t).Specialise(request)
 		require.ErrorContains(t, err, message)
 	}
+}
+
+func TestWhatFollowsAnOptionalInputRunsOnlyWithIt(t *testing.T) {
+	b := NewBuilder(Tokens)
+	x := b.Lookup(Lookup{Table: zeros(9, 6), Scale: 1})
+	extra := b.Softmax(b.Supplied(Input{Name: "extra", Optional: true}, 0, 6)).As("soft")
+	b.Output(extra)
+	b.Output(b.Either(b.Add(x, extra), x).As("out"))
+	g, err := b.Graph()
+	require.NoError(t, err)
+
+	request := Request{Keep: []string{"soft", "out"}, Changes: []Change{{Name: "soft"}}}
+	for want, inputs := range map[string][]string{"lookup*": nil, "lookup input softmax edit* add*": {"extra"}} {
+		request.Inputs = inputs
+		program, err := g.Specialise(request)
+		require.NoError(t, err)
+		require.Equal(t, want, spell(program))
+	}
+	require.Equal(t, []string{"out"}, g.Given().Outputs)
+	require.True(t, Is[Lookup](g.Given().Node("out")), "the op that stands in takes the name")
+}
+
+func TestAGraphCanStartFromAnyTensor(t *testing.T) {
+	tail := tinyModel(t).From("layer.0.layer_out")
+	require.Equal(t, []string{"layer.0.layer_out", "logits"}, tail.Names())
+	require.Equal(t, Nodes{tail.Node("layer.0.layer_out")}, tail.Inputs())
+	require.Equal(t, []Axis{Examples, Examples, Picked}, []Axis{tail.Rows, tail.Nodes[0].Rows, tail.Node("logits").Rows})
 }

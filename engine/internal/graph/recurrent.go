@@ -9,11 +9,11 @@ import "github.com/dopplernb/dopplernb/engine/internal/weights"
 // or where the snapshot that was just restored was taken.
 type State struct {
 	Name  string // such as "layer.3.conv_state"
-	Shape []int
+	Shape Shape
 }
 
 // Size is the number of values in the state.
-func (s *State) Size() int { return (&Node{Shape: s.Shape}).Width(0) }
+func (s *State) Size() int { return s.Shape.Width(0) }
 
 // Convolve is a causal convolution of each channel of x [C] along the tokens, with Weight [C, K] and K ≥ 2:
 //
@@ -49,6 +49,9 @@ const DeltaEpsilon = 1e-6
 func (Convolve) Kind() string  { return "convolve" }
 func (DeltaRule) Kind() string { return "delta_rule" }
 
+func (op Convolve) Weights() (_, _ []*weights.Tensor)  { return nil, present(op.Weight, op.Bias) }
+func (op DeltaRule) Weights() (_, _ []*weights.Tensor) { return nil, present(op.LogRate, op.StepBias) }
+
 // State returns the state that the node carries from batch to batch, or nil.
 func (n *Node) State() *State {
 	switch op := n.Op.(type) {
@@ -56,14 +59,20 @@ func (n *Node) State() *State {
 		return op.State
 	case DeltaRule:
 		return op.State
+	case Pool:
+		return op.State
 	}
 	return nil
 }
 
-// States lists the program's recurrent states.
-func (p *Program) States() []*State {
+// Remembers reports whether later batches need the node to have run, even if nothing read it then.
+// A Pool is not such a node: a sequence is pooled in all of its batches or in none.
+func (n *Node) Remembers() bool { return Is[Append](n) || n.State() != nil && !Is[Pool](n) }
+
+// States lists the nodes' recurrent states.
+func (nodes Nodes) States() []*State {
 	var states []*State
-	for _, n := range p.Nodes {
+	for _, n := range nodes {
 		if state := n.State(); state != nil {
 			states = append(states, state)
 		}

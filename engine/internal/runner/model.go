@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dopplernb/dopplernb/engine/internal/backend"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
-	"github.com/dopplernb/dopplernb/engine/internal/kernelpath"
 )
 
 // Logits is the name of a language model's last tensor.
@@ -21,7 +21,7 @@ type Model struct {
 	// Part tells apart the graphs of one group, where there are several.
 	Part    string
 	Graph   *graph.Graph
-	Path    *kernelpath.Path
+	Device  backend.Device
 	Changes []Change
 	Causal  bool
 	Layout  *Layout // nil for a prompt of token ids alone
@@ -69,7 +69,7 @@ func (m *Model) Plan(ctx context.Context, phase graph.Phase, keep []string, stat
 	if !compiled {
 		Collect()
 	}
-	return m.Pool.compile(ctx, m.Group, key, program, m.Path)
+	return m.Pool.compile(ctx, m.Group, key, program, m.Device)
 }
 
 // changesKey leaves out what an edit does, so that patches at the same names share a plan. A vector's name is its identity.
@@ -92,30 +92,5 @@ func (m *Model) has(is func(*graph.Node) bool) bool { return slices.ContainsFunc
 
 // Tail returns the part of the model from one tensor to the logits, without its changes. That tensor is its input.
 func (m *Model) Tail(name string) (*Model, error) {
-	first, last := m.Graph.Node(name), m.Graph.Node(Logits)
-	if first == nil || last == nil {
-		return nil, fmt.Errorf("the model has no way from %s to %s", name, Logits)
-	}
-	b := graph.NewBuilder()
-	start := b.Input(name, first.Shape...)
-	tail := &graph.Graph{Nodes: []*graph.Node{start}}
-	if first.Rows == graph.Picked {
-		start = b.Pick(start)
-		tail.Nodes = append(tail.Nodes, start)
-	}
-	clones := map[*graph.Node]*graph.Node{first: start}
-	var clone func(n *graph.Node) *graph.Node
-	clone = func(n *graph.Node) *graph.Node {
-		if clones[n] == nil {
-			c := *n
-			c.Inputs = nil
-			for _, input := range n.Inputs {
-				c.Inputs = append(c.Inputs, clone(input))
-			}
-			clones[n], tail.Nodes = &c, append(tail.Nodes, &c)
-		}
-		return clones[n]
-	}
-	clone(last)
-	return &Model{Pool: m.Pool, Group: m.Group, Part: name, Graph: tail, Path: m.Path, Causal: true}, nil
+	return &Model{Pool: m.Pool, Group: m.Group, Part: name, Graph: m.Graph.From(name), Device: m.Device, Causal: true}, nil
 }

@@ -3,6 +3,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -10,7 +11,6 @@ import (
 
 	"github.com/dopplernb/dopplernb/engine/internal/backend"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
-	"github.com/dopplernb/dopplernb/engine/internal/kernelpath"
 )
 
 // ErrClosed is returned for any use of a closed model.
@@ -169,9 +169,9 @@ func (p *Pool) borrow(group, request string) (plan *Plan, compiled bool) {
 }
 
 // compile adds a plan to the cache, on loan. The lock is not held meanwhile, so that other plans can run.
-func (p *Pool) compile(ctx context.Context, group, request string, program *graph.Program, path *kernelpath.Path) (*Plan, error) {
+func (p *Pool) compile(ctx context.Context, group, request string, program *graph.Program, on backend.Device) (*Plan, error) {
 	before := p.device.Allocated()
-	compiled, err := p.device.Compile(ctx, program, path)
+	compiled, err := cmp.Or(on, p.device).Compile(ctx, program)
 	if err != nil {
 		return nil, err
 	}

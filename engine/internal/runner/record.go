@@ -24,7 +24,7 @@ func (r *Record) Row(i int) []float32 {
 
 // Record returns the rows as a record that shares their data.
 func (r Rows) Record() *Record {
-	record := &Record{Name: r.Name, Shape: slices.Clone(r.Node.Shape), ByKey: r.Node.Last() == graph.Keys, Positions: r.Slots, Data: r.Data}
+	record := &Record{Name: r.Name, Shape: slices.Clone(r.Node.Shape), ByKey: r.Node.ByKey(), Positions: r.Slots, Data: r.Data}
 	if record.ByKey {
 		record.Shape[len(record.Shape)-1] = r.Keys
 	}
@@ -35,7 +35,7 @@ func (r Rows) Record() *Record {
 // Rows with an axis of keys may come from batches that ended at different slots; the keys that only one has are unseen.
 func RowError(n *graph.Node, reference, candidate []float32) float64 {
 	heads := 1
-	if n.Last() == graph.Keys {
+	if n.ByKey() {
 		heads = n.Width(1)
 	}
 	var worst, largest float64

@@ -10,7 +10,6 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/backend"
 	"github.com/dopplernb/dopplernb/engine/internal/backend/cpu"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
-	"github.com/dopplernb/dopplernb/engine/internal/kernelpath"
 	"github.com/dopplernb/dopplernb/engine/internal/weights"
 )
 
@@ -27,8 +26,8 @@ type smallPlan struct {
 	device *small
 }
 
-func (d *small) Compile(ctx context.Context, program *graph.Program, path *kernelpath.Path) (backend.Plan, error) {
-	plan, err := d.Device.Compile(ctx, program, path)
+func (d *small) Compile(ctx context.Context, program *graph.Program) (backend.Plan, error) {
+	plan, err := d.Device.Compile(ctx, program)
 	d.compiled, d.open = d.compiled+1, d.open+1
 	return smallPlan{plan, d}, err
 }
@@ -47,7 +46,7 @@ func (p smallPlan) Close() {
 
 // echo is a model whose one logit is its token.
 func echo(t *testing.T, rows, picks int) (*Model, *small) {
-	b := graph.NewBuilder()
+	b := graph.NewBuilder(graph.Tokens)
 	table := weights.FromFloats("table", []float32{0, 1, 2, 3, 4, 5, 6, 7, 8, 9}, 10, 1)
 	b.Pick(b.Lookup(graph.Lookup{Table: table, Scale: 1}).As("embed_out")).As(Logits)
 	g, err := b.Graph()

@@ -173,9 +173,9 @@ func (s *Sequence) cut(plan *Plan, rows []backend.Row, work Work) (*backend.Batc
 
 // connect gives a batch its inputs and callbacks.
 func (s *Sequence) connect(batch *backend.Batch, plan *Plan, work Work) {
-	var slots [2][]int // by graph.Axis
+	var slots [graph.Axes][]int
 	for i := range batch.Rows {
-		slots[graph.Tokens] = append(slots[graph.Tokens], batch.Start+i)
+		slots[plan.Program.Rows] = append(slots[plan.Program.Rows], batch.Start+i)
 	}
 	for _, i := range batch.Picks {
 		slots[graph.Picked] = append(slots[graph.Picked], batch.Start+i)

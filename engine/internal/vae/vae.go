@@ -89,7 +89,7 @@ func Build(source Source) (*Model, error) {
 	m.Channels, m.Scale, _ = c.check() // readConfig has
 	m.Latents = c.latents()
 
-	n := &net{Builder: graph.NewBuilder(), stored: stored, replaced: source.Replaced, used: map[string]bool{}}
+	n := &net{Builder: graph.NewBuilder(graph.Pixels), stored: stored, replaced: source.Replaced, used: map[string]bool{}}
 	if stored.hasPrefix("encoder.") {
 		encoded := c.encode(n, n.Picture(EncoderInput, m.Scale, colours))
 		n.Alias(m.Latents.convert(n, encoded, true), EncoderOutput)

@@ -52,7 +52,7 @@ func (b *bench) compile(request graph.Request) compiled {
 	request.Keep = append(request.Keep, "logits")
 	program, err := b.graph.Specialise(request)
 	require.NoError(b, err)
-	plan, err := b.device.Compile(b.Context(), program, b.options.Path)
+	plan, err := b.device.Compile(b.Context(), program)
 	require.NoError(b, err)
 	c := compiled{plan, program, sync.OnceFunc(plan.Close)}
 	b.Cleanup(c.close)
@@ -179,7 +179,7 @@ func testInterruptions(b *bench) {
 	goesOn("a cancellation")
 	require.ErrorIs(b, interrupt(ctx, func() error { return failure }), context.Canceled)
 	goesOn("a batch that was cancelled before it began")
-	_, err := b.device.Compile(ctx, plan.program, b.options.Path)
+	_, err := b.device.Compile(ctx, plan.program)
 	require.ErrorIs(b, err, context.Canceled)
 }
 

@@ -15,6 +15,7 @@ import (
 type Case struct {
 	Name string // a group and what sets the case apart in it, such as "linear/bf16_130x37"
 
+	rows      graph.Axis
 	script    []action
 	keep      string   // a pattern of the names that go to the host
 	edits     []string // the names that the host edits
@@ -36,7 +37,7 @@ func newCase(c Case, build func(m *maker)) *Case {
 		c.script = usualScript
 	}
 	c.graph = sync.OnceValue(func() *graph.Graph {
-		m := &maker{Builder: graph.NewBuilder(), random: source(c.Name, 0)}
+		m := &maker{Builder: graph.NewBuilder(c.rows), random: source(c.Name, 0)}
 		build(m)
 		g, err := m.Graph()
 		if err != nil {
@@ -62,6 +63,9 @@ func (c *Case) Graph() *graph.Graph { return c.graph() }
 func (c *Case) Program(phase graph.Phase) *graph.Program {
 	g, request := c.graph(), graph.Request{Phase: phase, Stateless: c.stateless}
 	request.Keep = slices.DeleteFunc(g.Names(), func(name string) bool { return !graph.Matches(c.keep, name) })
+	for _, n := range g.Inputs() {
+		request.Inputs = append(request.Inputs, n.Name)
+	}
 	m := &maker{random: source(c.Name, 1)}
 	for _, name := range c.additions {
 		request.Changes = append(request.Changes, graph.Change{Name: name, Vector: m.vector(0, g.Node(name).Last())})

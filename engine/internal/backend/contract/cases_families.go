@@ -38,6 +38,20 @@ func recurrentCases(full bool) []*Case {
 		newCase(Case{Name: "recurrent/delta_rule_2x64x32", script: recurring}, delta(2, 2, 64, 32)),
 		newCase(Case{Name: "recurrent/delta_rule_packed_6x10x7", script: packedCausal}, delta(2, 6, 10, 7)),
 	}
+	pool := func(skips bool) func(m *maker) {
+		return func(m *maker) {
+			var skipped *graph.Node
+			if skips {
+				skipped = m.Activate(m.Input("skipped", 1), graph.ReLU)
+			}
+			modes := []graph.PoolMode{graph.PoolMax, graph.PoolRisingMean, graph.PoolFirst, graph.PoolMean, graph.PoolLast, graph.PoolRootMean}
+			m.linear(m.Pool(m.Input("x", 37), skipped, modes...).As("out_pooled"), weights.F32, true, 5).As("out")
+		}
+	}
+	cases = append(cases,
+		newCase(Case{Name: "recurrent/pool_37", script: recurring}, pool(false)),
+		newCase(Case{Name: "recurrent/pool_packed_37", script: packedCausal}, pool(true)),
+	)
 	if full {
 		cases = append(cases,
 			newCase(Case{Name: "recurrent/convolve_7x2", script: recurring}, convolve(7, 2, true, graph.SiLU)),

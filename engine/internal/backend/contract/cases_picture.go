@@ -28,7 +28,7 @@ func (m *maker) groupNorm(x *graph.Node, groups int) *graph.Node {
 
 // pictureCase plays odd grids, the second of which is smaller than a window and finds stale values in scratch memory.
 func pictureCase(c Case, build func(m *maker)) *Case {
-	c.Name, c.stateless = "picture/"+c.Name, true
+	c.Name, c.rows, c.stateless = "picture/"+c.Name, graph.Pixels, true
 	if c.script == nil {
 		c.script = []action{feed{height: 13, width: 21}, feed{height: 2, width: 1}}
 	}

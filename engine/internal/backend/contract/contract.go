@@ -18,7 +18,6 @@ import (
 
 	"github.com/dopplernb/dopplernb/engine/internal/backend"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
-	"github.com/dopplernb/dopplernb/engine/internal/kernelpath"
 )
 
 // Tolerances are relative to the largest value in the same row of the oracle's tensor. A picture counts as one row.
@@ -30,7 +29,6 @@ const (
 
 // Options says how a device runs the cases.
 type Options struct {
-	Path            *kernelpath.Path
 	HalfCache       bool // caches are f16, which loosens the check of whatever is computed from one
 	HalfActivations bool // activations are f16, which loosens every check
 	// Ran, if set, receives the steps of each batch, so that a test can tell which kernels were checked.

@@ -14,7 +14,6 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/backend"
 	"github.com/dopplernb/dopplernb/engine/internal/backend/cpu"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
-	"github.com/dopplernb/dopplernb/engine/internal/kernelpath"
 	"github.com/dopplernb/dopplernb/engine/internal/weights"
 )
 
@@ -36,13 +35,13 @@ type faultySession struct {
 	noRestore bool
 }
 
-func (f faulty) Compile(ctx context.Context, program *graph.Program, path *kernelpath.Path) (backend.Plan, error) {
+func (f faulty) Compile(ctx context.Context, program *graph.Program) (backend.Plan, error) {
 	for _, n := range program.Nodes {
 		if f.node != nil {
 			f.node(n, program.Phase)
 		}
 	}
-	plan, err := f.Device.Compile(ctx, program, path)
+	plan, err := f.Device.Compile(ctx, program)
 	return faultyPlan{plan, f.batch}, err
 }
 
@@ -172,8 +171,8 @@ type sampling struct{ backend.Device }
 
 type samplingPlan struct{ backend.Plan }
 
-func (s sampling) Compile(ctx context.Context, program *graph.Program, path *kernelpath.Path) (backend.Plan, error) {
-	plan, err := s.Device.Compile(ctx, program, path)
+func (s sampling) Compile(ctx context.Context, program *graph.Program) (backend.Plan, error) {
+	plan, err := s.Device.Compile(ctx, program)
 	return samplingPlan{plan}, err
 }
 
@@ -199,7 +198,7 @@ func TestBehaviourOfADecoder(t *testing.T) { Behaviour(t, sampling{cpu.Open()}, 
 func TestEveryOpHasACase(t *testing.T) {
 	files, err := filepath.Glob("../../graph/*.go")
 	require.NoError(t, err)
-	covered, declared := map[string]bool{graph.Alias{}.Kind(): true, graph.ByPhase{}.Kind(): true}, map[string]bool{}
+	covered, declared := map[string]bool{"alias": true, "either": true, "by_phase": true}, map[string]bool{}
 	for _, file := range files {
 		source, err := os.ReadFile(file)
 		require.NoError(t, err)

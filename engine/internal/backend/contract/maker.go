@@ -77,7 +77,7 @@ func (m *maker) vector(mean float32, shape ...int) *weights.Tensor {
 
 // linear adds a product, with or without a bias.
 func (m *maker) linear(x *graph.Node, format weights.Type, biased bool, shape ...int) *graph.Node {
-	rows := (&graph.Node{Shape: shape}).Width(0)
+	rows := graph.Shape(shape).Width(0)
 	return m.Linear(x, m.matrix(format, rows, x.Width(0)), m.bias(biased, rows), shape...)
 }
 

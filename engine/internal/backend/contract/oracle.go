@@ -8,7 +8,6 @@ import (
 
 	"github.com/dopplernb/dopplernb/engine/internal/backend"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
-	"github.com/dopplernb/dopplernb/engine/internal/kernelpath"
 )
 
 // oracle is the device that says what is right. It trusts its caller, and holds every value as a float64.
@@ -21,7 +20,7 @@ func (oracle) Info() backend.Info          { return backend.Info{Backend: "oracl
 func (oracle) Allocated() int64            { return 0 }
 func (oracle) NewSession() backend.Session { return &oracleSession{caches: map[string]rows{}} }
 
-func (oracle) Compile(_ context.Context, program *graph.Program, _ *kernelpath.Path) (backend.Plan, error) {
+func (oracle) Compile(_ context.Context, program *graph.Program) (backend.Plan, error) {
 	return oraclePlan{program}, nil
 }
 

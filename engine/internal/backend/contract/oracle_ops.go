@@ -20,7 +20,7 @@ func (e *evaluation) node(n *graph.Node) rows {
 	}
 	switch op := n.Op.(type) {
 	case graph.Input:
-		data := e.batch.Inputs[n.Name]
+		data := e.batch.Inputs[op.Name]
 		return eachValue(func(t, i int) float64 { return float64(data[t*width+i]) })
 	case graph.Lookup:
 		return eachRow(func(t int) []float64 { return lookup(op, e.batch.Rows[t]) })
@@ -51,7 +51,7 @@ func (e *evaluation) node(n *graph.Node) rows {
 	case graph.Scores:
 		return eachRow(func(t int) []float64 { return e.scores(graph.Attention(op), t, in[0][t], in[1], n.Inputs[0].Last()) })
 	case graph.Softmax:
-		last := (&graph.Node{Shape: []int{n.Last()}}).Width(e.batch.Keys())
+		last := n.At(e.batch.Keys()).Last()
 		return eachRow(func(t int) []float64 { return eachRun(in[0][t], last, softmax) })
 	case graph.Mix:
 		return eachRow(func(t int) []float64 { return mix(in[0][t], in[1], n.Last()) })
@@ -71,7 +71,9 @@ func (e *evaluation) node(n *graph.Node) rows {
 	case graph.Slice:
 		return eachValue(func(t, i int) float64 { return run(in[0][t], i/n.Last(), n.Inputs[0].Last())[op.From+i%n.Last()] })
 	case graph.Pick:
-		return eachRow(func(t int) []float64 { return in[0][e.batch.Picks[t]] })
+		return eachRow(func(t int) []float64 { return in[0][e.batch.Chosen(n.Rows)[t]] })
+	case graph.Pool:
+		return e.pool(op, in)
 	case graph.Convolve:
 		return e.convolve(op, in[0])
 	case graph.DeltaRule:

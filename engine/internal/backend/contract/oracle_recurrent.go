@@ -62,3 +62,37 @@ func (e *evaluation) deltaRule(op graph.DeltaRule, qkv, a, b rows) rows {
 	e.caches[op.State.Name] = states
 	return out
 }
+
+// pool keeps every row that it has been given, and nil for one that is skipped.
+func (e *evaluation) pool(op graph.Pool, in []rows) rows {
+	all := slices.Concat(e.caches[op.State.Name][:e.batch.Start], in[0])
+	for t := range in[0] {
+		if len(in) == 2 && in[1][t][0] != 0 {
+			all[e.batch.Start+t] = nil
+		}
+	}
+	e.caches[op.State.Name] = all
+	width := len(in[0][0])
+	return tabulate(len(in[0]), func(t int) []float64 {
+		return tabulate(len(op.Modes)*width, func(i int) float64 {
+			var values, rising []float64
+			for index, row := range all[e.batch.Rows[t].First : e.batch.Start+t+1] {
+				if row != nil {
+					values, rising = append(values, row[i%width]), append(rising, float64(index+1))
+				}
+			}
+			if values == nil {
+				return 0
+			}
+			total := func(terms []float64) float64 { return sum(len(terms), func(j int) float64 { return terms[j] }) }
+			return []float64{
+				graph.PoolFirst:      values[0],
+				graph.PoolLast:       values[len(values)-1],
+				graph.PoolMax:        slices.Max(values),
+				graph.PoolMean:       total(values) / float64(len(values)),
+				graph.PoolRootMean:   total(values) / math.Sqrt(float64(len(values))),
+				graph.PoolRisingMean: dot(values, rising) / total(rising),
+			}[op.Modes[i/width]]
+		})
+	})
+}

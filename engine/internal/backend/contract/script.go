@@ -105,7 +105,7 @@ func (f feed) batch(program *graph.Program, random *rand.Rand) *backend.Batch {
 		}
 	}
 	first, lengths := f.first, f.lengths
-	if lengths == nil {
+	if lengths == nil && f.rows > 0 {
 		lengths = []int{f.start + f.rows - first}
 	}
 	for _, length := range lengths {
@@ -121,6 +121,7 @@ func (f feed) batch(program *graph.Program, random *rand.Rand) *backend.Batch {
 			batch.Rows = append(batch.Rows, row)
 		}
 		first += length
+		batch.Ends = append(batch.Ends, len(batch.Rows)-1)
 	}
 	if f.rows > 2 {
 		batch.Rows[0].Token, batch.Rows[1].Token = entries-1, 0
@@ -134,7 +135,7 @@ func (f feed) batch(program *graph.Program, random *rand.Rand) *backend.Batch {
 func (f feed) perform(p *player) error {
 	if p.plans[f.phase] == nil {
 		p.programs[f.phase] = p.Program(f.phase)
-		plan, err := p.device.Compile(p.ctx, p.programs[f.phase], p.options.Path)
+		plan, err := p.device.Compile(p.ctx, p.programs[f.phase])
 		if err != nil {
 			return err
 		}
@@ -177,7 +178,7 @@ func (f feed) perform(p *player) error {
 	if p.options.Ran != nil {
 		p.options.Ran(plan.Steps(max(f.rows, f.height*f.width)))
 	}
-	if !program.Pictorial() {
+	if program.Rows != graph.Pixels {
 		return plan.Run(p.ctx, p.session, batch)
 	}
 	shares := []float64{0}
@@ -192,7 +193,8 @@ func (f feed) perform(p *player) error {
 func (p *player) inputs(program *graph.Program, batch *backend.Batch) map[string][]float32 {
 	inputs := map[string][]float32{}
 	for _, n := range program.Nodes {
-		if _, ok := n.Op.(graph.Input); !ok {
+		op, ok := n.Op.(graph.Input)
+		if !ok {
 			continue
 		}
 		data := make([]float32, batch.Count(n)*n.Width(0))
@@ -203,7 +205,7 @@ func (p *player) inputs(program *graph.Program, batch *backend.Batch) map[string
 				data[i] = float32(p.input(p.random, i/n.Width(0)))
 			}
 		}
-		inputs[n.Name] = data
+		inputs[op.Name] = data
 	}
 	return inputs
 }

@@ -43,7 +43,7 @@ func generate(b *testing.B, model *graph.Graph, phase graph.Phase, batches, rows
 func compile(b *testing.B, model *graph.Graph, request graph.Request) (run func(*backend.Batch)) {
 	program, err := model.Specialise(request)
 	require.NoError(b, err)
-	plan, err := Open().Compile(b.Context(), program, nil)
+	plan, err := Open().Compile(b.Context(), program)
 	require.NoError(b, err)
 	session := Open().NewSession()
 	b.Cleanup(plan.Close)
@@ -73,7 +73,7 @@ func BenchmarkConvolution(b *testing.B) {
 	const side = 128
 	for _, channels := range []int{32, 80, 256} {
 		b.Run(fmt.Sprint(channels), func(b *testing.B) {
-			builder, weight := graph.NewBuilder(), weights.FromFloats("weight", make([]float32, 9*channels*channels), channels, 9*channels)
+			builder, weight := graph.NewBuilder(graph.Pixels), weights.FromFloats("weight", make([]float32, 9*channels*channels), channels, 9*channels)
 			builder.Conv2D(builder.Picture("x", 1, channels), graph.Conv2D{Weight: weight, Size: 3, Stride: 1, Pad: 1, Groups: 1}, channels).As("out")
 			model, err := builder.Graph()
 			require.NoError(b, err)

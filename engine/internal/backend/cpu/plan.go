@@ -7,7 +7,6 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/backend"
 	"github.com/dopplernb/dopplernb/engine/internal/backend/ledger"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
-	"github.com/dopplernb/dopplernb/engine/internal/kernelpath"
 	"github.com/dopplernb/dopplernb/engine/internal/weights"
 )
 
@@ -19,7 +18,7 @@ type plan struct {
 	vectors  map[*weights.Tensor][]float32
 }
 
-func (d *device) Compile(ctx context.Context, program *graph.Program, _ *kernelpath.Path) (backend.Plan, error) {
+func (d *device) Compile(ctx context.Context, program *graph.Program) (backend.Plan, error) {
 	p := &plan{
 		device: d, program: program, buffers: assignBuffers(program.Nodes),
 		matrices: map[*weights.Tensor][]byte{}, vectors: map[*weights.Tensor][]float32{},
@@ -29,7 +28,7 @@ func (d *device) Compile(ctx context.Context, program *graph.Program, _ *kernelp
 			p.Close()
 			return nil, err
 		}
-		matrices, vectors := ledger.Weights(n.Op)
+		matrices, vectors := n.Op.Weights()
 		for _, w := range matrices {
 			hold(d, &d.matrices, p.matrices, w, w.Bytes, 1)
 		}

@@ -111,3 +111,46 @@ func softplus(x float64) float64 {
 	}
 	return math.Log1p(math.Exp(x))
 }
+
+// pool keeps each value so far, and the weight of the rows that it counts, in state [2, modes × W]. skipped may be nil.
+func (r *run) pool(op graph.Pool, out, x vector.Matrix, skipped []float32, state vector.Matrix) {
+	const valuesInATurn = 512
+	values, totals := state.Row(0), state.Row(1)
+	r.split(out.Columns, valuesInATurn, func(_ *worker, from, to int) {
+		for t, row := range r.batch.Rows {
+			if r.starts(t) {
+				clear(values[from:to])
+				clear(totals[from:to])
+			}
+			for i := from; i < to; i++ {
+				mode := op.Modes[i/x.Columns]
+				if skipped == nil || skipped[t] == 0 {
+					values[i], totals[i] = count(mode, values[i], totals[i], x.Row(t)[i%x.Columns], r.batch.Start+t-row.First)
+				}
+				switch y := &out.Row(t)[i]; mode {
+				case graph.PoolMean, graph.PoolRisingMean:
+					*y = values[i] / max(totals[i], 1)
+				case graph.PoolRootMean:
+					*y = values[i] / float32(math.Sqrt(float64(max(totals[i], 1))))
+				default:
+					*y = values[i]
+				}
+			}
+		}
+	})
+}
+
+// count returns a pooled value and its total weight once they count x, which has that index in its sequence.
+func count(mode graph.PoolMode, value, total, x float32, index int) (_, _ float32) {
+	switch {
+	case mode == graph.PoolRisingMean:
+		return value + float32(index+1)*x, total + float32(index+1)
+	case total == 0 || mode == graph.PoolLast:
+		return x, total + 1
+	case mode == graph.PoolFirst:
+		return value, total + 1
+	case mode == graph.PoolMax:
+		return max(value, x), total + 1
+	}
+	return value + x, total + 1
+}

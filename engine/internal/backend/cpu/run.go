@@ -41,7 +41,7 @@ func (p *plan) Run(ctx context.Context, anySession backend.Session, batch *backe
 	defer s.account()
 	r := &run{plan: p, ctx: ctx, session: s, batch: batch, unit: p.device.unit}
 	for i, n := range p.program.Nodes {
-		if ledger.Count(p.program, batch, n) == 0 {
+		if batch.Count(n) == 0 {
 			continue
 		}
 		if err := r.step(i, n); err != nil {
@@ -80,7 +80,7 @@ func (r *run) step(index int, n *graph.Node) error {
 // value returns a node's rows.
 func (r *run) value(n *graph.Node) vector.Matrix {
 	width := n.Width(r.batch.Keys())
-	return vector.Dense(r.session.buffer(r.buffers[n], ledger.Count(r.program, r.batch, n)*width), width)
+	return vector.Dense(r.session.buffer(r.buffers[n], r.batch.Count(n)*width), width)
 }
 
 // input returns the rows of a node's input, and none if it has no such input.
@@ -101,7 +101,7 @@ func (r *run) compute(n *graph.Node, out vector.Matrix) error {
 	x, y := r.input(n, 0), r.input(n, 1)
 	switch op := n.Op.(type) {
 	case graph.Input:
-		copy(out.Data, r.batch.Inputs[n.Name])
+		copy(out.Data, r.batch.Inputs[op.Name])
 	case graph.Lookup:
 		r.lookup(op, out)
 	case graph.Linear:
@@ -122,7 +122,7 @@ func (r *run) compute(n *graph.Node, out vector.Matrix) error {
 		r.scores(graph.Attention(op), out, x, r.cache(n.Inputs[1]))
 	case graph.Softmax:
 		copy(out.Data, x.Data)
-		r.eachRow(vector.Dense(out.Data, ledger.Last(n, r.batch.Keys())), func(_ int, row []float32) { r.softmax(row) })
+		r.eachRow(vector.Dense(out.Data, n.At(r.batch.Keys()).Last()), func(_ int, row []float32) { r.softmax(row) })
 	case graph.Mix:
 		return r.mix(out, x, r.cache(n.Inputs[1]))
 	case graph.Activate:
@@ -137,11 +137,13 @@ func (r *run) compute(n *graph.Node, out vector.Matrix) error {
 		x = vector.Dense(x.Data, n.Inputs[0].Last())
 		r.eachRow(vector.Dense(out.Data, n.Last()), func(i int, row []float32) { copy(row, x.Row(i)[op.From:]) })
 	case graph.Pick:
-		r.eachRow(out, func(i int, row []float32) { copy(row, x.Row(r.batch.Picks[i])) })
+		r.eachRow(out, func(i int, row []float32) { copy(row, x.Row(r.batch.Chosen(n.Rows)[i])) })
 	case graph.Convolve:
 		return r.advance(op.State, func(history []float32) { r.convolve(op, out, x, vector.Dense(history, x.Columns)) })
 	case graph.DeltaRule:
 		return r.advance(op.State, func(states []float32) { r.deltaRule(op, out, x, y, r.input(n, 2), states) })
+	case graph.Pool:
+		return r.advance(op.State, func(state []float32) { r.pool(op, out, x, y.Data, vector.Dense(state, out.Columns)) })
 	case graph.TopK:
 		r.eachRow(out, func(i int, ids []float32) { topK(ids, x.Row(i)) })
 	case graph.RouteWeights:

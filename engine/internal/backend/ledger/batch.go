@@ -3,6 +3,7 @@ package ledger
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/dopplernb/dopplernb/engine/internal/backend"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
@@ -10,14 +11,14 @@ import (
 
 // Check reports what in a batch would make a program read outside its tensors.
 func Check(program *graph.Program, batch *backend.Batch) error {
-	if program.Pictorial() {
+	if program.Rows == graph.Pixels {
 		if batch.Height < 1 || batch.Width < 1 {
 			return fmt.Errorf("a picture cannot be %d high and %d wide", batch.Height, batch.Width)
 		}
 	} else if len(batch.Rows) == 0 || batch.Start < 0 {
 		return fmt.Errorf("a batch of %d rows cannot run at slot %d", len(batch.Rows), batch.Start)
 	}
-	for _, pick := range batch.Picks {
+	for _, pick := range slices.Concat(batch.Picks, batch.Ends) {
 		if pick < 0 || pick >= len(batch.Rows) {
 			return fmt.Errorf("row %d cannot be picked from a batch of %d", pick, len(batch.Rows))
 		}
@@ -41,8 +42,8 @@ func Check(program *graph.Program, batch *backend.Batch) error {
 func checkNode(n *graph.Node, batch *backend.Batch) error {
 	switch op := n.Op.(type) {
 	case graph.Input:
-		if got, want := len(batch.Inputs[n.Name]), batch.Count(n)*n.Width(0); got != want {
-			return fmt.Errorf("input %s has %d values, but %d rows of %v have %d", n, got, batch.Count(n), n.Shape, want)
+		if got, want := len(batch.Inputs[op.Name]), batch.Count(n)*n.Width(0); got != want {
+			return fmt.Errorf("input %s has %d values, but %d rows of %v have %d", op.Name, got, batch.Count(n), n.Shape, want)
 		}
 	case graph.Lookup:
 		for _, row := range batch.Rows {
@@ -62,28 +63,22 @@ func Entry(op graph.Lookup, row backend.Row) int {
 	return row.Token
 }
 
-// Count is the number of rows that a node of a program has in a batch. The Decode phase always picks its row.
-func Count(program *graph.Program, batch *backend.Batch, n *graph.Node) int {
-	if program.Phase == graph.Decode {
-		return len(batch.Rows)
-	}
-	return batch.Count(n)
-}
-
 // Limits is Plan.Limits for a backend that nothing but memory bounds: it keeps each tensor to a moderate size.
 func Limits(program *graph.Program, keys int) (rows, picks int) {
-	const tokenValues, pickedValues = 1 << 26, 1 << 24
-	widest := map[graph.Axis]int{graph.Tokens: 1, graph.Picked: 1}
-	for _, n := range program.Nodes {
-		widest[n.Rows] = max(widest[n.Rows], n.Width(keys))
-	}
-	return max(1, tokenValues/widest[graph.Tokens]), max(1, pickedValues/widest[graph.Picked])
+	const rowValues, pickedValues = 1 << 26, 1 << 24
+	row, picked := Widest(program, keys)
+	return max(1, rowValues/row), max(1, pickedValues/picked)
 }
 
-// Last is the size of a node's last axis when keys cache slots are filled.
-func Last(n *graph.Node, keys int) int {
-	if n.Last() == graph.Keys {
-		return keys
+// Widest is the most values in a picked row of a program's tensors, and in any other, when keys cache slots are filled.
+func Widest(program *graph.Program, keys int) (row, picked int) {
+	row, picked = 1, 1
+	for _, n := range program.Nodes {
+		if n.Rows == graph.Picked {
+			picked = max(picked, n.Width(keys))
+		} else {
+			row = max(row, n.Width(keys))
+		}
 	}
-	return n.Last()
+	return row, picked
 }

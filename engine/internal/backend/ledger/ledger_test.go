@@ -20,7 +20,7 @@ func causal(start, rows int) *backend.Batch {
 }
 
 func TestCheckNamesWhatDoesNotFit(t *testing.T) {
-	b, table := graph.NewBuilder(), weights.FromFloats("table", make([]float32, 6), 3, 2)
+	b, table := graph.NewBuilder(graph.Tokens), weights.FromFloats("table", make([]float32, 6), 3, 2)
 	b.Add(b.Add(b.Lookup(graph.Lookup{Table: table}), b.Lookup(graph.Lookup{Table: table, ByPosition: true})), b.Input("x", 2)).As("out")
 	g, err := b.Graph()
 	require.NoError(t, err)

@@ -18,7 +18,7 @@ import (
 func (d *Device) Launch(ctx context.Context, k *shader.Kernel, constants map[string]float64, rows int, tensors map[string]*weights.Tensor) (map[string][]float32, error) {
 	c := &call{op: k.Op, shapes: shapes{}, operands: operands{}}
 	program := &graph.Program{Kept: map[*graph.Node][]string{}}
-	batch := &backend.Batch{Inputs: map[string][]float32{}}
+	batch := &backend.Batch{Picks: []int{0}, Inputs: map[string][]float32{}}
 	alone := &step{call: c, kernel: k, rule: &kernelpath.Rule{Constants: constants}}
 	var steps []*step
 	for _, name := range slices.Sorted(maps.Keys(tensors)) {
@@ -27,7 +27,7 @@ func (d *Device) Launch(ctx context.Context, k *shader.Kernel, constants map[str
 		}
 		// Each tensor is an input of one row, however the kernel indexes it.
 		t := tensors[name]
-		n := &graph.Node{Op: graph.Input{}, Rows: graph.Picked, Shape: []int{t.Rows() * t.Columns()}, Name: name, Layer: graph.NoLayer}
+		n := &graph.Node{Op: graph.Input{Name: name}, Rows: graph.Picked, Shape: []int{t.Rows() * t.Columns()}, Name: name, Layer: graph.NoLayer}
 		c.operands[name] = operand{node: n, width: t.Columns(), output: k.Writes(name)}
 		batch.Inputs[name] = t.Floats()
 		steps = append(steps, &step{call: &call{op: "input", operands: operands{"y": written(whole(n))}}, nodes: []*graph.Node{n}, results: []*graph.Node{n}})
@@ -73,7 +73,7 @@ func (d *Device) launchAlone(ctx context.Context, program *graph.Program, steps 
 	defer d.release(sched.pipelines)
 	s := d.NewSession().(*session)
 	defer s.Close()
-	r := &run{queue: queue{session: s, schedule: sched}, batch: batch, extent: extent{counts: [2]int{len(batch.Rows), 1}, keys: len(batch.Rows), span: len(batch.Rows)}}
+	r := &run{queue: queue{session: s, schedule: sched}, batch: batch, extent: extentOf(batch)}
 	defer r.abandon()
 	groups, grids, err := r.ready(ctx)
 	for i := 0; i < last && err == nil; i++ {

@@ -148,6 +148,16 @@ func (c *call) describeRecurrent(n *graph.Node) bool {
 			"decay": whole(n.Inputs[1]), "strength": whole(n.Inputs[2]), "log_rate": vector(op.LogRate), "step_bias": vector(op.StepBias),
 			"state": {state: op.State, width: n.Last(), output: true}, "y": written(byHead(n)),
 		})
+	case graph.Pool:
+		modes := 0
+		for i, mode := range op.Modes {
+			modes |= int(mode) << (3 * i)
+		}
+		c.set(shapes{"W": n.Inputs[0].Width(0), "MODES": modes},
+			operands{"skipped": {}, "state": {state: op.State, width: n.Width(0), output: true}})
+		if len(n.Inputs) > 1 {
+			c.operands["skipped"] = whole(n.Inputs[1])
+		}
 	default:
 		return false
 	}

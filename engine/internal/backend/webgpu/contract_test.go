@@ -45,7 +45,7 @@ func use(tb testing.TB, path *kernelpath.Path, step kernelpath.Step, k *shader.K
 }
 
 func optionsFor(path *kernelpath.Path) contract.Options {
-	return contract.Options{Path: path, HalfCache: path.Cache == weights.F16, HalfActivations: path.Activations == weights.F16}
+	return contract.Options{HalfCache: path.Cache == weights.F16, HalfActivations: path.Activations == weights.F16}
 }
 
 // some is all the cases that fit a pattern in a full run and on a real GPU. Otherwise it is those that fit a narrower one,
@@ -67,7 +67,7 @@ func check(t *testing.T, d *Device, cases []*contract.Case, path *kernelpath.Pat
 			ran[step.Kernel] = true
 		}
 	}
-	contract.Run(t, d, cases, options)
+	contract.Run(t, d.On(path), cases, options)
 	if strings.Contains(flag.Lookup("test.run").Value.String(), "/") {
 		return // the command line picks among the cases
 	}
@@ -89,7 +89,7 @@ func TestContract(t *testing.T) {
 }
 
 func TestBehaviour(t *testing.T) {
-	contract.Behaviour(t, open(t), optionsFor(pathNamed(t, "fast")))
+	contract.Behaviour(t, open(t).On(pathNamed(t, "fast")), optionsFor(pathNamed(t, "fast")))
 }
 
 func TestEveryKernel(t *testing.T) {
@@ -125,7 +125,9 @@ func TestHardwarePlatform(t *testing.T) {
 	}
 	twin, err := newDevice(d.gpu, "discrete-gpu")
 	require.NoError(t, err)
-	t.Run("behaviour", func(t *testing.T) { contract.Behaviour(t, twin, optionsFor(pathNamed(t, "fast"))) })
+	t.Run("behaviour", func(t *testing.T) {
+		contract.Behaviour(t, twin.On(pathNamed(t, "fast")), optionsFor(pathNamed(t, "fast")))
+	})
 	check(t, twin, some(d, "fusion/* model/* norm/* experts/*", "model/a*"), pathNamed(t, "fast"),
 		"matvec_qkv", "matvec_gated", "matmul_tiled", "matmul_qkv", "matmul_gated", "attention_online", "attention_tiled")
 }

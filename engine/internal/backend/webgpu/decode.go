@@ -52,7 +52,7 @@ func (p *plan) Decode(ctx context.Context, session backend.Session, run *backend
 
 // batch holds count steps from the i-th. Tokens that are not sampled yet are left zero.
 func (d *decoder) batch(i, count int) *backend.Batch {
-	b := &backend.Batch{Start: d.Start + i, Picks: []int{0}, Warn: d.Warn}
+	b := &backend.Batch{Start: d.Start + i, Warn: d.Warn}
 	for ; len(b.Rows) < count; i++ {
 		row := backend.Row{First: d.Row.First, End: d.Row.End + i}
 		for axis, position := range d.Row.Position {
@@ -91,7 +91,7 @@ func (d *decoder) stream(ctx context.Context, first int) error {
 	if err := s.record(d.plan.program, batch); err != nil {
 		return err
 	}
-	if err := errors.Join(s.prepare(ctx, sched, batch, d.plan.extentOf(batch)), d.writeSampling(sched)); err != nil {
+	if err := errors.Join(s.prepare(ctx, sched, batch, extentOf(batch)), d.writeSampling(sched)); err != nil {
 		return err
 	}
 	q := &queue{session: s, schedule: sched}
@@ -129,7 +129,7 @@ func (d *decoder) writeSampling(sched *schedule) error {
 
 func (d *decoder) submit(ctx context.Context, q *queue, first, count int) error {
 	s, sched := d.session, q.schedule
-	e := d.plan.extentOf(d.batch(first+count-1, 1))
+	e := extentOf(d.batch(first+count-1, 1))
 	if err := s.reserveMemories(ctx, sched, d.Start+first, e.keys); err != nil {
 		return err
 	}
@@ -137,7 +137,7 @@ func (d *decoder) submit(ctx context.Context, q *queue, first, count int) error 
 	all := make([]grids, count)
 	for i := range all {
 		var err error
-		if all[i], err = s.measure(sched, d.plan.extentOf(d.batch(first+i, 1))); err != nil {
+		if all[i], err = s.measure(sched, extentOf(d.batch(first+i, 1))); err != nil {
 			return err
 		}
 	}

@@ -75,11 +75,11 @@ func StepContract(plan backend.Plan, rows, index int) string {
 			role = fmt.Sprintf("[%d, %d] %v, %s", o.weight.Rows(), o.width, s.plan.stored(o.weight, false).Type, o.weight.Name)
 		case o.state != nil:
 			role = fmt.Sprintf("[%d, %d] f32, %s", o.state.Size()/o.width, o.width, o.state.Name)
-		case o.node != nil && o.node.Last() == graph.Keys:
+		case o.node != nil && o.node.ByKey():
 			role = fmt.Sprintf("T × %d × KEYS values in row 0, %s", o.node.Width(1), o.node)
 		case o.node != nil:
 			count := "T"
-			if o.node.Op.Kind() == "append" {
+			if graph.Is[graph.Append](o.node) {
 				count = "slots"
 			}
 			if runs := o.node.Width(1) / o.width; runs > 1 {

@@ -1,7 +1,6 @@
 package webgpu
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
@@ -31,13 +30,18 @@ type fuser struct {
 	size    size
 	nodes   []*graph.Node
 	index   map[*graph.Node]int
-	readers map[*graph.Node][]*graph.Node
+	readers map[*graph.Node]graph.Nodes
 
 	summaries map[*graph.Node]*graph.Node
+	rotations map[*graph.Node]*rotation
+	covered   map[*graph.Node]bool // by the steps so far
 }
 
 func (p *plan) cover(s size) ([]*step, error) {
-	f := &fuser{plan: p, size: s, index: map[*graph.Node]int{}, readers: map[*graph.Node][]*graph.Node{}}
+	f := &fuser{
+		plan: p, size: s,
+		index: map[*graph.Node]int{}, readers: map[*graph.Node]graph.Nodes{}, covered: map[*graph.Node]bool{},
+	}
 	f.nodes, f.summaries = withSummaries(p.program)
 	for i, n := range f.nodes {
 		f.index[n] = i
@@ -45,39 +49,78 @@ func (p *plan) cover(s size) ([]*step, error) {
 			f.readers[input] = append(f.readers[input], n)
 		}
 	}
+	f.rotations = f.findRotations()
+
 	var steps []*step
-	stored, read, readByMain, hidden := map[*graph.Node]bool{}, map[*graph.Node]bool{}, map[*graph.Node]bool{}, map[*graph.Node]bool{}
+	stored, read, readByMain := map[*graph.Node]bool{}, map[*graph.Node]bool{}, map[*graph.Node]bool{}
 	for _, n := range slices.Backward(f.nodes) {
-		_, appends := n.Op.(graph.Append)
-		if stored[n] || !read[n] && !appends && p.program.Kept[n] == nil && hidden[n] {
+		wanted := read[n] || graph.Is[graph.Append](n) || p.program.Kept[n] != nil
+		if stored[n] || f.covered[n] && !wanted {
 			continue
 		}
 		s, err := f.widest(n)
 		if err != nil {
 			return nil, err
 		}
-		slices.SortFunc(s.nodes, func(a, b *graph.Node) int { return f.index[a] - f.index[b] })
-		s.side = hidden[n] && !readByMain[n]
-		for _, covered := range s.nodes {
-			hidden[covered], stored[covered] = true, slices.Contains(s.results, covered)
+		slices.SortFunc(s.nodes, f.inOrder)
+		s.side = f.covered[n] && !readByMain[n]
+		for _, n := range s.nodes {
+			f.covered[n], stored[n] = true, slices.Contains(s.results, n)
 		}
-		for _, o := range s.operands {
-			if o.node != nil && !o.output {
-				read[o.node], readByMain[o.node] = true, readByMain[o.node] || !s.side
-			}
+		for _, n := range s.inputs() {
+			read[n], readByMain[n] = true, readByMain[n] || !s.side
 		}
 		steps = append(steps, s)
 	}
-	slices.SortStableFunc(steps, func(a, b *step) int { return f.place(a.results[0]) - f.place(b.results[0]) })
-	return steps, nil
+	return f.order(steps), nil
 }
 
-// place orders steps by their first results. Inputs are written before anything runs.
-func (f *fuser) place(n *graph.Node) int {
-	if _, input := n.Op.(graph.Input); input {
-		return -1
+func (f *fuser) inOrder(a, b *graph.Node) int { return f.index[a] - f.index[b] }
+
+// inputs lists the nodes that a step reads.
+func (s *step) inputs() []*graph.Node {
+	var nodes []*graph.Node
+	for _, o := range s.operands {
+		if o.node != nil && !o.output {
+			nodes = append(nodes, o.node)
+		}
 	}
-	return f.index[n]
+	return nodes
+}
+
+// order puts steps in the order of their first results, with the host's inputs before all else.
+// A fused step may read what stands after its first result, and then brings that forward.
+func (f *fuser) order(steps []*step) []*step {
+	place := func(s *step) int {
+		if graph.Is[graph.Input](s.results[0]) {
+			return -1
+		}
+		return f.index[s.results[0]]
+	}
+	slices.SortStableFunc(steps, func(a, b *step) int { return place(a) - place(b) })
+	makers := map[*graph.Node]*step{}
+	for _, s := range steps {
+		for _, n := range s.results {
+			makers[n] = s
+		}
+	}
+	var ordered []*step
+	placed := map[*step]bool{}
+	var add func(s *step)
+	add = func(s *step) {
+		if placed[s] {
+			return
+		}
+		placed[s] = true
+		for _, n := range slices.SortedFunc(slices.Values(s.inputs()), f.inOrder) {
+			add(makers[n])
+		}
+		ordered = append(ordered, s)
+	}
+	for _, s := range steps {
+		add(s)
+	}
+	return ordered
 }
 
 func (f *fuser) widest(n *graph.Node) (*step, error) {
@@ -88,7 +131,7 @@ func (f *fuser) widest(n *graph.Node) (*step, error) {
 		fused, err = f.qkv(n)
 	case graph.Activate:
 		fused, err = f.gated(n)
-	case graph.Append:
+	case graph.RoPE, graph.Append:
 		fused = f.ropeAppend(n)
 	case graph.Add:
 		fused, err = f.residual(n)
@@ -139,7 +182,7 @@ func (f *fuser) platformKernel(op string, n *graph.Node) *shader.Kernel {
 	if convolution, ok := n.Op.(graph.Conv2D); ok {
 		return f.convolutionKernel(n, convolution)
 	}
-	return f.device.platform.kernel(op, n.Rows == graph.Pixels || f.size.many[n.Rows])
+	return f.device.platform.kernel(op, f.size.many(n.Rows))
 }
 
 // free reports whether the path lets another node's kernel compute this one.
@@ -180,82 +223,4 @@ func (f *fuser) residual(sum *graph.Node) (*step, error) {
 		}
 	}
 	return nil, nil
-}
-
-// triples lists the roles of products that share an input and are worth one launch: attention's, and those that
-// take its place in Qwen 3.5.
-var triples = [][3]string{
-	{"q_proj", "k_proj", "v_proj"},
-	{"linear_qkv_proj", "linear_z_proj", "linear_a_proj"},
-}
-
-// siblings returns the triple to which a node belongs, or nil.
-func (f *fuser) siblings(n *graph.Node) []*graph.Node {
-	readers := f.readers[n.Inputs[0]]
-	for _, roles := range triples {
-		var found []*graph.Node
-		for _, role := range roles {
-			if i := slices.IndexFunc(readers, func(r *graph.Node) bool { return r.Role == role && r.Layer == n.Layer && r.Op.Kind() == "linear" }); i >= 0 {
-				found = append(found, readers[i])
-			}
-		}
-		if len(found) == len(roles) && slices.Contains(found, n) {
-			return found
-		}
-	}
-	return nil
-}
-
-// products starts a step for several products of one input, or returns nil if they are not to be fused.
-// Their operands are named w_ and bias_ with each suffix.
-func (f *fuser) products(op string, suffixes []string, nodes ...*graph.Node) (*step, error) {
-	kernel, rule := f.choose(op, nodes...)
-	if kernel == nil {
-		return nil, nil
-	}
-	x := nodes[0].Inputs[0]
-	s := &step{call: &call{op: op, shapes: shapes{"K": x.Width(0)}, operands: operands{"x": whole(x)}}, nodes: slices.Clone(nodes), kernel: kernel, rule: rule}
-	for i, suffix := range suffixes {
-		linear := nodes[i].Op.(graph.Linear)
-		if len(f.parts(linear.Weight, kernel.Binds("w_"+suffix))) > 1 {
-			if rule != nil && rule.Custom {
-				return nil, fmt.Errorf("kernel %s cannot run at %s: the weights are too large for one binding, so use a kernel for the op linear", kernel.Name, nodes[i])
-			}
-			return nil, nil
-		}
-		s.set(nil, operands{"w_" + suffix: matrix(linear.Weight), "bias_" + suffix: vector(linear.Bias)})
-	}
-	f.takeNorm(s, x)
-	return s, nil
-}
-
-func (f *fuser) qkv(n *graph.Node) (*step, error) {
-	nodes := f.siblings(n)
-	if nodes == nil {
-		return nil, nil
-	}
-	s, err := f.products(kernelpath.QKVLinear, []string{"q", "k", "v"}, nodes...)
-	if s != nil {
-		s.set(shapes{"N_Q": nodes[0].Width(0), "N_K": nodes[1].Width(0), "N_V": nodes[2].Width(0)},
-			operands{"q": written(whole(nodes[0])), "k": written(whole(nodes[1])), "v": written(whole(nodes[2]))})
-		s.results = slices.SortedFunc(slices.Values(nodes), func(a, b *graph.Node) int { return f.index[a] - f.index[b] })
-	}
-	return s, err
-}
-
-func (f *fuser) gated(n *graph.Node) (*step, error) {
-	op := n.Op.(graph.Activate)
-	if len(n.Inputs) < 2 || op.Inner != 1 || op.Outer != 1 {
-		return nil, nil
-	}
-	gate, up := n.Inputs[0], n.Inputs[1]
-	if gate.Op.Kind() != "linear" || up.Op.Kind() != "linear" || gate.Inputs[0] != up.Inputs[0] || len(f.readers[gate]) > 1 || len(f.readers[up]) > 1 {
-		return nil, nil
-	}
-	s, err := f.products(kernelpath.GatedLinear, []string{"gate", "up"}, gate, up, n)
-	if s != nil {
-		s.set(shapes{"N": n.Width(0), "ACTIVATION": int(op.Function)}, operands{"y": written(whole(n))})
-		s.results = []*graph.Node{n}
-	}
-	return s, err
 }

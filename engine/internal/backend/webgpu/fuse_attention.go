@@ -25,22 +25,56 @@ func (f *fuser) takeFresh(s *step, n *graph.Node) {
 	f.takeHeads(s, q, keys, values, rotatedAlike(q, k) && f.free(q) && f.free(k))
 }
 
-// ropeAppend is the step that does as much for any number of tokens, ahead of an attention kernel that does not.
-// It needs four nodes in a row: the RoPE of q and of k, and the Append of keys and of values. Otherwise it is nil.
-func (f *fuser) ropeAppend(values *graph.Node) *step {
-	var before []*graph.Node
-	for i := f.index[values] - 1; i >= 0 && len(before) < 3; i-- {
-		if f.place(f.nodes[i]) >= 0 {
-			before = append(before, f.nodes[i])
+// rotation is what one kernel can do ahead of an attention: rotate q and k, and append k and v to their caches.
+type rotation struct{ q, k, keys, values *graph.Node }
+
+// findRotations gives each node of a rotation that rotation. A cache of rotated keys is matched with the first
+// rotation like theirs, and the first cache of its shape, in its layer.
+func (f *fuser) findRotations() map[*graph.Node]*rotation {
+	layers := map[int]graph.Nodes{}
+	for _, n := range f.nodes {
+		layers[n.Layer] = append(layers[n.Layer], n)
+	}
+	rotations := map[*graph.Node]*rotation{}
+	for _, keys := range f.nodes {
+		if !graph.Is[graph.Append](keys) || rotations[keys] != nil {
+			continue
+		}
+		r := &rotation{k: keys.Inputs[0], keys: keys}
+		for _, n := range layers[keys.Layer] {
+			switch {
+			case rotations[n] != nil || n == keys:
+			case r.q == nil && rotatedAlike(n, r.k) && n.Last() == r.k.Last():
+				r.q = n
+			case r.values == nil && graph.Is[graph.Append](n) && slices.Equal(n.Shape, keys.Shape) && ringSize(n) == ringSize(keys):
+				r.values = n
+			}
+		}
+		if r.q != nil && r.values != nil && len(f.readers[r.k]) == 1 && f.readyTogether(r) {
+			for _, member := range []*graph.Node{r.q, r.k, r.keys, r.values} {
+				rotations[member] = r
+			}
 		}
 	}
-	if len(before) < 3 {
+	return rotations
+}
+
+// readyTogether reports whether all of a rotation's inputs are there before anything reads one of its results.
+func (f *fuser) readyTogether(r *rotation) bool {
+	ready := max(f.index[r.q.Inputs[0]], f.index[r.k.Inputs[0]], f.index[r.values.Inputs[0]])
+	readers := slices.Concat(f.readers[r.q], f.readers[r.keys], f.readers[r.values])
+	return !readers.Has(func(reader *graph.Node) bool { return f.index[reader] <= ready || reader == r.values })
+}
+
+// ropeAppend is the step for the rotation that n belongs to, ahead of an attention kernel that does not take it in.
+// It is nil if there is no such step.
+func (f *fuser) ropeAppend(n *graph.Node) *step {
+	r := f.rotations[n]
+	if r == nil || !f.free(r.keys) || !f.free(r.values) {
 		return nil
 	}
-	keys, k, q := before[0], before[1], before[2]
-	if keys.Op.Kind() != "append" || keys.Inputs[0] != k || !rotatedAlike(q, k) || !f.free(keys) || !f.free(values) ||
-		q.Last() != k.Last() || !slices.Equal(keys.Shape, values.Shape) || ringSize(keys) != ringSize(values) ||
-		max(f.place(k.Inputs[0]), f.place(values.Inputs[0])) >= f.place(q) {
+	q, k, keys, values := r.q, r.k, r.keys, r.values
+	if f.covered[q] || f.covered[k] || f.covered[keys] || f.covered[values] {
 		return nil
 	}
 	kernel, rule := f.choose(kernelpath.RoPEAppend, q, k)

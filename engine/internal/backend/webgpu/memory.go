@@ -50,7 +50,7 @@ func (s *session) memory(name string) *memory {
 func (s *session) record(program *graph.Program, batch *backend.Batch) error {
 	for _, cache := range program.Caches() {
 		m := s.memory(cache.Name)
-		if width := (&graph.Node{Shape: cache.Shape}).Width(0); width != m.width {
+		if width := cache.Shape.Width(0); width != m.width {
 			m.width, m.Extent = width, ledger.Extent{}
 		}
 		if err := m.Append(cache, batch); err != nil {
@@ -118,7 +118,10 @@ func (s *session) reserveMemory(ctx context.Context, sched *schedule, n *graph.N
 	format := weights.F32
 	if op, ok := n.Op.(graph.Append); ok {
 		m, format = s.memories[op.Cache.Name], sched.types[n]
-		m.kind = map[bool]memoryKind{true: ring}[op.Cache.Window > 0]
+		m.kind = appended
+		if op.Cache.Window > 0 {
+			m.kind = ring
+		}
 		need = op.Cache.Capacity(keys) * format.RowBytes(m.width)
 		want = op.Cache.Capacity(max(leastSlots, keys+keys/8)) * format.RowBytes(m.width)
 		if capacityFor(need) < capacityFor(want) && keys >= leastSlots && capacityFor(need) <= 32<<20 {

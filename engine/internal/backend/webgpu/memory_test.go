@@ -12,7 +12,7 @@ import (
 // Five caches of 8 MB move in two lots.
 func TestLargeCachesKeepTheirSlotsAsTheyGrow(t *testing.T) {
 	const width, rows, layers = 4096, 512, 5
-	b := graph.NewBuilder()
+	b := graph.NewBuilder(graph.Tokens)
 	x := b.Input("x", 1, width)
 	for layer := range layers {
 		b.Layer(layer)

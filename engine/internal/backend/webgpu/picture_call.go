@@ -3,6 +3,7 @@ package webgpu
 import (
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
 	"github.com/dopplernb/dopplernb/engine/internal/shader"
+	"github.com/dopplernb/dopplernb/engine/internal/weights"
 )
 
 // summary is the op of a node that only this backend has: one row that sums up a whole picture for the node of.
@@ -13,6 +14,9 @@ type summary struct {
 }
 
 func (s summary) Kind() string { return s.kind }
+
+// Weights is empty since they count as those of the node that the summary is for.
+func (summary) Weights() (_, _ []*weights.Tensor) { return nil, nil }
 
 // withSummaries returns a program's nodes, with a summary before each one that needs it.
 func withSummaries(program *graph.Program) (nodes []*graph.Node, summaries map[*graph.Node]*graph.Node) {

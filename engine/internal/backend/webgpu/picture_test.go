@@ -11,17 +11,16 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/backend"
 	"github.com/dopplernb/dopplernb/engine/internal/backend/contract"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
-	"github.com/dopplernb/dopplernb/engine/internal/kernelpath"
 )
 
 // banded is a device that keeps its pictures in bands of that many bytes.
 type banded struct {
-	*Device
+	backend.Device
 	bytes int
 }
 
-func (b banded) Compile(ctx context.Context, program *graph.Program, path *kernelpath.Path) (backend.Plan, error) {
-	compiled, err := b.Device.Compile(ctx, program, path)
+func (b banded) Compile(ctx context.Context, program *graph.Program) (backend.Plan, error) {
+	compiled, err := b.Device.Compile(ctx, program)
 	if err == nil {
 		compiled.(*plan).bandBytes = b.bytes
 	}
@@ -34,7 +33,7 @@ func TestPicturesInBandsAndPieces(t *testing.T) {
 		contract.Run(t, banded{d, 1}, contract.Named(cases(), "picture/*"), optionsFor(pathNamed(t, "fast")))
 	})
 	t.Run("f16", func(t *testing.T) {
-		contract.Run(t, banded{d, 1}, some(d, "picture/*", "picture/conv_f32_3to20* picture/resampling"), optionsFor(pathNamed(t, "f16")))
+		contract.Run(t, banded{d.On(pathNamed(t, "f16")), 1}, some(d, "picture/*", "picture/conv_f32_3to20* picture/resampling"), optionsFor(pathNamed(t, "f16")))
 	})
 	t.Run("weights in parts", func(t *testing.T) {
 		defer func(limit int) { d.gpu.BindingLimit = limit }(d.gpu.BindingLimit)
@@ -59,13 +58,13 @@ func TestPicturesOnTheHardwarePlatform(t *testing.T) {
 // The enlarged picture is a little larger than a binding of a software driver.
 func TestAPictureMayPassTheBindingLimit(t *testing.T) {
 	const height, width, zoom = 33, 32, 64
-	d, b := open(t), graph.NewBuilder()
+	d, b := open(t), graph.NewBuilder(graph.Pixels)
 	b.Rechannel(b.Upsample(b.Picture("x", 1, 8), zoom), 1).As("y")
 	g, err := b.Graph()
 	require.NoError(t, err)
 	program, err := g.Specialise(graph.Request{Keep: []string{"y"}})
 	require.NoError(t, err)
-	compiled, err := d.Compile(t.Context(), program, nil)
+	compiled, err := d.Compile(t.Context(), program)
 	require.NoError(t, err)
 	defer compiled.Close()
 	session := d.NewSession()

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/dopplernb/dopplernb/engine/internal/backend"
+	"github.com/dopplernb/dopplernb/engine/internal/backend/ledger"
 	"github.com/dopplernb/dopplernb/engine/internal/backend/webgpu/gpu"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
 	"github.com/dopplernb/dopplernb/engine/internal/kernelpath"
@@ -19,10 +20,18 @@ import (
 
 // size picks among a plan's schedules.
 type size struct {
-	many [2]bool // by graph.Axis: whether there are too many rows for the matrix-vector kernels
-	some bool    // the tokens are many, but too few to fill the device with the largest tiles
+	manyRows, manyPicks bool // too many for the matrix-vector kernels
+	some                bool // the rows are many, but too few to fill the device with the largest tiles
 	// After an overflow, what the path stores as f16 is stored as f32.
 	wideActivations, wideCaches bool
+}
+
+// many reports whether a tensor with such rows has too many for the matrix-vector kernels.
+func (s size) many(rows graph.Axis) bool {
+	if rows == graph.Picked {
+		return s.manyPicks
+	}
+	return s.manyRows || rows == graph.Pixels
 }
 
 type plan struct {
@@ -39,8 +48,22 @@ type plan struct {
 
 var errClosed = errors.New("the plan is closed")
 
+// On returns the device as it is on a kernel path; nil is the platform's default. Sessions serve every path.
+func (d *Device) On(path *kernelpath.Path) backend.Device { return onPath{d, path} }
+
+type onPath struct {
+	*Device
+	path *kernelpath.Path
+}
+
+// Compile readies a program on the platform's default path.
+func (d *Device) Compile(ctx context.Context, program *graph.Program) (backend.Plan, error) {
+	return d.On(nil).Compile(ctx, program)
+}
+
 // Compile readies a program for batches of every size, so that a new length compiles nothing.
-func (d *Device) Compile(ctx context.Context, program *graph.Program, path *kernelpath.Path) (backend.Plan, error) {
+func (on onPath) Compile(ctx context.Context, program *graph.Program) (backend.Plan, error) {
+	d, path := on.Device, on.path
 	if path == nil {
 		var err error
 		if path, err = d.DefaultPath(); err != nil {
@@ -50,7 +73,7 @@ func (d *Device) Compile(ctx context.Context, program *graph.Program, path *kern
 	p := &plan{device: d, program: program, path: path, schedules: map[size]*schedule{}, weights: map[weightPart]gpu.Range{}}
 	p.bandBytes = roundUp(d.gpu.BindingLimit/2, gpu.Alignment)
 	sizes := []size{{}}
-	if program.Phase == graph.Prefill && !program.Pictorial() {
+	if program.Phase == graph.Prefill && program.Rows != graph.Pixels {
 		picks := slices.ContainsFunc(program.Nodes, func(n *graph.Node) bool { return n.Rows == graph.Picked })
 		for _, rows := range []int{d.platform.FewRows + 1, math.MaxInt} {
 			sizes = append(sizes, p.sizeOf(rows, 1))
@@ -119,11 +142,11 @@ func (p *plan) schedule(ctx context.Context, s size) (*schedule, error) {
 }
 
 func (p *plan) sizeOf(rows, picks int) size {
-	if p.program.Pictorial() {
+	if p.program.Rows == graph.Pixels {
 		return size{}
 	}
 	few := p.device.platform.FewRows
-	return size{many: [2]bool{rows > few, picks > few}, some: rows > few && rows <= p.device.platform.SomeRows}
+	return size{manyRows: rows > few, manyPicks: picks > few, some: rows > few && rows <= p.device.platform.SomeRows}
 }
 
 // stored is a weight in the form that the path asks for, or as f32 for a kernel that binds it itself.
@@ -152,10 +175,7 @@ func (p *plan) parts(w *weights.Tensor, plain bool) []weightPart {
 // Limits keeps each tensor within a binding, and logits, which are far wider than the rest, small beside the weights.
 func (p *plan) Limits(keys int) (rows, picks int) {
 	const mostRows, mostBytes, logitBytes = 1 << 15, 128 << 20, 16 << 20
-	widest := [...]int{graph.Tokens: 1, graph.Picked: 1, graph.Pixels: 1}
-	for _, n := range p.program.Nodes {
-		widest[n.Rows] = max(widest[n.Rows], 4*n.Width(max(keys, 1)))
-	}
+	row, picked := ledger.Widest(p.program, max(keys, 1))
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	held := 0
@@ -164,7 +184,7 @@ func (p *plan) Limits(keys int) (rows, picks int) {
 	}
 	limit := min(mostBytes, p.device.gpu.BindingLimit)
 	pickBytes := min(limit, max(logitBytes, capacityFor(held/32)/2))
-	return max(1, min(mostRows, limit/widest[graph.Tokens])), max(1, min(mostRows, pickBytes/widest[graph.Picked]))
+	return max(1, min(mostRows, limit/(4*row))), max(1, min(mostRows, pickBytes/(4*picked)))
 }
 
 // Steps lists the schedule for a batch that picks one row.
@@ -184,7 +204,7 @@ func (p *plan) Steps(rows int) []backend.Step {
 		if step.rule != nil && step.rule.Note != "" {
 			notes = append(notes, step.rule.Note)
 		}
-		if result := step.results[0]; s.types[result] == weights.F16 && result.Op.Kind() != "append" {
+		if result := step.results[0]; s.types[result] == weights.F16 && !graph.Is[graph.Append](result) {
 			notes = append(notes, "f16 storage with f32 arithmetic")
 		}
 		steps[i].Note = strings.Join(notes, "; ")

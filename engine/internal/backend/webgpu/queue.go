@@ -28,7 +28,7 @@ type overflow struct {
 	node *graph.Node
 }
 
-func (o *overflow) inCache() bool { return o.node.Op.Kind() == "append" }
+func (o *overflow) inCache() bool { return graph.Is[graph.Append](o.node) }
 
 func (o *overflow) Error() string {
 	if op, ok := o.node.Op.(graph.Append); ok {

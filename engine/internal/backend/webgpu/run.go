@@ -45,10 +45,10 @@ func (p *plan) sessionOf(s backend.Session) (*session, error) {
 	return own, nil
 }
 
-func (p *plan) extentOf(batch *backend.Batch) extent {
-	e := extent{counts: [2]int{len(batch.Rows), len(batch.Picks)}, keys: batch.Keys()}
-	if p.program.Phase == graph.Decode {
-		e.counts[graph.Picked] = 1
+func extentOf(batch *backend.Batch) extent {
+	e := extent{keys: batch.Keys()}
+	for axis := range graph.Axes {
+		e.counts[axis] = batch.Length(axis)
 	}
 	for _, row := range batch.Rows {
 		e.span = max(e.span, row.End-row.First)
@@ -68,8 +68,8 @@ func (p *plan) Run(ctx context.Context, session backend.Session, batch *backend.
 	if err := s.record(p.program, batch); err != nil {
 		return err
 	}
-	r := &run{queue: queue{session: s}, batch: batch, extent: p.extentOf(batch), observed: map[*graph.Node]bool{}, answers: map[*graph.Node][]float32{}}
-	size := p.sizeOf(r.extent.counts[graph.Tokens], r.extent.counts[graph.Picked])
+	r := &run{queue: queue{session: s}, batch: batch, extent: extentOf(batch), observed: map[*graph.Node]bool{}, answers: map[*graph.Node][]float32{}}
+	size := p.sizeOf(len(batch.Rows), len(batch.Picks))
 	s.wideCaches = s.wideCaches && batch.Start > 0
 	for {
 		size.wideCaches = s.wideCaches
@@ -103,7 +103,7 @@ func (s *session) prepare(ctx context.Context, sched *schedule, batch *backend.B
 	if err := s.reserveTensors(sched, e); err != nil {
 		return err
 	}
-	return s.begin(batch, e)
+	return s.begin(sched, batch, e)
 }
 
 func (s *session) undoStates(sched *schedule) error {
@@ -132,7 +132,7 @@ func (r *run) attempt(ctx context.Context) error {
 	var groups []*gpu.Group
 	var grids grids
 	var err error
-	if sched.plan.program.Pictorial() {
+	if sched.plan.program.Rows == graph.Pixels {
 		r.painting, err = s.paint(sched, r.batch.Height, r.batch.Width)
 	} else {
 		groups, grids, err = r.ready(ctx)
@@ -236,22 +236,22 @@ func (s *step) rowWork(e extent) int {
 
 func (r *run) hostStep(index int, step *step) error {
 	n, start := step.results[0], time.Now()
-	data := r.batch.Inputs[n.Name]
-	if step.op == "edit" {
-		if data = r.answers[n]; data == nil {
-			err := r.fetch(n.Inputs[0], func(values []float32) error {
-				data, start = values, time.Now()
-				return r.batch.Edit(n, values)
-			})
-			if err == nil {
-				err = r.flush(0)
-			}
-			if err != nil {
-				return err
-			}
-			if r.schedule.hasHalves {
-				r.answers[n] = slices.Clone(data)
-			}
+	data := r.answers[n]
+	if op, ok := n.Op.(graph.Input); ok {
+		data = r.batch.Inputs[op.Name]
+	} else if data == nil {
+		err := r.fetch(n.Inputs[0], func(values []float32) error {
+			data, start = values, time.Now()
+			return r.batch.Edit(n, values)
+		})
+		if err == nil {
+			err = r.flush(0)
+		}
+		if err != nil {
+			return err
+		}
+		if r.schedule.hasHalves {
+			r.answers[n] = slices.Clone(data)
 		}
 	}
 	if r.batch.Timed != nil {

@@ -24,6 +24,8 @@ type schedule struct {
 	types     map[*graph.Node]weights.Type // of each stored node
 	slots     map[*graph.Node]slot
 	hasHalves bool
+	// hasSequences says that some launch has a row for each sequence, and so binds rows whose picks are their ends.
+	hasSequences bool
 
 	pipelines []*pipeline
 	weights   []weightPart
@@ -62,8 +64,9 @@ func (p *plan) newSchedule(size size) (*schedule, error) {
 	if s.sampler = p.samplerStep(); s.sampler != nil {
 		all = append(slices.Clone(steps), s.sampler)
 	}
+	s.hasSequences = p.program.Has(func(n *graph.Node) bool { return n.Rows == graph.Sequences })
 	s.chooseTypes()
-	if p.program.Pictorial() {
+	if p.program.Rows == graph.Pixels {
 		s.shareSlots(all)
 	} else {
 		s.assignSlots(all)
@@ -109,7 +112,7 @@ func (s *schedule) chooseTypes() {
 				if t = path.Cache; s.size.wideCaches {
 					t = weights.F32
 				}
-			case s.size.wideActivations || plain[n] || !read[n] && !step.side || n.Last() == graph.Keys || kind == "top_k" || sums:
+			case s.size.wideActivations || plain[n] || !read[n] && !step.side || n.ByKey() || kind == "top_k" || sums:
 				t = weights.F32
 			}
 			s.types[n], s.hasHalves = t, s.hasHalves || t == weights.F16
@@ -127,10 +130,10 @@ func (s *schedule) assignSlots(steps []*step) {
 	busy := map[slot]int{} // until which step
 	for i, step := range steps {
 		for _, n := range step.results {
-			if n.Op.Kind() == "append" {
+			if graph.Is[graph.Append](n) {
 				continue
 			}
-			free := slot{rows: n.Rows, rowBytes: s.types[n].RowBytes(n.Width(1)), perKey: n.Last() == graph.Keys}
+			free := slot{rows: n.Rows, rowBytes: s.types[n].RowBytes(n.Width(1)), perKey: n.ByKey()}
 			for until, used := busy[free]; used && (until >= i || step.op == "input"); until, used = busy[free] {
 				free.ordinal++
 			}
@@ -210,8 +213,11 @@ func checkContract(c *call, module *shader.Module) error {
 		}
 	}
 	for name, o := range c.operands {
-		if !o.absent() && (!k.Uses(name) || o.output && !k.Writes(name)) {
-			return refuse("it never %s %s, which this op has", map[bool]string{false: "reads", true: "writes"}[o.output], name)
+		switch {
+		case o.output && !k.Writes(name):
+			return refuse("it never writes %s, which this op has", name)
+		case !o.absent() && !k.Uses(name):
+			return refuse("it never reads %s, which this op has", name)
 		}
 	}
 	for _, b := range module.Bindings {
@@ -224,7 +230,7 @@ func checkContract(c *call, module *shader.Module) error {
 			return refuse("it binds %[1]s, which is absent here: read it with %[1]s_at, which then gives zeros", b.Name)
 		case k.Binds(b.Name) && !strings.Contains(b.Type, "f32") && !strings.HasSuffix(b.Type, "f>"):
 			return refuse("it binds %[1]s as %[2]s, but a tensor bound by hand is f32: use %[1]s_at8 to read it as stored", b.Name, b.Type)
-		case b.Access == shader.Write && !o.output && (o.node == nil || o.node.Op.Kind() != "append"):
+		case b.Access == shader.Write && !o.output && (o.node == nil || !graph.Is[graph.Append](o.node)):
 			return refuse("it may write %s, which is an input: bind it as var<storage, read>", b.Name)
 		}
 	}

@@ -108,7 +108,7 @@ func asBytes[T float32 | uint32](words []T) []byte {
 
 // extent is the run-time sizes of a batch.
 type extent struct {
-	counts     [2]int // by graph.Axis
+	counts     [graph.Axes]int
 	keys, span int
 }
 
@@ -117,22 +117,32 @@ func (e extent) values(rows graph.Axis) shader.Values {
 }
 
 // begin writes what kernels know of a batch, and clears the status.
-func (s *session) begin(batch *backend.Batch, e extent) error {
+func (s *session) begin(sched *schedule, batch *backend.Batch, e extent) error {
 	const stride = gpu.Alignment / 4
-	uniforms := make([]uint32, 2*stride)
+	uniforms := make([]uint32, graph.Axes*stride)
 	for axis, count := range e.counts {
 		copy(uniforms[axis*stride:], []uint32{uint32(count), uint32(e.keys), 2})
 	}
-	rows := make([]uint32, rowWords*max(len(batch.Rows), len(batch.Picks)))
+	if sched.hasSequences {
+		if err := s.write("ends", rowTable(batch, batch.Ends)); err != nil {
+			return err
+		}
+	}
+	return errors.Join(s.write("batch", uniforms), s.write("rows", rowTable(batch, batch.Picks)), s.clearStatus())
+}
+
+// rowTable is the array of Row in library/batch.wgsl.
+func rowTable(batch *backend.Batch, picks []int) []uint32 {
+	rows := make([]uint32, rowWords*max(len(batch.Rows), len(picks)))
 	for i, row := range batch.Rows {
 		for j, word := range []int{row.Position[0], row.Position[1], row.Position[2], row.Token, batch.Start + i, row.First, row.End} {
 			rows[rowWords*i+j] = uint32(word)
 		}
 	}
-	for i, pick := range batch.Picks {
+	for i, pick := range picks {
 		rows[rowWords*i+rowWords-1] = uint32(pick)
 	}
-	return errors.Join(s.write("batch", uniforms), s.write("rows", rows), s.clearStatus())
+	return rows
 }
 
 func (s *session) clearStatus() error { return s.write("status", make([]uint32, statusBytes/4)) }
@@ -200,11 +210,15 @@ func (g grids) of(l *launch) [][3]uint32 { return g[gridKey{l.pipeline, l.rows}]
 
 // measure works out a batch's grids, and sizes the scratch memory that kernels ask for.
 func (s *session) measure(sched *schedule, e extent) (grids, error) {
-	g, values := grids{}, [2]shader.Values{e.values(graph.Tokens), e.values(graph.Picked)}
+	g := grids{}
+	var values [graph.Axes]shader.Values
 	for _, l := range sched.launches {
 		key := gridKey{l.pipeline, l.rows}
 		if g[key] != nil {
 			continue
+		}
+		if values[l.rows] == nil {
+			values[l.rows] = e.values(l.rows)
 		}
 		var err error
 		if g[key], err = l.pipeline.Grids(values[l.rows]); err != nil {
@@ -309,6 +323,8 @@ func (s *session) resolve(sched *schedule, l *launch, name string) gpu.Range {
 		return s.control("scratch " + name).Whole()
 	case name == "batch":
 		return gpu.Range{Buffer: s.control(name), Offset: int(l.rows) * gpu.Alignment, Size: 16}
+	case name == "rows" && l.rows == graph.Sequences:
+		return s.control("ends").Whole()
 	case name == "step_mark":
 		return gpu.Range{Buffer: s.control(name), Offset: l.step * gpu.Alignment, Size: 16}
 	case s.control(name) != nil:

@@ -20,7 +20,7 @@ import (
 )
 
 func noise(seed uint64, scale float32, shape ...int) *weights.Tensor {
-	random, values := rand.New(rand.NewPCG(seed, 0)), make([]float32, (&graph.Node{Shape: shape}).Width(0))
+	random, values := rand.New(rand.NewPCG(seed, 0)), make([]float32, graph.Shape(shape).Width(0))
 	for i := range values {
 		values[i] = scale * float32(random.NormFloat64())
 	}
@@ -34,7 +34,7 @@ func toy(t *testing.T, vocabulary, loud int) *graph.Graph {
 	if loud >= 0 {
 		table[loud*width] = 3e6
 	}
-	b := graph.NewBuilder()
+	b := graph.NewBuilder(graph.Tokens)
 	x := b.Lookup(graph.Lookup{Table: weights.FromFloats("table", table, vocabulary, width), Scale: 1}).As("embed_out")
 	b.Layer(0)
 	x = b.Convolve(x, graph.Convolve{Weight: noise(2, 0.5, width, 3), Function: graph.Identity})
@@ -58,7 +58,10 @@ type player struct {
 func newPlayer(t *testing.T, device backend.Device, g *graph.Graph, phase graph.Phase, path *kernelpath.Path) *player {
 	program, err := g.Specialise(graph.Request{Phase: phase, Keep: []string{"logits"}})
 	require.NoError(t, err)
-	plan, err := device.Compile(t.Context(), program, path)
+	if path != nil {
+		device = device.(*Device).On(path)
+	}
+	plan, err := device.Compile(t.Context(), program)
 	require.NoError(t, err)
 	p := &player{T: t, plan: plan, session: device.NewSession()}
 	t.Cleanup(plan.Close)
@@ -117,7 +120,7 @@ func withBindingLimit(t *testing.T, bytes int) *Device {
 }
 
 func TestExpertsPastTheBindingLimitAreSplit(t *testing.T) {
-	b := graph.NewBuilder()
+	b := graph.NewBuilder(graph.Tokens)
 	x := b.Lookup(graph.Lookup{Table: noise(1, 1, 9, 40), Scale: 1})
 	ids := b.TopK(b.Linear(x, noise(2, 1, 5, 40), nil, 5), 2)
 	b.ExpertLinear(x, ids, noise(3, 1, 5, 101, 40)).As("logits") // three parts, which end inside experts

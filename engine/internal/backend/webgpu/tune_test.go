@@ -94,7 +94,7 @@ func attentionSweep(kernel string, rows, keys, heads, cacheHeads, size int, spac
 }
 
 func (s sweep) program(b *testing.B) *graph.Program {
-	builder := graph.NewBuilder()
+	builder := graph.NewBuilder(graph.Tokens)
 	x := builder.Input("x", s.input...)
 	for i := range s.copies {
 		builder.Layer(i)
@@ -141,7 +141,7 @@ func (s sweep) prepare(b *testing.B, session *session, sched *schedule) *trial {
 		batch.Rows = append(batch.Rows, backend.Row{End: slot + 1})
 	}
 	require.NoError(b, session.record(sched.plan.program, &backend.Batch{Rows: batch.Rows}))
-	r := &run{queue: queue{session: session, schedule: sched}, batch: batch, extent: sched.plan.extentOf(batch)}
+	r := &run{queue: queue{session: session, schedule: sched}, batch: batch, extent: extentOf(batch)}
 	_, err := session.reserve(slot{kernel: "scratch shares"}, 1<<20) // so that no later trial replaces it
 	require.NoError(b, err)
 	groups, grids, err := r.ready(b.Context())

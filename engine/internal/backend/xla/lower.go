@@ -128,7 +128,7 @@ func (l *lowering) node(n *graph.Node) (hlo.Value, bool) {
 	case graph.Scores:
 		x = l.scores(graph.Attention(op), x, l.inOrder(in[1]), l.Iota(l.lengths.keys))
 	case graph.Softmax:
-		if n.Last() == graph.Keys {
+		if n.ByKey() {
 			x = l.filled().Choose(x, l.Float(minusInfinity))
 		}
 		x = softmax(x)
@@ -146,7 +146,17 @@ func (l *lowering) node(n *graph.Node) (hlo.Value, bool) {
 	case graph.Slice:
 		x = x.Slice(len(n.Shape), op.From, n.Last())
 	case graph.Pick:
-		x = x.Take(l.fields(pickField, 1, rows))
+		chosen := pickField
+		if n.Rows == graph.Sequences {
+			chosen = lastField
+		}
+		x = x.Take(l.fields(chosen, 1, rows))
+	case graph.Pool:
+		skipped := l.Float(0).Broadcast(rows)
+		if len(n.Inputs) == 2 {
+			skipped = in[1].Reshape(rows)
+		}
+		x = l.pool(op, flat(x), skipped)
 	case graph.Convolve:
 		x = l.convolve(op, flat(x))
 	case graph.DeltaRule:

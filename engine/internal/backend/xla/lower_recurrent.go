@@ -50,3 +50,43 @@ func (l *lowering) deltaRule(op graph.DeltaRule, qkv, a, b hlo.Value) hlo.Value 
 	l.update(op.State.Name, end[0])
 	return end[1]
 }
+
+// pool loops over the rows of x [T, W]. skipped is [T].
+func (l *lowering) pool(op graph.Pool, x, skipped hlo.Value) hlo.Value {
+	width, zero, one := x.Last(), l.Float(0), l.Float(1)
+	indices := l.field(slotField).Subtract(l.field(firstField)).As(hlo.F32)
+	start := []hlo.Value{l.state(op.State), zero.Broadcast(x.Shape[0], op.State.Shape.Last())}
+	end := l.Loop(l.tokens(), start, func(t hlo.Value, carried []hlo.Value) []hlo.Value {
+		row, index, counts := x.Take(t), indices.Take(t), skipped.Take(t).Compare("EQ", zero)
+		before := index.Compare("EQ", zero).Choose(zero, carried[0])
+		var states, results []hlo.Value
+		for i, mode := range op.Modes {
+			own := before.Slice(1, i*width, width)
+			value, total, weight := own.Slice(0, 0, 1), own.Slice(0, 1, 1), one
+			next := value.Add(row)
+			switch mode {
+			case graph.PoolFirst:
+				next = zero.Less(total).Choose(value, row)
+			case graph.PoolLast:
+				next = row
+			case graph.PoolMax:
+				next = zero.Less(total).Choose(value.With("maximum", row), row)
+			case graph.PoolRisingMean:
+				weight = index.Plus(1)
+				next = value.Add(row.Multiply(weight))
+			}
+			value, total = counts.Choose(next, value), counts.Choose(total.Add(weight), total)
+			states = append(states, hlo.Concatenate(0, value, total))
+			switch mode {
+			case graph.PoolMean, graph.PoolRisingMean:
+				value = value.Divide(total.With("maximum", one))
+			case graph.PoolRootMean:
+				value = value.Divide(total.With("maximum", one).Apply("sqrt"))
+			}
+			results = append(results, value.Reshape(width))
+		}
+		return []hlo.Value{hlo.Concatenate(1, states...), carried[1].Put(t, hlo.Concatenate(0, results...))}
+	})
+	l.update(op.State.Name, end[0])
+	return end[1]
+}

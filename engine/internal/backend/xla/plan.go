@@ -12,7 +12,6 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/backend"
 	"github.com/dopplernb/dopplernb/engine/internal/backend/ledger"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
-	"github.com/dopplernb/dopplernb/engine/internal/kernelpath"
 	"github.com/dopplernb/dopplernb/engine/internal/weights"
 )
 
@@ -29,8 +28,8 @@ type plan struct {
 
 // lengths are a batch's lengths, rounded up, or its grid.
 type lengths struct {
-	rows, picks, keys int
-	height, width     int
+	rows, picks, ends, keys int
+	height, width           int
 }
 
 // variant is a segment at some lengths.
@@ -59,18 +58,19 @@ func roundRows(count int) int {
 
 // shape is that of a node's buffer.
 func (l lengths) shape(n *graph.Node) []int {
-	shape := slices.Concat([]int{l.rows}, n.Shape)
+	shape := slices.Concat([]int{l.rows}, n.At(l.keys))
 	switch n.Rows {
 	case graph.Picked:
 		shape[0] = l.picks
+	case graph.Sequences:
+		shape[0] = l.ends
 	case graph.Pixels:
 		shape[0] = l.height * l.width * n.Zoom * n.Zoom
 	}
-	shape[len(shape)-1] = ledger.Last(n, l.keys)
 	return shape
 }
 
-func (d *device) Compile(ctx context.Context, program *graph.Program, _ *kernelpath.Path) (backend.Plan, error) {
+func (d *device) Compile(ctx context.Context, program *graph.Program) (backend.Plan, error) {
 	p := &plan{
 		device: d, program: program, lastUse: map[*graph.Node]int{},
 		weights: map[*weights.Tensor]*pjrt.Buffer{}, executables: map[variant]*executable{},
@@ -108,7 +108,7 @@ func fromHost(n *graph.Node) bool {
 }
 
 func (p *plan) hold(ctx context.Context, n *graph.Node) error {
-	for _, w := range slices.Concat(ledger.Weights(n.Op)) {
+	for _, w := range slices.Concat(n.Op.Weights()) {
 		if p.weights[w] == nil {
 			buffer, err := p.device.acquireWeight(w)
 			if err != nil {
@@ -159,7 +159,7 @@ func (p *plan) Steps(int) []backend.Step {
 			if fromHost(n) {
 				steps[i].Kernel = n.Op.Kind()
 			}
-			if slices.ContainsFunc(slices.Concat(ledger.Weights(n.Op)), func(w *weights.Tensor) bool { return stored(w) != w }) {
+			if slices.ContainsFunc(slices.Concat(n.Op.Weights()), func(w *weights.Tensor) bool { return stored(w) != w }) {
 				steps[i].Note = "quantised weights are expanded to f32"
 			}
 		}

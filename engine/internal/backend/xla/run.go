@@ -24,6 +24,7 @@ const (
 	slotField
 	keysField // the same for every token
 	pickField // a row for each pick, which may be more than there are tokens
+	lastField // a row for each sequence that ends
 	fields
 )
 
@@ -54,8 +55,11 @@ func (p *plan) Run(ctx context.Context, anySession backend.Session, batch *backe
 	}
 	s.depth = max(s.depth, roundUp(batch.Keys(), fewestKeys))
 	r := &run{plan: p, session: s, batch: batch, values: map[*graph.Node]*pjrt.Buffer{}}
-	r.lengths = lengths{rows: roundRows(len(batch.Rows)), picks: roundRows(len(batch.Picks)), keys: s.depth}
-	if p.program.Pictorial() {
+	r.lengths = lengths{rows: roundRows(len(batch.Rows)), picks: roundRows(len(batch.Picks)), ends: 1, keys: s.depth}
+	if p.program.Has(graph.Is[graph.Pool]) {
+		r.lengths.ends = roundRows(len(batch.Ends))
+	}
+	if p.program.Rows == graph.Pixels {
 		r.lengths.height, r.lengths.width = batch.Height, batch.Width
 	} else {
 		if r.table, err = r.describe(); err != nil {
@@ -68,7 +72,7 @@ func (p *plan) Run(ctx context.Context, anySession backend.Session, batch *backe
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		if ledger.Count(p.program, batch, nodes[0]) == 0 {
+		if batch.Count(nodes[0]) == 0 {
 			continue
 		}
 		if err := r.step(i, nodes[len(nodes)-1]); err != nil {
@@ -86,14 +90,16 @@ func (r *run) describe() (*pjrt.Buffer, error) {
 	columns := max(r.lengths.rows, r.lengths.picks)
 	table := make([]int32, fields*columns)
 	for i := range columns {
-		row, pick := r.batch.Rows[min(i, len(r.batch.Rows)-1)], 0
-		if i < len(r.batch.Picks) {
-			pick = r.batch.Picks[i]
-		}
-		for field, value := range [fields]int{
-			row.Token, row.Position[0], row.Position[1], row.Position[2], row.First, row.End, r.batch.Start + i, r.batch.Keys(), pick,
+		row := r.batch.Rows[min(i, len(r.batch.Rows)-1)]
+		for field, value := range [pickField]int{
+			row.Token, row.Position[0], row.Position[1], row.Position[2], row.First, row.End, r.batch.Start + i, r.batch.Keys(),
 		} {
 			table[field*columns+i] = int32(value)
+		}
+	}
+	for field, chosen := range map[int][]int{pickField: r.batch.Picks, lastField: r.batch.Ends} {
+		for i, row := range chosen {
+			table[field*columns+i] = int32(row)
 		}
 	}
 	return pjrt.ArrayToBuffer(r.device.client, table, fields, columns)
@@ -125,9 +131,9 @@ func (r *run) step(segment int, last *graph.Node) error {
 }
 
 func (r *run) compute(segment int, last *graph.Node) error {
-	switch last.Op.(type) {
+	switch op := last.Op.(type) {
 	case graph.Input:
-		return r.upload(last, r.batch.Inputs[last.Name])
+		return r.upload(last, r.batch.Inputs[op.Name])
 	case graph.Edit:
 		return r.show(last, last.Inputs[0], r.batch.Edit, true)
 	}
@@ -195,7 +201,7 @@ func (r *run) show(n, source *graph.Node, callback func(*graph.Node, []float32) 
 	if err != nil {
 		return err
 	}
-	data := make([]float32, ledger.Count(r.program, r.batch, n)*n.Width(r.batch.Keys()))
+	data := make([]float32, r.batch.Count(n)*n.Width(r.batch.Keys()))
 	r.eachRun(n, data, padded, func(plain, padded []float32) { copy(plain, padded) })
 	if err := callback(n, data); err != nil || !takeBack {
 		return err
@@ -220,7 +226,7 @@ func (r *run) upload(n *graph.Node, data []float32) error {
 
 // eachRun pairs each run along a node's last axis on the host with its place in the device's padded tensor.
 func (r *run) eachRun(n *graph.Node, plain, padded []float32, visit func(plain, padded []float32)) {
-	length, stride := ledger.Last(n, r.batch.Keys()), ledger.Last(n, r.lengths.keys)
+	length, stride := n.At(r.batch.Keys()).Last(), n.At(r.lengths.keys).Last()
 	for i := range len(plain) / length {
 		visit(plain[i*length:][:length], padded[i*stride:])
 	}

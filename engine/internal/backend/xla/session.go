@@ -36,7 +36,7 @@ type saved struct {
 	data []float32
 }
 
-func size(shape []int) int { return (&graph.Node{Shape: shape}).Width(0) }
+func size(shape []int) int { return graph.Shape(shape).Width(0) }
 
 func cacheShape(cache *graph.Cache, depth int) []int {
 	return slices.Concat([]int{cache.Capacity(depth)}, cache.Shape)
