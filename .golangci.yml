@@ -31,11 +31,11 @@ linters:
       # Imports point one way: cmd -> bindings -> engine -> wgsl, presets. The Jupyter kernel stands apart from the engine.
       rules:
         kernel:
-          files: ["${base-path}/internal/kernel/**"]
+          files: ["${base-path}/kernel/**"]
           deny:
             - pkg: github.com/dopplernb/dopplernb/engine
               desc: the Jupyter kernel knows nothing of the engine; cmd hands it symbols, magics and displays
-            - pkg: github.com/dopplernb/dopplernb/internal/bindings
+            - pkg: github.com/dopplernb/dopplernb/bindings
               desc: bindings import the engine; cmd hands them to the kernel
             - pkg: github.com/dopplernb/dopplernb/wgsl
               desc: GPU kernels belong to the engine
@@ -44,9 +44,9 @@ linters:
         engine:
           files: ["${base-path}/engine/**", "${base-path}/wgsl/**", "${base-path}/presets/**"]
           deny:
-            - pkg: github.com/dopplernb/dopplernb/internal/kernel
+            - pkg: github.com/dopplernb/dopplernb/kernel
               desc: the engine is a plain Go library, usable without Jupyter
-            - pkg: github.com/dopplernb/dopplernb/internal/bindings
+            - pkg: github.com/dopplernb/dopplernb/bindings
               desc: bindings import the engine, never the reverse
         data:
           files: ["${base-path}/wgsl/**", "${base-path}/presets/**"]

@@ -5,7 +5,7 @@ import (
 	"flag"
 	"os"
 
-	"github.com/dopplernb/dopplernb/internal/bench"
+	"github.com/dopplernb/dopplernb/cmd/dopplernb/internal/bench"
 )
 
 func runBench(ctx context.Context, flags *flag.FlagSet, arguments []string) error {

@@ -8,7 +8,7 @@ import (
 	"os"
 	"regexp"
 
-	"github.com/dopplernb/dopplernb/internal/kernel/spec"
+	"github.com/dopplernb/dopplernb/kernel"
 )
 
 // goRunFolder matches the build cache, and the temporary folders of the go command.
@@ -30,10 +30,10 @@ func runInstall(_ context.Context, flags *flag.FlagSet, arguments []string) erro
 	if goRunFolder.MatchString(binary) {
 		return errors.New("`go run` made this binary and will delete it: use `go build` or `go install`, and run that one")
 	}
-	folder, err := spec.Install(binary, *prefix)
+	folder, err := kernel.Install(binary, *prefix)
 	if err != nil {
 		return err
 	}
-	fmt.Printf("Registered %q in %s\nIt starts %s, so install again if that file moves.\n", spec.DisplayName, folder, binary)
+	fmt.Printf("Registered %q in %s\nIt starts %s, so install again if that file moves.\n", kernel.DisplayName, folder, binary)
 	return nil
 }

@@ -14,9 +14,8 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/dopplernb/dopplernb/internal/bindings"
-	"github.com/dopplernb/dopplernb/internal/kernel"
-	"github.com/dopplernb/dopplernb/internal/kernel/worker"
+	"github.com/dopplernb/dopplernb/bindings"
+	"github.com/dopplernb/dopplernb/kernel"
 )
 
 // command is a row of the table below.
@@ -61,7 +60,7 @@ func dispatch(arguments []string) int {
 	chosen, known := commands[name]
 	switch {
 	case name == workerCommand:
-		return report(name, worker.Main(bindings.Extension))
+		return report(name, kernel.Work(bindings.Extension))
 	case slices.Contains([]string{"help", "-h", "-help", "--help"}, name):
 		printCommands(os.Stdout)
 		return 0
@@ -147,10 +146,10 @@ func repeated(flags *flag.FlagSet, name, usage string) *[]string {
 	return values
 }
 
-// kernelOptions has sessions start this same binary as their worker.
-func kernelOptions() (kernel.Options, error) {
+// worker has sessions start this same binary to run their cells.
+func worker() (kernel.Worker, error) {
 	binary, err := os.Executable()
-	return kernel.Options{Command: []string{binary, workerCommand}}, err
+	return kernel.Worker{binary, workerCommand}, err
 }
 
 func runVersion(_ context.Context, flags *flag.FlagSet, arguments []string) error {

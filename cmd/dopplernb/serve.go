@@ -11,13 +11,13 @@ import (
 	"net"
 	"os"
 
-	"github.com/dopplernb/dopplernb/internal/kernel/server"
+	"github.com/dopplernb/dopplernb/kernel"
 )
 
 const tokenVariable = "DOPPLERNB_TOKEN"
 
 func runServe(ctx context.Context, flags *flag.FlagSet, arguments []string) error {
-	options := server.Options{Log: log.New(os.Stderr, "dopplernb serve: ", log.LstdFlags|log.Lmsgprefix)}
+	options := kernel.ServerOptions{Log: log.New(os.Stderr, "dopplernb serve: ", log.LstdFlags|log.Lmsgprefix)}
 	address := flags.String("addr", "127.0.0.1:8888", "listen on `HOST:PORT`; port 0 picks a free one")
 	token := flags.String("token", "", "the `TOKEN` that clients must give (default $"+tokenVariable+", or else a random one)")
 	certificate := flags.String("tls-cert", "", "serve HTTPS with the certificate in this PEM `FILE`")
@@ -39,14 +39,14 @@ func runServe(ctx context.Context, flags *flag.FlagSet, arguments []string) erro
 		options.AllowHosts = append(options.AllowHosts, host)
 	}
 	given := cmp.Or(*token, os.Getenv(tokenVariable))
-	options.Token = cmp.Or(given, server.NewToken())
+	options.Token = cmp.Or(given, kernel.NewToken())
 	if err := os.Unsetenv(tokenVariable); err != nil { // or cells would inherit it, and could print it into a notebook
 		return err
 	}
-	if options.Kernel, err = kernelOptions(); err != nil {
+	if options.Worker, err = worker(); err != nil {
 		return err
 	}
-	kernels, err := server.New(options)
+	kernels, err := kernel.NewServer(options)
 	if err != nil {
 		return usageError{err}
 	}

@@ -1,0 +1,102 @@
+package doppler
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+
+	"github.com/dopplernb/dopplernb/bindings/internal/figure"
+	"github.com/dopplernb/dopplernb/bindings/internal/session"
+	"github.com/dopplernb/dopplernb/bindings/internal/view"
+	"github.com/dopplernb/dopplernb/kernel/display"
+)
+
+type (
+	// Figure is a picture or table. It shows inline, prints as text, and f.Save("name.png") writes it.
+	Figure = figure.Figure
+	// Labels name the parts of a HeatMap or Plot: Title, the axes X and Y, and each of the Rows and Columns.
+	Labels = view.Labels
+	// Markup is text that a notebook formats when it is shown.
+	Markup = display.Bundle
+)
+
+// Show displays values as a cell's last expression is displayed: tensors, models, results, figures, images, gonum plots, or else as text.
+func Show(values ...any) {
+	for _, value := range values {
+		session.Host.Show(value)
+	}
+}
+
+// Update displays a value in place of the one that this cell last displayed under the same id, as for a live chart.
+func Update(id string, value any) { session.Host.Update(id, value) }
+
+// Clear removes the cell's output as soon as its next output arrives.
+func Clear() { session.Host.Clear() }
+
+// Input asks the user for a line of text.
+func Input(prompt string) string { return must(session.Host.Input(prompt, false)) }
+
+// Password asks the user for a secret, which is neither shown nor saved in the notebook.
+func Password(prompt string) string { return must(session.Host.Input(prompt, true)) }
+
+// HTML returns markup to Show. It is not escaped: pass text from a model or a file through html.EscapeString.
+func HTML(source string) Markup { return display.HTML(source, source) }
+
+// Markdown returns formatted text to Show.
+func Markdown(source string) Markup { return display.Markdown(source) }
+
+// SVG returns a vector picture to Show.
+func SVG(source string) Markup { return display.SVG(source, "SVG picture") }
+
+// HeatMap draws a matrix, with a colour scale that is centred on zero if any value is negative.
+func HeatMap(x *Tensor, labels Labels) *Figure { return must(view.HeatMap(x, labels)) }
+
+// Plot draws a vector as a line, or each row of a matrix as one. labels.Rows name the lines.
+func Plot(x *Tensor, labels Labels) *Figure { return must(view.Plot(x, labels)) }
+
+// Table lays out rows of values under a header.
+func Table(header []string, rows [][]any) *Figure { return must(view.Table(header, rows)) }
+
+// Draw returns the figure that Show displays for a value of this package, so that it can be saved: Draw(x).Save("x.png").
+func Draw(value any) *Figure {
+	if pointer := reflect.ValueOf(value); pointer.Kind() == reflect.Pointer && pointer.IsNil() {
+		value = nil
+	}
+	switch v := value.(type) {
+	case *Figure:
+		return v
+	case *Tensor:
+		return view.Tensor(v)
+	case *Model:
+		return view.Model(v.model)
+	case *VAE:
+		return view.VAE(v.vae)
+	case *Picture:
+		return Gallery([]*Picture{v}, v.String())
+	case *Trace:
+		return must(view.Trace(v.trace))
+	case []Reading:
+		return view.Readings(v)
+	case *Generation:
+		return view.Generation(v.Text, v.Stats, v.streamedIn != Context())
+	case *Comparison:
+		return view.Comparison(v.Comparison)
+	case *Profile:
+		return view.Profile(v)
+	case *Benchmark:
+		return view.Benchmark(v.Benchmark)
+	case []PathEntry:
+		return view.Paths(v)
+	case *KernelPath:
+		return view.Path(v.KernelPath)
+	case []PathChange:
+		return view.Diff(v)
+	case *Plan:
+		return view.Plan(v)
+	case *Shader:
+		return view.Kernel(v.Shader)
+	case *KernelCheck:
+		return view.KernelCheck(v.KernelCheck)
+	}
+	panic(fmt.Errorf("Draw has no figure for a value of type %T: %w", value, errors.ErrUnsupported))
+}

@@ -1,0 +1,261 @@
+package session
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+	"unicode/utf8"
+
+	"github.com/dopplernb/dopplernb/kernel/internal/link"
+	"github.com/dopplernb/dopplernb/kernel/internal/protocol"
+)
+
+// mergeWindow is how long output waits for more, which keeps a loop that prints to 40 messages a second.
+const mergeWindow = 25 * time.Millisecond
+
+// allowance is a budget that a flood exhausts but a steady log, however long, does not.
+type allowance struct {
+	most, perSecond float64
+	spent           float64
+	updated         time.Time
+}
+
+func (a *allowance) spend(amount int) bool {
+	now := time.Now()
+	a.spent = max(0, a.spent-now.Sub(a.updated).Seconds()*a.perSecond)
+	a.updated = now
+	if a.spent+float64(amount) > a.most {
+		return false
+	}
+	a.spent += float64(amount)
+	return true
+}
+
+// cellOutput is the state of one cell's output area.
+type cellOutput struct {
+	// The first two stay under the rates at which Jupyter's server itself starts to drop messages.
+	textBytes, pieces, displayBytes allowance
+	// displayIDs maps the worker's ids to ones that no other run of a cell has.
+	displayIDs map[string]string
+	lastStream string
+	// flooded is set once text is being dropped, and skipped is the end of that text.
+	flooded         bool
+	skipped         tail
+	skippedDisplays int
+}
+
+func newCellOutput() cellOutput {
+	return cellOutput{
+		textBytes:    allowance{most: 1 << 20, perSecond: 4 << 10},
+		pieces:       allowance{most: 2000, perSecond: 10},
+		displayBytes: allowance{most: 64 << 20, perSecond: 256 << 10},
+		displayIDs:   map[string]string{},
+	}
+}
+
+// piece is an output that waits to be published: text on a stream, or any other message.
+type piece struct {
+	stream string
+	text   []byte
+
+	messageType, displayID string
+	content                protocol.Content
+}
+
+// output merges, caps and publishes what cells print and show. It belongs to the
+// running cell, and between cells to the one that ran last.
+type output struct {
+	publish func(messageType string, parent protocol.Message, content any)
+
+	mutex   sync.Mutex
+	parent  protocol.Message
+	silent  bool
+	cell    cellOutput
+	pending []piece
+	// partial holds, for each stream, the bytes of a character that the next write completes.
+	partial map[string][]byte
+}
+
+func newOutput(publish func(string, protocol.Message, any)) *output {
+	return &output{publish: publish, cell: newCellOutput(), partial: map[string][]byte{}}
+}
+
+// begin gives later output to a request, or drops it until end if the request is silent.
+func (o *output) begin(request protocol.Message, silent bool) {
+	o.end()
+	o.mutex.Lock()
+	defer o.mutex.Unlock()
+	if o.silent = silent; !silent {
+		o.parent, o.cell = request, newCellOutput()
+	}
+}
+
+// end publishes all that is due to the cell, with an account of what was dropped.
+func (o *output) end() {
+	o.mutex.Lock()
+	defer o.mutex.Unlock()
+	for stream, unfinished := range o.partial { // or half a character would begin the next cell's output
+		o.printLocked(stream, unfinished)
+	}
+	clear(o.partial)
+	o.silent = false
+	if skipped := o.cell.skipped; skipped.total > 0 {
+		last := skipped.String()
+		o.notice("%d bytes of output were left out. It ended with:", skipped.total-len(last))
+		o.appendText(o.cell.lastStream, []byte(last))
+	}
+	if o.cell.skippedDisplays > 0 {
+		o.notice("%d displays were left out.", o.cell.skippedDisplays)
+	}
+	o.cell.skipped, o.cell.skippedDisplays = tail{}, 0
+	o.flushLocked()
+}
+
+// print adds text to a stream, which is "stdout" or "stderr".
+func (o *output) print(stream string, data []byte) {
+	o.mutex.Lock()
+	defer o.mutex.Unlock()
+	data, o.partial[stream] = splitPartialRune(append(o.partial[stream], data...))
+	o.printLocked(stream, data)
+}
+
+func (o *output) printLocked(stream string, data []byte) {
+	if o.silent || len(data) == 0 {
+		return
+	}
+	cell := &o.cell
+	if !cell.flooded {
+		continues := cell.lastStream == stream
+		if cell.flooded = !cell.textBytes.spend(len(data)) || !continues && !cell.pieces.spend(1); cell.flooded {
+			o.notice("Too much output. The cell goes on, and its last lines follow when it ends.")
+		}
+	}
+	cell.lastStream = stream
+	if cell.flooded {
+		cell.skipped.add(data)
+	} else {
+		o.appendText(stream, data)
+	}
+}
+
+// retract takes back the text last printed, if it is not yet published.
+func (o *output) retract(stream string, data []byte) {
+	o.mutex.Lock()
+	defer o.mutex.Unlock()
+	if last := len(o.pending) - 1; last >= 0 && o.pending[last].stream == stream {
+		o.pending[last].text = bytes.TrimSuffix(o.pending[last].text, data)
+	}
+}
+
+// display shows a bundle, or replaces the one that this cell showed under the same id.
+func (o *output) display(event link.Event) {
+	o.show("display_data", event, protocol.Content{"transient": protocol.Content{}})
+}
+
+// result shows the value of a cell's last expression.
+func (o *output) result(event link.Event, count int) {
+	o.show("execute_result", event, protocol.Content{"execution_count": count})
+}
+
+func (o *output) show(messageType string, event link.Event, content protocol.Content) {
+	o.mutex.Lock()
+	defer o.mutex.Unlock()
+	if o.silent {
+		return
+	}
+	size := 0
+	for _, form := range event.Data {
+		size += len(form)
+	}
+	id, replaces := o.cell.displayIDs[event.ID]
+	// An update adds nothing to the notebook, and a cell has one result: only their size can refuse them.
+	exempt := (replaces || messageType == "execute_result") && float64(size) <= o.cell.displayBytes.most
+	if !exempt && (!o.cell.pieces.spend(1) || !o.cell.displayBytes.spend(size)) {
+		if o.cell.skippedDisplays++; o.cell.skippedDisplays == 1 {
+			o.notice("Displays are too many or too large. The cell goes on without showing them all.")
+		}
+		return
+	}
+
+	content["data"], content["metadata"] = event.Data, event.Metadata
+	if event.Metadata == nil {
+		content["metadata"] = protocol.Content{}
+	}
+	if replaces {
+		messageType = "update_display_data"
+	} else if event.ID != "" {
+		id = protocol.NewID()
+		o.cell.displayIDs[event.ID] = id
+	}
+	if id != "" {
+		content["transient"] = protocol.Content{"display_id": id}
+		if waiting := slices.IndexFunc(o.pending, func(p piece) bool { return p.displayID == id }); waiting >= 0 {
+			o.pending[waiting].content = content
+			return
+		}
+	}
+	o.enqueue(piece{messageType: messageType, displayID: id, content: content})
+}
+
+// clear empties the cell's output area, which also renews its allowances.
+func (o *output) clear() {
+	o.mutex.Lock()
+	defer o.mutex.Unlock()
+	if o.silent {
+		return
+	}
+	o.cell = newCellOutput()
+	o.enqueue(piece{messageType: "clear_output", content: protocol.Content{"wait": true}})
+	o.pending = o.pending[len(o.pending)-1:] // nobody would see the rest
+}
+
+func (o *output) flush() {
+	o.mutex.Lock()
+	defer o.mutex.Unlock()
+	o.flushLocked()
+}
+
+func (o *output) flushLocked() {
+	for _, next := range o.pending {
+		if next.stream == "" {
+			o.publish(next.messageType, o.parent, next.content)
+		} else if len(next.text) > 0 {
+			o.publish("stream", o.parent, protocol.Content{"name": next.stream, "text": string(next.text)})
+		}
+	}
+	o.pending = nil
+}
+
+func (o *output) notice(format string, arguments ...any) {
+	o.appendText("stderr", fmt.Appendf(nil, "\n[%s]\n", fmt.Sprintf(format, arguments...)))
+}
+
+func (o *output) appendText(stream string, text []byte) {
+	if last := len(o.pending) - 1; last >= 0 && o.pending[last].stream == stream {
+		o.pending[last].text = append(o.pending[last].text, text...)
+	} else {
+		o.enqueue(piece{stream: stream, text: bytes.Clone(text)})
+	}
+}
+
+func (o *output) enqueue(next piece) {
+	if len(o.pending) == 0 {
+		time.AfterFunc(mergeWindow, o.flush)
+	}
+	o.pending = append(o.pending, next)
+}
+
+// splitPartialRune cuts off the last character of data if its final bytes are yet to come.
+func splitPartialRune(data []byte) (whole, partial []byte) {
+	for start := len(data) - 1; start >= max(0, len(data)-utf8.UTFMax); start-- {
+		if utf8.RuneStart(data[start]) {
+			if !utf8.FullRune(data[start:]) {
+				return data[:start], bytes.Clone(data[start:])
+			}
+			break
+		}
+	}
+	return data, nil
+}

@@ -1,0 +1,65 @@
+package kernel
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"time"
+
+	"github.com/dopplernb/dopplernb/kernel/internal/notebook"
+	"github.com/dopplernb/dopplernb/kernel/internal/session"
+)
+
+// RunOptions say how a notebook is run. Worker and Console are required.
+type RunOptions struct {
+	Worker Worker
+	// Console gets each cell and its output as they happen. A terminal also gets colours and pictures.
+	Console io.Writer
+	// Output, if not empty, is the file that gets the notebook with its outputs, also if a cell fails.
+	Output string
+	// Parameters set variables of the cell tagged "parameters", each as name=value.
+	Parameters []string
+	// Timeout bounds each cell. Zero means no bound.
+	Timeout time.Duration
+	// AllowErrors goes on past a cell that fails, though not past one that is stopped.
+	AllowErrors bool
+}
+
+// Run executes a notebook from top to bottom in its own folder, with no Python.
+func Run(ctx context.Context, file string, options RunOptions) error {
+	book, err := notebook.Read(file)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(book.CheckLanguage(), book.SetParameters(options.Parameters)); err != nil {
+		return fmt.Errorf("%s: %w", file, err)
+	}
+	if options.Output != "" {
+		if err := notebook.CheckWritable(options.Output); err != nil {
+			return err
+		}
+	}
+	folder, err := filepath.Abs(filepath.Dir(file))
+	if err != nil {
+		return err
+	}
+
+	started := time.Now()
+	err = book.Run(ctx, notebook.RunOptions{
+		Kernel:      session.Options{Command: options.Worker, Directory: folder},
+		Console:     notebook.NewConsole(options.Console),
+		Timeout:     options.Timeout,
+		AllowErrors: options.AllowErrors,
+	})
+	if err != nil {
+		err = fmt.Errorf("%s: %w", file, err)
+	} else {
+		fmt.Fprintf(options.Console, "Ran %s in %.1f s.\n", file, time.Since(started).Seconds())
+	}
+	if options.Output != "" {
+		err = errors.Join(err, book.Write(options.Output))
+	}
+	return err
+}
