@@ -74,11 +74,22 @@ func TestACachedModelAgreesWithItsTrace(t *testing.T) {
 	saved := readTrace(t, "generation.safetensors")
 	requireGenerates(t, m, saved)
 
-	comparison, err := engine.Compare(t.Context(), saved, m, nil)
+	// The file says where its prompt ends, which shows in the positions that Compare decodes.
+	decoded := map[int]bool{}
+	watch := func(x *tensor.Tensor, at engine.Site) *tensor.Tensor {
+		if at.Phase == engine.DecodePhase {
+			decoded[at.Start] = true
+		}
+		return x
+	}
+	watched, err := m.With(t.Context(), engine.Patch("layer.1.layer_out", watch))
+	require.NoError(t, err)
+	defer watched.Close()
+	comparison, err := engine.Compare(t.Context(), saved, watched, nil)
 	require.NoError(t, err)
 	require.NoError(t, comparison.Require())
-	// The file says where its prompt ends, and each tensor is compared on both sides of that.
-	assert.Len(t, comparison.Tensors, 2*len(saved.Names()))
+	assert.Len(t, comparison.Tensors, 2*len(saved.Names()), "each is compared in both phases")
+	assert.Equal(t, map[int]bool{10: true, 11: true, 12: true}, decoded)
 }
 
 func TestACachedVAEAgreesWithItsTrace(t *testing.T) {
