@@ -11,7 +11,7 @@ import (
 
 func TestVAEsAndTheirDisplays(t *testing.T) {
 	n := newNotebook(t, "cpu")
-	n.output(`vae := doppler.LoadVAE("../engine/internal/vae/testdata/kl_sd", doppler.Backend("cpu"))
+	n.output(`vae := doppler.LoadVAE("../engine/internal/arch/vae/testdata/kl_sd", doppler.Backend("cpu"))
 		want := doppler.ReadTensors(vae.Config.Source + "/expected.safetensors")
 		z := want["decoder.input"]
 		pic := vae.Decode(z)

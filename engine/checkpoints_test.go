@@ -10,6 +10,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/dopplernb/dopplernb/engine/internal/profile"
+	"github.com/dopplernb/dopplernb/engine/internal/runner"
 	"github.com/dopplernb/dopplernb/engine/tensor"
 )
 
@@ -52,7 +54,7 @@ func checkParity(t *testing.T, m *Model, ids []int, want *tensor.Tensor, toleran
 
 	// Random weights give near ties, so a token chosen on the device need only be as likely as the best, within the tolerance.
 	g := must(m.Generate(t.Context(), ids, MaxTokens(20), Temperature(0), RepetitionPenalty(1), EndTokens()))
-	logits := must(m.Logits(t.Context(), slices.Concat(ids, g.Tokens[:19]), Positions(upTo(len(ids) + 19)[len(ids)-1:]...)))
+	logits := must(m.Logits(t.Context(), slices.Concat(ids, g.Tokens[:19]), Positions(runner.Span(0, len(ids)+19)[len(ids)-1:]...)))
 	for i, token := range g.Tokens {
 		row := logits.Select(0, i)
 		require.InDelta(t, row.Max().Item(), row.At(token), tolerance*row.Abs().Max().Item(), "generated token %d", i)
@@ -63,7 +65,7 @@ func checkMemory(t *testing.T, on target, folder string) {
 	const prompt, generated = 512, 128
 	before := on.allocated()
 	m := on.load(t, folder)
-	must(m.Generate(t.Context(), m.madeUp(prompt), MaxTokens(generated), EndTokens()))
+	must(m.Generate(t.Context(), profile.MadeUp(0, prompt, m.Config.Vocabulary), MaxTokens(generated), EndTokens()))
 	cache := cacheBytes(m, prompt+generated)
 	used, needed := on.allocated()-before, m.Config.WeightBytes+cache
 	t.Logf("%.1f MB on the device, for %.1f MB of weights and %.1f MB of cache", float64(used)/1e6, float64(m.Config.WeightBytes)/1e6, float64(cache)/1e6)
@@ -115,7 +117,7 @@ func timed(job func()) time.Duration {
 
 func BenchmarkTraceEveryLayer(b *testing.B) {
 	benchmarkEach(b, func(b *testing.B, m *Model) {
-		ids := m.madeUp(128)
+		ids := profile.MadeUp(0, 128, m.Config.Vocabulary)
 		reportRatio(b, [2]string{"plain", "traced"}, [2]func() time.Duration{
 			func() time.Duration { return timed(func() { must(m.Logits(b.Context(), ids, Positions(-1))) }) },
 			func() time.Duration { return timed(func() { must(m.Trace(b.Context(), ids, "layer.*.layer_out")) }) },
@@ -127,7 +129,9 @@ func BenchmarkSampling(b *testing.B) {
 	benchmarkEach(b, func(b *testing.B, m *Model) {
 		decode := func(options ...Option) func() time.Duration {
 			options = append(options, MaxTokens(129), EndTokens(), RepetitionPenalty(1))
-			return func() time.Duration { return must(m.Generate(b.Context(), m.madeUp(8), options...)).Stats.Decode }
+			return func() time.Duration {
+				return must(m.Generate(b.Context(), profile.MadeUp(0, 8, m.Config.Vocabulary), options...)).Stats.Decode
+			}
 		}
 		reportRatio(b, [2]string{"greedy", "sampled"}, [2]func() time.Duration{decode(Temperature(0)), decode(Temperature(0.7), TopK(50), TopP(0.9))})
 	})
@@ -138,7 +142,7 @@ func BenchmarkPathSwap(b *testing.B) {
 	benchmarkEach(b, func(b *testing.B, m *Model) {
 		swap := func(options ...Option) time.Duration {
 			return timed(func() {
-				must(must(m.With(b.Context(), options...)).Generate(b.Context(), m.madeUp(8), MaxTokens(2), EndTokens()))
+				must(must(m.With(b.Context(), options...)).Generate(b.Context(), profile.MadeUp(0, 8, m.Config.Vocabulary), MaxTokens(2), EndTokens()))
 			})
 		}
 		swap()
@@ -153,10 +157,10 @@ func BenchmarkPathSwap(b *testing.B) {
 // BenchmarkPatchEveryHead patches each of up to 144 heads in turn, for each of 8 prompts of 15 tokens.
 func BenchmarkPatchEveryHead(b *testing.B) {
 	benchmarkEach(b, func(b *testing.B, m *Model) {
-		ids := m.madeUp(15 * 9)
+		ids := profile.MadeUp(0, 15*9, m.Config.Vocabulary)
 		var layers []int
 		for layer := range m.Config.Layers {
-			if m.nodes[fmt.Sprintf("layer.%d.q_proj", layer)] != nil {
+			if m.model.Graph.Node(fmt.Sprintf("layer.%d.q_proj", layer)) != nil {
 				layers = append(layers, layer)
 			}
 		}

@@ -5,173 +5,153 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
+	"strings"
 
-	"github.com/dopplernb/dopplernb/engine/internal/graph"
-	"github.com/dopplernb/dopplernb/engine/internal/runner"
+	"github.com/dopplernb/dopplernb/engine/internal/call"
+	"github.com/dopplernb/dopplernb/engine/internal/compare"
 )
-
-const defaultSteps = 4
 
 // Subject is one side of a comparison: a *Model, a *VAE or a *Trace.
 type Subject interface {
 	// Names lists the tensors that it has.
 	Names() []string
-	// rowShape is the shape of one token's part of a tensor, with graph.Keys for an axis of keys.
-	rowShape(name string) []int
+	subject() (compare.Subject, error)
 }
 
-func (m *Model) rowShape(name string) []int { return m.nodes[name].Shape }
+var errNilSubject = errors.New("one side of the comparison is nil")
 
-func (t *Trace) rowShape(name string) []int {
-	record, _ := t.find(name) // it is one of Names
-	if record.ByKey {
-		return []int{record.Shape[0], graph.Keys}
+func (m *Model) subject() (side compare.Subject, err error) {
+	side.Model, err = m.held()
+	return side, err
+}
+
+func (v *VAE) subject() (side compare.Subject, err error) {
+	side.Model, err = v.held()
+	return side, err
+}
+
+func (t *Trace) subject() (compare.Subject, error) {
+	if t == nil {
+		return compare.Subject{}, errNilSubject
 	}
-	return record.Shape
+	return compare.Subject{Trace: t.current()}, nil
 }
 
-// Compare runs a prompt and then some decode steps through two models, and lines their tensors up by name. Either may be
-// a trace, such as tools/trace_transformers.py writes; the prompt is then nil, or gives the trace's own tokens.
+// Compare runs a prompt and then some decode steps through two models, and lines their tensors up by name. Either may
+// be a trace, such as tools/trace_transformers.py writes; the prompt is then nil, or gives the trace's own tokens.
 //
-// The candidate runs twice: freely, for the error that accumulates, and with each tensor put back to the reference's value,
-// for the error of each op alone. Fused kernels run as they always do. Decode steps are fed the reference's greedy tokens,
-// or a trace's last ones. Attention scores and probabilities and head_out are compared only if Keep, a patch or a trace has them.
+// The candidate runs twice: freely, for the error that accumulates, and with each tensor put back to the reference's
+// value, for the error of each op alone. Fused kernels run as they always do. Decode steps are fed the reference's
+// greedy tokens, or a trace's last ones. Attention scores and probabilities, head_out and a connector's tensors are
+// compared only if Keep, a patch or a trace has them.
 //
 // For VAEs the prompt is a picture or latents, as for VAE.Trace, and an error is relative to its tensor's largest value.
 //
 // An error means that nothing could be concluded. Runs that differ give a Comparison that is not OK.
 func Compare(ctx context.Context, reference, candidate Subject, prompt any, options ...Option) (*Comparison, error) {
-	if isVAE(reference) || isVAE(candidate) {
-		return compareVAEs(ctx, reference, candidate, prompt, options)
-	}
-	p, s := &pairing{}, &settings{}
-	for _, subject := range []Subject{reference, candidate} {
-		if m, ok := subject.(*Model); ok {
-			if err := m.enter(); err != nil {
+	var sides []compare.Subject
+	s := &call.Settings{}
+	for _, one := range []Subject{reference, candidate} {
+		if one == nil {
+			return nil, errNilSubject
+		}
+		side, err := one.subject()
+		if err != nil {
+			return nil, err
+		}
+		if side.Model != nil {
+			if err := side.Model.Enter(); err != nil {
 				return nil, err
 			}
-			defer m.leave()
-			p.models, s.variant = append(p.models, m), m.variant
-		} else if t, _ := subject.(*Trace); t != nil {
-			if len(t.Tokens) == 0 {
-				return nil, errors.New("a trace of a VAE can be compared only with a VAE")
-			}
-			p.traces = append(p.traces, t)
-		} else {
-			return nil, errors.New("one side of the comparison is nil")
+			defer side.Model.Leave()
+			s.Listener = side.Model.Listener
 		}
+		sides = append(sides, side)
 	}
-	_, referenceRuns := reference.(*Model)
-	p.swapped = referenceRuns && len(p.traces) == 1
-	if err := s.take(inCompare, options); err != nil {
+	if err := take(s, "Compare", options); err != nil {
 		return nil, err
 	}
-	if err := p.settleTokens(ctx, prompt, s); err != nil {
-		return nil, err
-	}
-	if err := p.settleNames(reference, candidate, s); err != nil {
-		return nil, err
-	}
-	if err := p.run(ctx, s); err != nil {
-		return nil, err
-	}
-	return p.conclude(s)
-}
-
-// settleTokens finds the one text that both sides run, and where its decode steps begin.
-func (p *pairing) settleTokens(ctx context.Context, prompt any, s *settings) error {
-	var texts [][]int
-	for _, t := range p.traces {
-		texts = append(texts, t.Tokens)
-	}
-	if prompt == nil && len(texts) > 0 {
-		prompt = texts[0]
-	}
-	if ids, ok := prompt.([]int); ok {
-		texts = append(texts, ids)
-	} else if len(p.models) == 0 {
-		return errors.New("two traces have no tokenizer: give nil as the prompt")
-	}
-	steps, room := first(defaultSteps, s.steps), 1<<31
-	for i := range p.models {
-		m, ids, err := p.models[i].prompted(ctx, prompt, s)
-		if err != nil {
-			return err
-		}
-		p.models[i] = m
-		if texts, room = append(texts, ids), min(room, m.context()-len(ids)); len(m.phases()) == 1 {
-			steps = 0
-		}
-	}
-	p.tokens = slices.Clone(texts[0])
-	for _, other := range texts {
-		if at := runner.SharedPrefix(p.tokens, other); !slices.Equal(p.tokens, other) {
-			return fmt.Errorf("the two sides have different token ids from position %d on, %v against %v: give both the same ids as an []int, or a trace's with a nil prompt",
-				at, p.tokens[at:min(at+8, len(p.tokens))], other[at:min(at+8, len(other))])
-		}
-	}
-	p.prompt = len(p.tokens)
-	switch {
-	case len(p.traces) == 0:
-		p.steps = min(steps, room)
-	case s.steps == nil && p.traces[0].prompt < len(p.tokens) || len(p.models) == 0:
-		p.steps = len(p.tokens) - p.traces[0].prompt
-	default:
-		p.steps = min(steps, len(p.tokens)-1)
-		if s.steps == nil {
-			p.steps = min(steps, len(p.tokens)/2)
-		}
-	}
-	if len(p.traces) > 0 {
-		p.prompt -= p.steps
-	}
-	if s.steps != nil && *s.steps != p.steps {
-		return fmt.Errorf("Steps(%d) is not possible: these tokens, the context and the models allow %d", *s.steps, p.steps)
-	}
-	return nil
-}
-
-// settleNames finds the tensors to compare.
-func (p *pairing) settleNames(reference, candidate Subject, s *settings) (err error) {
-	ours, theirs := reference.Names(), candidate.Names()
-	order := theirs // a model's own order is the one in which faults arise
-	if p.swapped {
-		order = ours
-	}
-	common := slices.DeleteFunc(slices.Clone(order), func(name string) bool { return !slices.Contains(ours, name) || !slices.Contains(theirs, name) })
-	if len(common) == 0 {
-		return fmt.Errorf("the two sides have no tensor names in common: the reference has %v…, and the candidate %v…", ours[:min(3, len(ours))], theirs[:min(3, len(theirs))])
-	}
-	if len(p.traces) != 1 && len(ours)+len(theirs) > 2*len(common) || len(p.traces) == 1 && len(p.traces[0].records) > len(common) {
-		p.notes = append(p.notes, fmt.Sprintf("%d names are in common, of the reference's %d and the candidate's %d", len(common), len(ours), len(theirs)))
-	}
-	if s.keep == "" && len(p.traces) == 0 {
-		common = slices.DeleteFunc(common, func(name string) bool {
-			return slices.Contains(longForms, stage(name)) && !slices.ContainsFunc(p.models, func(m *Model) bool {
-				return slices.ContainsFunc(m.runner.Changes, func(c runner.Change) bool { return c.Name == name })
-			})
-		})
-	}
-	if len(p.models) == 0 && s.layers != nil {
-		return errors.New("the option Layers needs a model: choose among two traces' tensors with Keep")
-	}
-	if p.names, err = match(cmp.Or(s.keep, "*"), common); len(p.models) > 0 {
-		p.names, err = p.models[0].choose(cmp.Or(s.keep, "*"), common, s.layers)
-	}
+	r, err := compare.Run(ctx, sides[0], sides[1], prompt, s)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if slices.Contains(common, runner.Logits) && !slices.Contains(p.names, runner.Logits) {
-		p.names = append(p.names, runner.Logits)
+	c := &Comparison{OK: r.First == nil, Tolerance: r.Tolerance, KL: r.KL, Top1: r.Top1, Notes: r.Notes}
+	c.Tensors = convert(r.Tensors, func(d compare.Difference) Difference { return Difference(d) })
+	if !c.OK {
+		c.First, c.Phase, c.Kernel = r.First.Name, r.First.Phase, r.First.Kernel
 	}
-	p.shapes = map[string]*graph.Node{}
-	for _, name := range p.names {
-		a, b := &graph.Node{Shape: reference.rowShape(name)}, &graph.Node{Shape: candidate.rowShape(name)}
-		if a.Width(1) != b.Width(1) || a.Width(2) != b.Width(2) {
-			return fmt.Errorf("%s has rows of %v in the reference, but %v in the candidate: choose tensors of equal shapes with Keep", name, a.Shape, b.Shape)
+	return c, nil
+}
+
+// Comparison is the result of Compare.
+type Comparison struct {
+	OK        bool
+	First     string // the first tensor at fault; empty if OK
+	Phase     Phase  // First's
+	Kernel    string // the one that computed First
+	Tolerance float64
+
+	Tensors []Difference // in the model's order: prefill's, then decode's
+	// KL is the mean divergence of the candidate's next-token distribution from the reference's, in nats, and
+	// Top1 the share of positions at which both have the same likeliest token. They are NaN with no logits to compare.
+	KL, Top1 float64
+	Notes    []string
+}
+
+// Difference is a tensor's error: the worst over its tokens, each relative to the largest value in the reference's row.
+type Difference struct {
+	Name   string
+	Layer  int // -1 outside the layers
+	Phase  Phase
+	Kernel string
+
+	Accumulated float64 // in a free run
+	Alone       float64 // with the reference's values as inputs
+	Tolerance   float64 // for Alone
+	// OK says that Alone is within tolerance and nothing is NaN.
+	// The accumulated error has to be within tolerance too at an output of the model, and at the last tensor.
+	OK bool
+}
+
+// Require returns an error, with the table of faults, unless the comparison is OK.
+func (c *Comparison) Require() error {
+	if c.OK {
+		return nil
+	}
+	return errors.New(c.String())
+}
+
+// String gives the verdict, and the first faults or else the largest errors.
+func (c *Comparison) String() string {
+	const most = 8
+	var text strings.Builder
+	shown := slices.Clone(c.Tensors)
+	if c.OK {
+		fmt.Fprintf(&text, "the runs agree at all %d tensors, of which these are furthest apart\n", len(c.Tensors))
+		slices.SortStableFunc(shown, func(a, b Difference) int { return cmp.Compare(b.Alone, a.Alone) })
+	} else {
+		shown = slices.DeleteFunc(shown, func(d Difference) bool { return d.OK })
+		fmt.Fprintf(&text, "the runs part at %s, in %v", c.First, c.Phase)
+		if c.Kernel != "" {
+			fmt.Fprintf(&text, ", kernel %s", c.Kernel)
 		}
-		p.shapes[name] = a
+		fmt.Fprintf(&text, "; %d of %d tensors are out of tolerance\n", len(shown), len(c.Tensors))
 	}
-	return nil
+	rows := []string{"tensor\tphase\talone\ttolerance\taccumulated\tkernel"}
+	for _, d := range shown[:min(most, len(shown))] {
+		rows = append(rows, fmt.Sprintf("%s\t%v\t%.2e\t%.3g\t%.2e\t%s", d.Name, d.Phase, d.Alone, d.Tolerance, d.Accumulated, d.Kernel))
+	}
+	text.WriteString(table(rows))
+	if i := slices.IndexFunc(shown[:min(most, len(shown))], func(d Difference) bool { return !d.OK && d.Alone <= d.Tolerance }); i >= 0 {
+		fmt.Fprintf(&text, "\n%s is within tolerance alone, and is listed for the error that accumulated on the way to it", shown[i].Name)
+	}
+	if !math.IsNaN(c.Top1) {
+		fmt.Fprintf(&text, "\nlogits: KL %.3g nats, the same top token at %.1f%% of positions", c.KL, 100*c.Top1)
+	}
+	for _, note := range c.Notes {
+		text.WriteString("\n" + note)
+	}
+	return text.String()
 }

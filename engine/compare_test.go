@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/dopplernb/dopplernb/engine/internal/profile"
 	"github.com/dopplernb/dopplernb/engine/tensor"
 )
 
@@ -35,7 +36,7 @@ func TestBackendsAgreeAtEveryName(t *testing.T) {
 			m := onCPU.load(t, fixture(name))
 			c := must(Compare(t.Context(), m, must(m.With(t.Context(), on.options()...)), text, Keep("*")))
 			require.NoError(t, c.Require(), name)
-			require.Len(t, c.Tensors, len(m.phases())*len(m.Names()))
+			require.Len(t, c.Tensors, len(m.model.Phases())*len(m.Names()))
 		}
 	})
 }
@@ -73,7 +74,7 @@ func TestCompareTellsAnOpsErrorFromWhatAccumulates(t *testing.T) {
 	each(t, mainTargets, func(t *testing.T, on target) {
 		const weight = "model.layers.0.self_attn.o_proj.weight"
 		m := on.load(t, fixture("llama"))
-		v, ids := must(m.With(t.Context(), SetWeight(weight, must(m.Weight(weight)).Mul(1.5)))), m.madeUp(300)
+		v, ids := must(m.With(t.Context(), SetWeight(weight, must(m.Weight(weight)).Mul(1.5)))), profile.MadeUp(0, 300, m.Config.Vocabulary)
 		c := must(Compare(t.Context(), m, v, ids, Steps(0)))
 		require.NotEmpty(t, c.Kernel)
 		for _, d := range c.Tensors {

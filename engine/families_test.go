@@ -8,6 +8,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/dopplernb/dopplernb/engine/internal/arch"
+	"github.com/dopplernb/dopplernb/engine/internal/profile"
 	"github.com/dopplernb/dopplernb/engine/internal/runner"
 	"github.com/dopplernb/dopplernb/engine/tensor"
 )
@@ -22,12 +24,12 @@ func TestEveryFamilyMatchesTransformers(t *testing.T) {
 			t.Run(name, func(t *testing.T) {
 				m, want := on.load(t, fixture(name)), reference(fixture(name))
 				ids := ints(want["tokens"])
-				if delete(want, "tokens"); !m.described.Config.Logits {
-					requireNear(t, want[finalNorm], must(must(m.Trace(t.Context(), ids, finalNorm)).Get(finalNorm)), on.tolerance, finalNorm)
+				if delete(want, "tokens"); !m.model.Generates() {
+					requireNear(t, want[arch.FinalNorm], must(must(m.Trace(t.Context(), ids, arch.FinalNorm)).Get(arch.FinalNorm)), on.tolerance, arch.FinalNorm)
 					checkEmbeddings(t, m, fixture(name), on.tolerance)
 					return
 				}
-				logits := want[runner.Logits]
+				logits := want[arch.Logits]
 				requireNear(t, logits, must(m.Logits(t.Context(), ids)), on.tolerance, "prefill")
 				requireNear(t, logits, forced(t.Context(), m, ids, 5), on.tolerance, "decode")
 				requireNear(t, logits.Slice(0, len(ids)-1, len(ids)), rewound(t, m, ids), on.tolerance, "after a rewind")
@@ -39,23 +41,22 @@ func TestEveryFamilyMatchesTransformers(t *testing.T) {
 // rewound returns the last logits of ids, from caches that first held another ending and a reply to it.
 func rewound(t *testing.T, m *Model, ids []int) *tensor.Tensor {
 	const shared = 12
-	work, stable := runner.Work{Keep: []string{runner.Logits}}, func() int { return shared }
+	stable := func() int { return shared }
 	other := slices.Concat(ids[:shared], []int{7, 8, 9, 10, 11})
-	sequence, _, err := m.runner.Resume(t.Context(), other, work, nil, stable)
+	run, _, err := m.model.Runner.Resume(t.Context(), runner.Text(other), runner.Listener{}, stable)
 	require.NoError(t, err)
-	token := must(sequence.Sample(t.Context(), other[len(sequence.Tokens()):], runner.Work{}, greedy))
+	token := must(run.Sample(t.Context(), runner.Work{}, greedy))
 	left := 9 // of 40, so that a device that runs ahead is stopped short
-	require.NoError(t, sequence.Decode(t.Context(), token, 40, runner.Work{}, greedy, func(int) bool { left--; return left > 0 }))
-	sequence.End()
+	require.NoError(t, run.Decode(t.Context(), token, 40, runner.Work{}, greedy, func(int) bool { left--; return left > 0 }))
+	run.End()
 
-	sequence, reused, err := m.runner.Resume(t.Context(), ids, work, nil, stable)
+	run, reused, err := m.model.Runner.Resume(t.Context(), runner.Text(ids), runner.Listener{}, stable)
 	require.NoError(t, err)
-	defer sequence.End()
+	defer run.End()
 	require.Equal(t, shared, reused)
 	recorder := runner.NewRecorder([]int{len(ids) - 1}, len(ids))
-	work.Observe = recorder.Observe
-	require.NoError(t, sequence.Feed(t.Context(), ids[shared:], work))
-	return toTensor(recorder.Record(m.nodes[runner.Logits], len(ids)))
+	require.NoError(t, run.Finish(t.Context(), runner.Work{Keep: []string{arch.Logits}, Observe: recorder.Observe}))
+	return recorder.Record(m.model.Graph.Node(arch.Logits), len(ids)).Tensor()
 }
 
 func checkEmbeddings(t *testing.T, m *Model, folder string, tolerance float64) {
@@ -104,7 +105,7 @@ func TestEmbedTakesTheCheckpointsPrompts(t *testing.T) {
 func TestLongPromptsAgreeWithDecode(t *testing.T) {
 	each(t, mainTargets, func(t *testing.T, on target) {
 		for _, name := range []string{"llama", "gemma3", "lfm2", "qwen3_5"} {
-			ids := onCPU.load(t, fixture(name)).madeUp(1100)
+			ids := profile.MadeUp(0, 1100, onCPU.load(t, fixture(name)).Config.Vocabulary)
 			want := forced(t.Context(), onCPU.load(t, fixture(name)), ids, 1)
 			var done []int64
 			got := must(on.load(t, fixture(name)).Logits(t.Context(), ids, OnProgress(func(p Progress) { done = append(done, p.Done) })))
@@ -122,7 +123,7 @@ func TestAdaptersMatchPEFT(t *testing.T) {
 			m, want := on.load(t, fixture(base)), reference(folder)
 			ids := ints(want["tokens"])
 			adapted := must(m.With(t.Context(), LoRA(folder)))
-			requireNear(t, want[runner.Logits], forced(t.Context(), adapted, ids, 20), on.tolerance, name)
+			requireNear(t, want[arch.Logits], forced(t.Context(), adapted, ids, 20), on.tolerance, name)
 			require.Equal(t, must(m.Logits(t.Context(), ids)), must(must(adapted.With(t.Context(), LoRAScale(0))).Logits(t.Context(), ids)))
 		}
 	})
@@ -130,7 +131,7 @@ func TestAdaptersMatchPEFT(t *testing.T) {
 
 func TestAdaptersScaleAndStack(t *testing.T) {
 	folder := filepath.Join(fixtures, "adapters", "llama-all")
-	m, want := onCPU.load(t, fixture("llama"), LoRA(folder), LoRAScale(0.25)), reference(folder)[runner.Logits]
+	m, want := onCPU.load(t, fixture("llama"), LoRA(folder), LoRAScale(0.25)), reference(folder)[arch.Logits]
 	require.Greater(t, gap(t, want, must(m.Logits(t.Context(), text))), 0.05)
 	requireNear(t, want, must(must(m.With(t.Context(), LoRA(folder), LoRAScale(0.75))).Logits(t.Context(), text)), 1e-4)
 	require.ErrorContains(t, errorOf(m.With(t.Context(), LoRAScale(0), LoRAScale(1))), "no adapter")

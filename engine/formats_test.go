@@ -11,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/dopplernb/dopplernb/engine/internal/runner"
 	"github.com/dopplernb/dopplernb/engine/tensor"
 )
 
@@ -34,7 +35,7 @@ func TestPerplexityMatchesLlamaCpp(t *testing.T) {
 	each(t, large(onCPU), func(t *testing.T, on target) {
 		for file, theirs := range want.Perplexities {
 			m := on.load(t, filepath.Join(folder, file))
-			scored, loss := upTo(want.Length - 1)[want.Length/2:], 0.0 // llama.cpp scores the second half of each chunk
+			scored, loss := runner.Span(0, want.Length-1)[want.Length/2:], 0.0 // llama.cpp scores the second half of each chunk
 			for ids := range slices.Chunk(must(m.Encode(want.Text))[:want.Length*want.Chunks], want.Length) {
 				likelihoods := must(m.Logits(t.Context(), ids, Positions(scored...))).LogSoftmax(1)
 				for row, position := range scored {

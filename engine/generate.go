@@ -1,17 +1,15 @@
 package engine
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"math/rand/v2"
-	"slices"
 	"time"
 
-	"github.com/dopplernb/dopplernb/engine/internal/backend"
-	"github.com/dopplernb/dopplernb/engine/internal/checkpoint"
-	"github.com/dopplernb/dopplernb/engine/internal/runner"
+	"github.com/dopplernb/dopplernb/engine/internal/call"
+	"github.com/dopplernb/dopplernb/engine/internal/chat"
+	"github.com/dopplernb/dopplernb/engine/internal/generate"
+	"github.com/dopplernb/dopplernb/engine/internal/profile"
+	prompts "github.com/dopplernb/dopplernb/engine/internal/prompt"
 )
 
 // Generation is the result of Generate or Chat.
@@ -36,155 +34,59 @@ type Stats struct {
 }
 
 // PrefillRate is the number of the prompt's tokens that were run in a second.
-func (s Stats) PrefillRate() float64 { return rate(s.PromptTokens-s.ReusedTokens, s.Prefill) }
+func (s Stats) PrefillRate() float64 { return profile.Rate(s.PromptTokens-s.ReusedTokens, s.Prefill) }
 
 // DecodeRate is the number of tokens generated in a second, after the first.
-func (s Stats) DecodeRate() float64 { return rate(s.NewTokens-1, s.Decode) }
-
-func rate(tokens int, elapsed time.Duration) float64 {
-	if tokens <= 0 || elapsed <= 0 {
-		return 0
-	}
-	return float64(tokens) / elapsed.Seconds()
-}
+func (s Stats) DecodeRate() float64 { return profile.Rate(s.NewTokens-1, s.Decode) }
 
 func (s Stats) String() string {
 	reused := ""
 	if s.ReusedTokens > 0 {
 		reused = fmt.Sprintf(" (%d reused)", s.ReusedTokens)
 	}
-	return fmt.Sprintf("%d prompt tokens%s at %.1f/s, %d new tokens at %.1f/s", s.PromptTokens, reused, s.PrefillRate(), s.NewTokens, s.DecodeRate())
+	return fmt.Sprintf("%d prompt tokens%s at %.1f/s, %d new tokens at %.1f/s",
+		s.PromptTokens, reused, s.PrefillRate(), s.NewTokens, s.DecodeRate())
+}
+
+func wrapGeneration(g *generate.Result, err error) (*Generation, error) {
+	if g == nil {
+		return nil, err
+	}
+	return &Generation{Text: g.Text, Tokens: g.Tokens, Ended: g.Ended, Stats: Stats(g.Stats), Trace: newTrace(g.Trace)}, err
 }
 
 // Generate continues a prompt. If it fails or is cancelled on the way, it returns what it has with the error.
 func (m *Model) Generate(ctx context.Context, prompt any, options ...Option) (*Generation, error) {
-	s, err := m.begin(inGenerate, options)
-	if err != nil {
-		return nil, err
-	}
-	defer m.leave()
-	m, ids, err := m.prompted(ctx, prompt, s)
-	if err != nil {
-		return nil, err
-	}
-	return m.generate(ctx, ids, s, func(runner.Work) (*runner.Sequence, int, error) { return m.runner.Begin(s.warn), 0, nil })
+	return predicting(m, "Generate", options, func(s *call.Settings) (*Generation, error) {
+		return wrapGeneration(generate.Text(ctx, m.model, prompt, s))
+	})
 }
 
-// generate continues ids, in the sequence that begin returns along with the number of tokens that it did not have to run.
-func (m *Model) generate(ctx context.Context, ids []int, s *settings, begin func(runner.Work) (*runner.Sequence, int, error)) (*Generation, error) {
-	const defaultMaxTokens = 256
-	stated := m.family.files.Generation
-	limit, atLimit := cmp.Or(s.maxTokens, max(first(0, stated.MaxNewTokens), 0), defaultMaxTokens), "max tokens"
-	if room := m.context() - len(ids); room == 0 {
-		return nil, fmt.Errorf("the prompt fills the context of %d tokens, and leaves no room for more: shorten it, or raise ContextLength", len(ids))
-	} else if room < limit {
-		limit, atLimit = room, "context"
-	}
-	if err := checkIDs(s.endTokens, m.config.Vocabulary); err != nil {
-		return nil, fmt.Errorf("EndTokens: %w", err)
-	}
-	if s.endTokens == nil {
-		s.endTokens = stated.EndTokens
-	}
-	text, err := m.newWriter(ids, s)
-	if err != nil {
-		return nil, err
-	}
-	work, recorder, err := m.keeping(s, len(ids), limit)
-	if err != nil {
-		return nil, err
-	}
-	g, sampling := &Generation{Stats: Stats{PromptTokens: len(ids)}}, s.sampling(stated)
-	emit := func(token int) bool {
-		switch g.Tokens = append(g.Tokens, token); {
-		case slices.Contains(s.endTokens, token):
-			g.Ended = "end token"
-		case text.Add(token):
-			g.Ended = "stop string"
-		case len(g.Tokens) == limit:
-			g.Ended = atLimit
-		}
-		return g.Ended == ""
-	}
-
-	start := time.Now()
-	sequence, reused, err := begin(work)
-	if err != nil {
-		return nil, err
-	}
-	defer sequence.End()
-	token, err := sequence.Sample(ctx, ids[len(sequence.Tokens()):], work, sampling)
-	if err != nil {
-		return nil, err
-	}
-	g.Stats.ReusedTokens, g.Stats.Prefill = reused, time.Since(start)
-	if emit(token) {
-		err = sequence.Decode(ctx, token, limit-1, work, sampling, emit)
-	}
-	g.Stats.NewTokens, g.Stats.Decode = len(g.Tokens), time.Since(start)-g.Stats.Prefill
-	g.Text = text.Close()
-	if recorder != nil {
-		g.Trace = m.newTrace(sequence.Tokens(), len(ids), work.Keep, recorder)
-	}
-	if g.Ended == "context" {
-		s.warn(fmt.Sprintf("the text ends because it has filled the context of %d tokens", m.context()))
-	}
-	return g, err
+// Message is one turn of a chat.
+type Message struct {
+	Role    string // "system", "user" or "assistant"
+	Content string
 }
 
-func (m *Model) newWriter(prompt []int, s *settings) (*runner.Writer, error) {
-	t, err := m.family.files.Tokenizer()
-	if err != nil {
-		if len(s.stops) > 0 {
-			return nil, fmt.Errorf("stop strings need a tokenizer: %w", err)
-		}
-		s.warn(fmt.Sprintf("the result has Tokens but no Text, since %v", err))
-		return &runner.Writer{}, nil
-	}
-	if s.stops == nil {
-		s.stops = m.family.files.Generation.StopStrings
-	}
-	return &runner.Writer{Stream: t.Stream(prompt), Stops: s.stops, Write: s.onText}, nil
+// Chat generates the assistant's reply, through the model's chat template. The prompt is a user's message as a string,
+// or the whole conversation as a []Message. Whatever it shares with the last chat is not run again, unless tensors are
+// kept or patched.
+func (m *Model) Chat(ctx context.Context, prompt any, options ...Option) (*Generation, error) {
+	return predicting(m, "Chat", options, func(s *call.Settings) (*Generation, error) {
+		return wrapGeneration(generate.Chat(ctx, m.model, conversation(prompt), s))
+	})
 }
 
-// keeping returns the work of a generation, and the recorder of what it keeps, if anything.
-func (m *Model) keeping(s *settings, prompt, limit int) (work runner.Work, recorder *runner.Recorder, err error) {
-	work.Progress = s.reportTokens(prompt)
-	if s.keep == "" {
-		if s.layers != nil || s.positions != nil {
-			err = errors.New("the options Layers and Positions choose among what Keep keeps: add Keep(pattern)")
-		}
-		work.Wants = func(int) bool { return false }
-		return work, nil, err
-	}
-	if work.Keep, err = m.choose(s.keep, m.names, s.layers); err != nil {
-		return work, nil, err
-	}
-	if _, err = resolve("position", s.positions, prompt+limit-1); err != nil {
-		return work, nil, err
-	}
-	if err = m.checkRoom(work.Keep, cmp.Or(len(s.positions), prompt), prompt); err != nil {
-		return work, nil, err
-	}
-	recorder = runner.NewRecorder(s.positions, prompt)
-	picked := slices.ContainsFunc(work.Keep, m.picked)
-	work.Observe, work.Wants = recorder.Observe, func(slot int) bool { return picked && recorder.Wants(slot) }
-	return work, recorder, nil
+// ChatPrompt returns the token ids that Chat would continue, for Trace, Logits or Compare.
+func (m *Model) ChatPrompt(prompt any, options ...Option) ([]int, error) {
+	return within(m, "ChatPrompt", options, func(s *call.Settings) ([]int, error) {
+		return prompts.Chat(m.model, conversation(prompt), s.TemplateValues, s.Pictures)
+	})
 }
 
-// sampling settles how tokens are chosen, from the options and then from what the checkpoint states.
-func (s *settings) sampling(stated checkpoint.Generation) backend.Sampling {
-	const defaultTopK = 50
-	seed := uint64(first(rand.Int(), s.seed))
-	sampling := backend.Sampling{TopP: 1, Penalty: float32(first(1, s.penalty, stated.RepetitionPenalty)), Seed: uint32(seed ^ seed>>32)}
-	if s.temperature != nil || s.topK != nil || s.topP != nil || first(false, stated.Sample) {
-		sampling.Temperature = float32(first(1, s.temperature, stated.Temperature))
+func conversation(prompt any) any {
+	if messages, ok := prompt.([]Message); ok {
+		return convert(messages, func(m Message) chat.Message { return chat.Message{Role: m.Role, Content: m.Content} })
 	}
-	if sampling.Temperature > 0 {
-		sampling.TopK, sampling.TopP = max(first(defaultTopK, s.topK, stated.TopK), 0), float32(first(1, s.topP, stated.TopP))
-		if first(0, stated.MinP) > 0 {
-			s.warn("generation_config.json sets min_p, which is not applied: TopK and TopP also cut off unlikely tokens")
-		}
-	}
-	return sampling
+	return prompt
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/dopplernb/dopplernb/engine/internal/backend"
+	"github.com/dopplernb/dopplernb/engine/internal/call"
 	"github.com/dopplernb/dopplernb/engine/internal/checkpoint"
 )
 
@@ -81,9 +82,9 @@ func TestSamplingDefaults(t *testing.T) {
 		"greedy by option":    {stated, []Option{Temperature(0)}, backend.Sampling{TopP: 1, Penalty: 1.1}},
 		"top-p asks for more": {options: []Option{TopP(0.5)}, want: backend.Sampling{Temperature: 1, TopK: 50, TopP: 0.5, Penalty: 1}},
 	} {
-		s := &settings{}
-		require.NoError(t, s.take(inGenerate, append(test.options, Seed(0))))
-		require.Equal(t, test.want, s.sampling(test.stated), name)
+		s := &call.Settings{}
+		require.NoError(t, take(s, "Generate", append(test.options, Seed(0))))
+		require.Equal(t, test.want, s.Sampling(test.stated), name)
 	}
 }
 

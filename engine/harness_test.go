@@ -10,7 +10,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/dopplernb/dopplernb/engine/internal/arch"
+	"github.com/dopplernb/dopplernb/engine/internal/backend"
 	"github.com/dopplernb/dopplernb/engine/internal/checkpoint"
+	"github.com/dopplernb/dopplernb/engine/internal/device"
 	"github.com/dopplernb/dopplernb/engine/internal/runner"
 	"github.com/dopplernb/dopplernb/engine/tensor"
 )
@@ -20,6 +23,8 @@ const (
 	smolLM2  = "HuggingFaceTB/SmolLM2-135M-Instruct"
 	text     = "The quick brown fox, 1" // the fixtures' own, of 23 tokens
 )
+
+var greedy = backend.Sampling{TopP: 1, Penalty: 1}
 
 func fixture(name string) string { return filepath.Join(fixtures, "models", name) }
 
@@ -63,10 +68,10 @@ type target struct {
 }
 
 var (
-	onCPU   = target{"cpu", cpuBackend, false, 1e-3}
-	onXLA   = target{"xla", xlaBackend, false, 1e-3}
-	onExact = target{"webgpu-exact", webgpuBackend, true, 1e-3}
-	onFast  = target{"webgpu", webgpuBackend, false, 5e-3}
+	onCPU   = target{"cpu", device.CPU, false, 1e-3}
+	onXLA   = target{"xla", device.XLA, false, 1e-3}
+	onExact = target{"webgpu-exact", device.WebGPU, true, 1e-3}
+	onFast  = target{"webgpu", device.WebGPU, false, 5e-3}
 
 	everyTarget = []target{onCPU, onXLA, onExact, onFast}
 	mainTargets = []target{onCPU, onFast}
@@ -82,7 +87,7 @@ func each(t *testing.T, targets []target, test func(*testing.T, target)) {
 }
 
 // exhaustive reports whether to run even what takes a software driver many minutes: at full size, on a real GPU.
-func exhaustive() bool { return fullSize() && errorOf(hardwareGPU()) == nil }
+func exhaustive() bool { return fullSize() && errorOf(device.Choice{RequireGPU: true}.Open()) == nil }
 
 // large leaves out the targets that make a test slow, as far as the tests' size asks.
 func large(quick ...target) []target {
@@ -112,7 +117,7 @@ func (on target) load(t testing.TB, source string, options ...Option) *Model {
 
 // download returns the folder of a released model.
 func download(t testing.TB, id string) string {
-	path, err := (&variant{}).fetch(t.Context(), id, checkpoint.Options{})
+	path, err := checkpoint.Fetch(t.Context(), id, checkpoint.Options{})
 	need(t, err)
 	return path
 }
@@ -166,14 +171,14 @@ func requireNear(t testing.TB, want, got *tensor.Tensor, tolerance float64, what
 
 // forced returns the logits of ids, of which those after the first prefill go through cached decode, one at a time.
 func forced(ctx context.Context, m *Model, ids []int, prefill int) *tensor.Tensor {
-	recorder, sequence := runner.NewRecorder(nil, len(ids)), m.runner.Begin(nil)
-	defer sequence.End()
-	work := runner.Work{Keep: []string{runner.Logits}, Observe: recorder.Observe}
-	err := sequence.Feed(ctx, ids[:prefill], work)
+	recorder, run := runner.NewRecorder(nil, len(ids)), m.model.Runner.Begin(runner.Text(ids), runner.Listener{})
+	defer run.End()
+	work := runner.Work{Keep: []string{arch.Logits}, Observe: recorder.Observe}
+	err := run.Feed(ctx, prefill, work)
 	if work.Phase = DecodePhase; err == nil {
-		err = sequence.Feed(ctx, ids[prefill:], work)
+		err = run.Finish(ctx, work)
 	}
-	return toTensor(must(recorder.Record(m.nodes[runner.Logits], len(ids)), err))
+	return must(recorder.Record(m.model.Graph.Node(arch.Logits), len(ids)), err).Tensor()
 }
 
 func identity(x *tensor.Tensor, _ Site) *tensor.Tensor { return x }

@@ -11,7 +11,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/dopplernb/dopplernb/engine/internal/arch"
 	"github.com/dopplernb/dopplernb/engine/internal/jsonfile"
+	"github.com/dopplernb/dopplernb/engine/internal/runner"
 	"github.com/dopplernb/dopplernb/engine/tensor"
 )
 
@@ -45,7 +47,7 @@ func TestVisionModelsMatchTransformers(t *testing.T) {
 
 				requireNear(t, want["logits"], must(m.Logits(ctx, ids, shown...)), on.tolerance, "prefill")
 
-				steps := append(slices.Clip(shown), MaxTokens(4), EndTokens(m.vision.Token))
+				steps := append(slices.Clip(shown), MaxTokens(4), EndTokens(m.model.Vision.Token))
 				assert.Equal(t, ints(want["new_tokens"]), must(m.Chat(ctx, twoPictures, steps...)).Tokens)
 				kept := must(m.Generate(ctx, ids, append(steps, Keep("logits"), Positions(-4, -3, -2, -1))...))
 				requireNear(t, want["new_logits"], must(kept.Trace.Get("logits")), on.tolerance, "decode")
@@ -60,7 +62,7 @@ func TestTowersMatchTransformers(t *testing.T) {
 		tower, want := must(onCPU.load(t, visionFixture(name)).Vision(t.Context())), reference(visionFixture(name))["tower_out"]
 		var patches []float32
 		for _, picture := range []image.Image{first, second} {
-			patches = append(patches, must(must(tower.Trace(t.Context(), picture, preFinalNorm)).Get(preFinalNorm)).Floats()...)
+			patches = append(patches, must(must(tower.Trace(t.Context(), picture, arch.PreFinalNorm)).Get(arch.PreFinalNorm)).Floats()...)
 		}
 		requireNear(t, want, tensor.New(patches, want.Shape()...), 1e-5, name)
 	}
@@ -91,7 +93,7 @@ func TestALongPromptSplitsAPictureAcrossBatches(t *testing.T) {
 	m, ctx := onCPU.load(t, visionFixture("qwen3_vl")), t.Context()
 	picture, _ := fixturePictures()
 	ids := slices.Concat(slices.Repeat([]int{9}, 500), must(m.ChatPrompt("Hi", Image(picture))))
-	require.Equal(t, []int{m.vision.Token, m.vision.Token}, ids[511:513])
+	require.Equal(t, []int{m.model.Vision.Token, m.model.Vision.Token}, ids[511:513])
 	embedded := func(ids []int) []float32 {
 		return must(must(m.Trace(ctx, ids, "embed_out", Image(picture))).Get("embed_out")).Floats()
 	}
@@ -117,6 +119,51 @@ func TestPatchesReachTheTowerOnlyThroughVision(t *testing.T) {
 	assert.Equal(t, "final_norm", must(Compare(ctx, must(m.Vision(ctx)), must(blinded.Vision(ctx)), picture)).First)
 	must(m.Chat(ctx, "Hi", Image(picture), MaxTokens(1)))
 	assert.Zero(t, must(blinded.Chat(ctx, "Hi", Image(picture), MaxTokens(1))).Stats.ReusedTokens)
+}
+
+func TestAConnectorCanBeTracedAndPatched(t *testing.T) {
+	each(t, mainTargets, func(t *testing.T, on target) {
+		m, ctx := on.load(t, visionFixture("qwen3_vl")), t.Context()
+		first, second := fixturePictures()
+		shown := []Option{Image(first), Image(second)}
+		ids := must(m.ChatPrompt(twoPictures, shown...))
+		var placeholders []int
+		for i, id := range ids {
+			if id == m.model.Vision.Token {
+				placeholders = append(placeholders, i)
+			}
+		}
+		trace := must(m.Trace(ctx, ids, "connector_* embed_out", shown...))
+		require.Contains(t, trace.Names(), "connector_deepstack0_out")
+		require.Equal(t, placeholders, must(trace.Positions("connector_out")))
+		connected := must(trace.Get("connector_out"))
+		requireNear(t, must(trace.Get("embed_out")).Take(0, placeholders), connected, 0)
+
+		var patched []int
+		doubled := must(m.With(ctx, Patch("connector_out", func(x *tensor.Tensor, at Site) *tensor.Tensor {
+			patched = append(patched, runner.Span(at.Start, at.Start+x.Dim(0))...)
+			return x.Mul(2)
+		})))
+		embedded := must(must(doubled.Trace(ctx, ids, "embed_out", shown...)).Get("embed_out"))
+		require.Equal(t, placeholders, patched)
+		requireNear(t, connected.Mul(2), embedded.Take(0, placeholders), 0)
+		require.Equal(t, "connector_out", must(Compare(ctx, m, doubled, ids, shown...)).First)
+
+		require.NotContains(t, must(doubled.Trace(ctx, "Hi", "*")).Names(), "connector_out")
+		require.ErrorContains(t, errorOf(m.Trace(ctx, "Hi", "connector_out")), "give a picture")
+	})
+}
+
+func TestATowerHasPatchesAndNoVocabulary(t *testing.T) {
+	tower, ctx := must(onCPU.load(t, visionFixture("idefics3")).Vision(t.Context())), t.Context()
+	picture, _ := fixturePictures()
+	require.Zero(t, tower.Config.Vocabulary)
+	trace, file := must(tower.Trace(ctx, picture, "*", Positions(17))), filepath.Join(t.TempDir(), "tower.safetensors")
+	require.Equal(t, []any{runner.Span(0, 7*16), "#17"}, []any{trace.Tokens, trace.Pieces[17]})
+	require.NoError(t, trace.Save(file))
+	require.NoError(t, must(Compare(ctx, must(ReadTrace(file)), tower, picture)).Require())
+	require.ErrorContains(t, errorOf(tower.Bench(ctx)), "use Profile")
+	require.ErrorContains(t, errorOf(tower.Vision(ctx)), "reads no pictures")
 }
 
 func TestTowersCompareAndProfileOnWebGPU(t *testing.T) {

@@ -4,18 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"math"
-	"slices"
 	"strings"
 
-	"github.com/dopplernb/dopplernb/engine/internal/backend"
 	"github.com/dopplernb/dopplernb/engine/internal/backend/webgpu"
-	"github.com/dopplernb/dopplernb/engine/internal/graph"
+	"github.com/dopplernb/dopplernb/engine/internal/call"
+	"github.com/dopplernb/dopplernb/engine/internal/kernelcheck"
 	"github.com/dopplernb/dopplernb/engine/internal/kernelpath"
+	"github.com/dopplernb/dopplernb/engine/internal/model"
 	"github.com/dopplernb/dopplernb/engine/internal/shader"
 	"github.com/dopplernb/dopplernb/engine/internal/suggest"
-	"github.com/dopplernb/dopplernb/engine/internal/weights"
 	"github.com/dopplernb/dopplernb/engine/tensor"
 )
 
@@ -43,17 +41,7 @@ func newShader(parsed *shader.Kernel, source string) *Shader {
 
 // Kernel compiles WGSL into a kernel named "custom", on a software adapter if there is no GPU. A fault in it is a *KernelError.
 func Kernel(source string) (*Shader, error) {
-	parsed, err := shader.Parse("custom", source)
-	if err != nil {
-		return nil, err
-	}
-	if ops := kernelpath.KernelOps(); parsed.Op != "" && !slices.Contains(ops, parsed.Op) {
-		return nil, &KernelError{Kernel: parsed.Name, Message: fmt.Sprintf("there is no op %q; the nearest are %s", parsed.Op, strings.Join(suggest.Near(parsed.Op, ops), ", "))}
-	}
-	device, err := webgpu.Open(webgpu.Options{AllowSoftware: true})
-	if err == nil {
-		err = device.Vet(parsed)
-	}
+	parsed, err := kernelcheck.Compile("custom", source)
 	if err != nil {
 		return nil, err
 	}
@@ -102,123 +90,48 @@ func (k *Shader) Set(constant string, value any) *Shader {
 }
 
 // parse returns the kernel as its fields now describe it.
-func (k *Shader) parse() (parsed *shader.Kernel, err error) {
-	if k.err != nil {
-		return nil, k.err
+func (k *Shader) parse() (parsed kernelpath.Kernel, err error) {
+	switch {
+	case k == nil:
+		return parsed, errors.New("the kernel is nil")
+	case k.err != nil:
+		return parsed, k.err
+	case k.Name == "":
+		return parsed, errors.New("the kernel has no name: make it with Kernel")
 	}
-	if k.Name == "" {
-		return nil, errors.New("the kernel has no name: make it with Kernel")
-	}
-	if parsed = k.parsed; parsed == nil || k.Source != k.source || k.Name != parsed.Name {
-		if parsed, err = shader.Parse(k.Name, k.Source); err != nil {
-			return nil, err
+	parsed = kernelpath.Kernel{Kernel: k.parsed, Constants: k.Constants}
+	if k.parsed == nil || k.Source != k.source || k.Name != k.parsed.Name {
+		if parsed.Kernel, err = shader.Parse(k.Name, k.Source); err != nil {
+			return parsed, err
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(k.Constants)) {
-		if err := kernelpath.CheckConstant(parsed, name); err != nil {
-			return nil, err
-		}
-		if value := k.Constants[name]; math.IsNaN(value) || math.IsInf(value, 0) {
-			return nil, fmt.Errorf("the constant %s is %v, but it must be finite", name, value)
-		}
-	}
-	return parsed, nil
+	return parsed, parsed.Check()
 }
 
 // Run launches the kernel alone, on f32 tensors under the names by which it knows them, with T in its grid as rows.
 // It returns the tensors that the kernel writes, which start as they were given. Every constant needs a default or a Set.
 func (k *Shader) Run(ctx context.Context, rows int, tensors map[string]*tensor.Tensor) (map[string]*tensor.Tensor, error) {
-	const mostRows = 1 << 20
 	parsed, err := k.parse()
 	if err != nil {
 		return nil, err
 	}
-	if rows < 1 || rows > mostRows {
-		return nil, fmt.Errorf("a kernel runs on 1 to %d rows, not %d", mostRows, rows)
-	}
-	given := map[string]*weights.Tensor{}
-	for name, x := range tensors {
-		if x == nil || x.Len() == 0 {
-			return nil, fmt.Errorf("the tensor %s is nil or empty", name)
-		}
-		given[name] = weights.FromFloats(name, x.Floats(), x.Shape()...)
-	}
-	device, err := webgpu.Open(webgpu.Options{AllowSoftware: true})
-	if err != nil {
-		return nil, err
-	}
-	written, err := device.Launch(ctx, parsed, k.Constants, rows, given)
-	if err != nil {
-		return nil, err
-	}
-	results := map[string]*tensor.Tensor{}
-	for name, values := range written {
-		results[name] = adopted(values, tensors[name].Shape()...)
-	}
-	return results, nil
+	return kernelcheck.Launch(ctx, parsed, rows, tensors)
 }
 
-// KernelAt returns the kernel that computes a tensor in a phase, as a start for your own: its Source has this device's tuning
-// as its defaults, and its Contract this model's shapes. Where the op is only a part of another op's kernel, as a norm
-// often is of the product after it, the kernel is the one that the op has alone. Either way Use takes it at that name.
+// KernelAt returns the kernel that computes a tensor in a phase, as a start for your own: its Source has this device's
+// tuning as its defaults, and its Contract this model's shapes. Where the op is only a part of another op's kernel, as
+// a norm often is of the product after it, the kernel is the one that the op has alone. Either way Use takes it at
+// that name.
 func (m *Model) KernelAt(ctx context.Context, name string, phase Phase) (*Shader, error) {
-	if err := m.enter(); err != nil {
-		return nil, err
-	}
-	defer m.leave()
-	var found *Shader
-	visit := func(plan backend.Plan, index int, step backend.Step, parsed *shader.Kernel, n *graph.Node) {
-		if found == nil && kernelpath.Fits(parsed, n) {
-			found = newShader(parsed, parsed.WithDefaults(step.Constants))
-			found.Constants, found.Contract = maps.Clone(step.Constants), webgpu.StepContract(plan, batchRows(phase, 0), index)
-		}
-	}
-	if err := m.visitSteps(ctx, name, phase, visit); err != nil || found != nil {
-		return found, err
-	}
-	path, err := m.pathOrDefault()
-	if err == nil {
-		path, err = path.Set("fuse", false)
-	}
-	if err == nil {
-		err = m.visitSteps(ctx, name, phase, visit, Path(&KernelPath{path: path}))
-	}
-	if err == nil && found == nil {
-		err = fmt.Errorf("no kernel computes %s in %v", name, phase)
-	}
-	return found, err
+	return within(m, "", nil, func(*call.Settings) (*Shader, error) { return kernelAt(ctx, m.model, name, phase) })
 }
 
-// visitSteps shows the steps that compute a tensor, in a variant of the model on webgpu.
-func (m *Model) visitSteps(ctx context.Context, name string, phase Phase,
-	visit func(plan backend.Plan, index int, step backend.Step, kernel *shader.Kernel, n *graph.Node), options ...Option,
-) error {
-	if _, err := m.match(name); err != nil {
-		return err
-	}
-	if m.nodes[name] == nil {
-		return fmt.Errorf("%q is a pattern: name one tensor", name)
-	}
-	if m.device.Info().Backend != webgpuBackend {
-		options = append(options, Backend(webgpuBackend))
-	}
-	v, err := m.With(ctx, append(options, Quiet(), OnWarning(nil))...)
+func kernelAt(ctx context.Context, m *model.Model, name string, phase Phase) (*Shader, error) {
+	found, err := kernelcheck.At(ctx, m, name, phase)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer v.Close()
-	n := unalias(m.nodes[name])
-	var also []string
-	if slices.Contains(longForms, stage(name)) || m.vae != nil {
-		also = []string{name}
-	}
-	return v.withPlan(ctx, phase, func(plan backend.Plan) error {
-		for i, step := range plan.Steps(batchRows(phase, 0)) {
-			if kernel := webgpu.StepKernel(plan, batchRows(phase, 0), i); kernel != nil &&
-				slices.ContainsFunc(step.Nodes, func(other *graph.Node) bool { return other.String() == n.String() && other.Op.Kind() == n.Op.Kind() }) {
-				visit(plan, i, step, kernel, n)
-			}
-		}
-		return nil
-	}, also...)
+	k := newShader(found.Kernel.Kernel, found.WithDefaults(found.Constants))
+	k.Constants, k.Contract = found.Constants, found.Contract
+	return k, nil
 }

@@ -10,11 +10,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/dopplernb/dopplernb/engine/internal/device"
 	"github.com/dopplernb/dopplernb/engine/tensor"
 )
 
 func onWebGPU(t *testing.T, name string, options ...Option) *Model {
-	need(t, errorOf(FindDevice(webgpuBackend)))
+	need(t, errorOf(FindDevice(device.WebGPU)))
 	return onFast.load(t, fixture(name), options...)
 }
 
@@ -139,7 +140,7 @@ func TestKernelAtIsAStart(t *testing.T) {
 }
 
 func TestEveryBuiltinKernelCompilesAsAUsersWould(t *testing.T) {
-	need(t, errorOf(FindDevice(webgpuBackend)))
+	need(t, errorOf(FindDevice(device.WebGPU)))
 	for _, name := range BuiltinKernels() {
 		assert.NoError(t, errorOf(Kernel(must(BuiltinKernel(name)).String())), name)
 	}
@@ -147,7 +148,7 @@ func TestEveryBuiltinKernelCompilesAsAUsersWould(t *testing.T) {
 }
 
 func TestFaultsInAKernelNameTheirLine(t *testing.T) {
-	need(t, errorOf(FindDevice(webgpuBackend)))
+	need(t, errorOf(FindDevice(device.WebGPU)))
 	for _, test := range []struct {
 		old, wrong string
 		line       int
@@ -173,7 +174,7 @@ func TestFaultsInAKernelNameTheirLine(t *testing.T) {
 }
 
 func TestAKernelRunsAlone(t *testing.T) {
-	need(t, errorOf(FindDevice(webgpuBackend)))
+	need(t, errorOf(FindDevice(device.WebGPU)))
 	x, w := tensor.Noise(1, 5, 19), tensor.Noise(2, 33, 19)
 	tensors := map[string]*tensor.Tensor{"x": x, "w": w, "y": tensor.Full(0, 5, 33)}
 	for _, k := range []*Shader{must(Kernel(product)), must(BuiltinKernel("matvec_row"))} {
@@ -230,7 +231,7 @@ func TestCheckCoversFusedKernelsAndOtherOps(t *testing.T) {
 	for _, test := range tests {
 		t.Run(test[1], func(t *testing.T) {
 			m := onWebGPU(t, test[0])
-			for _, phase := range m.phases() {
+			for _, phase := range m.model.Phases() {
 				if phase == PrefillPhase && !fullSize() {
 					continue
 				}

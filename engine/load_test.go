@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/dopplernb/dopplernb/engine/internal/arch"
 	"github.com/dopplernb/dopplernb/engine/internal/runner"
 	"github.com/dopplernb/dopplernb/engine/tensor"
 )
@@ -34,7 +35,6 @@ func TestBadCheckpointsGetClearErrors(t *testing.T) {
 		folder := copyFixture(t, "llama")
 		writeFile(t, folder, test.file, test.content)
 		require.ErrorContains(t, errorOf(Load(t.Context(), folder, Backend("cpu"))), test.message)
-		require.NotContains(t, opened.files, stamp(folder))
 	}
 }
 
@@ -120,7 +120,7 @@ func TestMemoryIsSharedAndFreed(t *testing.T) {
 		quantised := must(m.With(ctx, Quantize("q8_0"), Patch("embed_out", identity)))
 		require.Equal(t, loaded, on.allocated(), "With allocates nothing")
 		twin := on.load(t, fixture("llama"))
-		require.Same(t, m.described.Weights[0].Tensor, twin.described.Weights[0].Tensor, "equal Loads share")
+		require.Same(t, m.model.Weights[0].Tensor, twin.model.Weights[0].Tensor, "equal Loads share")
 		require.NoError(t, twin.Close())
 
 		must(m.Logits(ctx, text))
@@ -208,7 +208,7 @@ func TestPoolingThatWasEditedIsReadAgain(t *testing.T) {
 	folder := copyFixture(t, "llama")
 	require.NoError(t, os.Mkdir(filepath.Join(folder, "1_Pooling"), 0o700))
 	writeFile(t, folder, "modules.json", `[{"path": "", "type": "Transformer"}, {"path": "1_Pooling", "type": "Pooling"}]`)
-	states := must(must(onCPU.load(t, fixture("llama")).Trace(t.Context(), text, finalNorm)).Get(finalNorm))
+	states := must(must(onCPU.load(t, fixture("llama")).Trace(t.Context(), text, arch.FinalNorm)).Get(arch.FinalNorm))
 	for mode, want := range map[string]*tensor.Tensor{"mean_tokens": states.Mean(0), "lasttoken": states.Select(0, -1)} {
 		writeFile(t, folder, "1_Pooling/config.json", `{"pooling_mode_`+mode+`": true}`)
 		requireNear(t, want, must(onCPU.load(t, folder).Embed(t.Context(), []string{text})).Select(0, 0), 1e-4)

@@ -1,195 +1,178 @@
 package engine
 
 import (
-	"errors"
-	"fmt"
 	"image"
-	"math"
 	"slices"
+
+	"github.com/dopplernb/dopplernb/engine/internal/call"
+	"github.com/dopplernb/dopplernb/engine/internal/host"
 )
 
-// request is the choices of one call. A nil pointer or slice, or a zero count, leaves the default.
-type request struct {
-	maxTokens                  int
-	temperature, topP, penalty *float64
-	topK, seed                 *int
-	stops                      []string
-	endTokens                  []int
-	onText                     func(string)
-	templateValues             map[string]any
-	embedAs                    string
-	pictures                   []image.Image
-
-	keep              string
-	layers, positions []int
-
-	tolerance *float64
-	steps     *int
-
-	promptTokens, repeats int
-	depth                 *int
-
-	tileSide int
-}
-
-// MaxTokens is the most tokens to generate: by default what generation_config.json says, or 256. For Generate, Chat and Bench.
-func MaxTokens(n int) Option {
-	return count("MaxTokens", inSampling|inBench, n, 1, func(s *settings) *int { return &s.maxTokens })
-}
-
-// number declares an option that sets a finite number that is valid; rule says what that means.
-func number(name string, calls call, value float64, valid bool, rule string, field func(*settings) **float64) Option {
-	return option(name, calls, func(s *settings) error {
-		if !valid || math.IsInf(float64(float32(value)), 0) {
-			return fmt.Errorf("got %v, but it must be %s", value, rule)
-		}
-		*field(s) = &value
-		return nil
-	})
-}
-
-// natural declares an option that sets a number for which zero is a choice.
-func natural(name string, calls call, n int, field func(*settings) **int) Option {
-	return option(name, calls, func(s *settings) error {
-		if n < 0 {
-			return fmt.Errorf("got %d, but it must be at least 0", n)
-		}
-		*field(s) = &n
-		return nil
-	})
-}
-
-// Temperature divides the logits before sampling; 0 always takes the likeliest token. For Generate, Chat and Bench.
+// MaxTokens is the most tokens to generate: by default what generation_config.json says, or 256.
+// In a benchmark it is how many are decoded.
 //
-// Sampling follows the model's generation_config.json, and transformers where that is silent: it is greedy unless the file,
-// Temperature, TopK or TopP asks for sampling, and then has temperature 1, top-k 50 and top-p 1.
+// For Generate, Chat and Bench.
+func MaxTokens(n int) Option {
+	return option("MaxTokens", atLeast(n, 1), func(s *call.Settings) { s.MaxTokens = n })
+}
+
+// Temperature divides the logits before sampling; 0 always takes the likeliest token.
+//
+// Sampling follows the model's generation_config.json, and transformers where that is silent: it is greedy unless the
+// file, Temperature, TopK or TopP asks for sampling, and then has temperature 1, top-k 50 and top-p 1.
+//
+// For Generate, Chat and Bench.
 func Temperature(t float64) Option {
-	return number("Temperature", inSampling|inBench, t, t >= 0, "finite and at least 0", func(s *settings) **float64 { return &s.temperature })
+	return option("Temperature", finite(t, t >= 0, "finite and at least 0"), func(s *call.Settings) { s.Temperature = &t })
 }
 
-// TopK samples among the k likeliest tokens; 0 is all of them. For Generate, Chat and Bench.
+// TopK samples among the k likeliest tokens; 0 is all of them.
+//
+// For Generate, Chat and Bench.
 func TopK(k int) Option {
-	return natural("TopK", inSampling|inBench, k, func(s *settings) **int { return &s.topK })
+	return option("TopK", atLeast(k, 0), func(s *call.Settings) { s.TopK = &k })
 }
 
-// TopP samples among the fewest likeliest tokens that have probability p together. For Generate, Chat and Bench.
+// TopP samples among the fewest likeliest tokens that have probability p together.
+//
+// For Generate, Chat and Bench.
 func TopP(p float64) Option {
-	return number("TopP", inSampling|inBench, p, p > 0 && p <= 1, "above 0 and at most 1", func(s *settings) **float64 { return &s.topP })
+	return option("TopP", finite(p, p > 0 && p <= 1, "above 0 and at most 1"), func(s *call.Settings) { s.TopP = &p })
 }
 
-// RepetitionPenalty makes every token of the text so far, the prompt's too, less likely if it is above 1. For Generate, Chat and Bench.
+// RepetitionPenalty makes every token of the text so far, the prompt's too, less likely if it is above 1.
+//
+// For Generate, Chat and Bench.
 func RepetitionPenalty(penalty float64) Option {
-	return number("RepetitionPenalty", inSampling|inBench, penalty, float32(penalty) > 0, "finite and above 0",
-		func(s *settings) **float64 { return &s.penalty })
+	fault := finite(penalty, float32(penalty) > 0, "finite and above 0")
+	return option("RepetitionPenalty", fault, func(s *call.Settings) { s.Penalty = &penalty })
 }
 
-// Seed makes sampling repeatable, and means the same on every backend. For Generate and Chat.
+// Seed makes sampling repeatable, and means the same on every backend.
+//
+// For Generate and Chat.
 func Seed(seed int) Option {
-	return option("Seed", inSampling, func(s *settings) error {
-		s.seed = &seed
-		return nil
-	})
+	return option("Seed", nil, func(s *call.Settings) { s.Seed = &seed })
 }
 
-// Stop ends the text before the first of these strings, in place of any in generation_config.json. For Generate and Chat.
+// Stop ends the text before the first of these strings, in place of any in generation_config.json.
+//
+// For Generate and Chat.
 func Stop(texts ...string) Option {
 	texts = append([]string{}, texts...)
-	return option("Stop", inSampling, func(s *settings) error {
-		if slices.Contains(texts, "") {
-			return errors.New("a stop string is empty")
-		}
-		s.stops = texts
-		return nil
-	})
+	fault := unless(!slices.Contains(texts, ""), "a stop string is empty")
+	return option("Stop", fault, func(s *call.Settings) { s.Stops = texts })
 }
 
-// EndTokens ends the text at any of these tokens, in place of the model's own; with none, no token ends it. For Generate and Chat.
+// EndTokens ends the text at any of these tokens, in place of the model's own; with none, no token ends it.
+//
+// For Generate and Chat.
 func EndTokens(ids ...int) Option {
 	ids = append([]int{}, ids...)
-	return option("EndTokens", inSampling, func(s *settings) error {
-		s.endTokens = ids
-		return nil
-	})
+	return option("EndTokens", nil, func(s *call.Settings) { s.EndTokens = ids })
 }
 
-// OnText receives the text as it is generated, in whole characters, and never any of a stop string. For Generate and Chat.
+// OnText receives the text as it is generated, in whole characters, and never any of a stop string.
+//
+// For Generate and Chat.
 func OnText(write func(text string)) Option {
-	return option("OnText", inSampling, func(s *settings) error {
-		s.onText = write
-		return nil
-	})
+	return option("OnText", nil, func(s *call.Settings) { s.OnText = write })
 }
 
-// TemplateValue sets a variable of the chat template, such as "enable_thinking". For Chat and ChatPrompt.
+// TemplateValue sets a variable of the chat template, as in TemplateValue("enable_thinking", false).
+//
+// For Chat and ChatPrompt.
 func TemplateValue(name string, value any) Option {
-	return option("TemplateValue", inChat|inChatPrompt, func(s *settings) error {
-		s.templateValues = with(s.templateValues, name, value)
-		return nil
-	})
+	return option("TemplateValue", nil, func(s *call.Settings) { s.TemplateValues = with(s.TemplateValues, name, value) })
 }
 
-// Keep traces the tensors that match a pattern in Generate and Chat, and chooses those to line up in Compare. Keeps add up.
+// Image shows a picture to a model that reads pictures; give it once for each. In a chat each goes where a message says
+// <image>, or else they all go before the first user message. With ids from ChatPrompt, give the same pictures again.
+//
+// For Generate, Chat, ChatPrompt, Logits, Trace, Cache, Probe, Compare and Profile.
+func Image(picture image.Image) Option {
+	return option("Image", host.CheckImage(picture), func(s *call.Settings) { s.Pictures = append(s.Pictures, picture) })
+}
+
+// EmbedAs puts one of the checkpoint's named prompts, such as "query" or "document", before each text.
+//
+// For Embed.
+func EmbedAs(promptName string) Option {
+	return option("EmbedAs", nil, func(s *call.Settings) { s.EmbedAs = promptName })
+}
+
+// Keep traces the tensors that match a pattern during a generation, and chooses those that a comparison lines up.
+// Keeps add up.
+//
+// For Generate, Chat and Compare.
 func Keep(pattern string) Option {
-	return option("Keep", inSampling|inCompare, func(s *settings) error {
-		s.keep += " " + pattern
-		return nil
-	})
+	return option("Keep", nil, func(s *call.Settings) { s.Keep += " " + pattern })
 }
 
-// Layers keeps tensors from these layers only; -1 is the last. For Trace, Cache and Compare, and with Keep.
+// Layers keeps tensors from these layers only; -1 is the last. In a generation it chooses among what Keep keeps.
+//
+// For Generate, Chat, Trace, Cache and Compare.
 func Layers(layers ...int) Option {
-	return indices("Layers", inSampling|inTrace|inCache|inCompare, layers, func(s *settings) *[]int { return &s.layers })
+	layers = slices.Clone(layers)
+	return option("Layers", listed(layers), func(s *call.Settings) { s.Layers = layers })
 }
 
-// Positions keeps the rows of these tokens only, in this order; -1 is the last. For Logits and Trace, and with Keep.
+// Positions keeps the rows of these tokens only, in this order; -1 is the last. In a generation it chooses among what
+// Keep keeps.
+//
+// For Generate, Chat, Logits and Trace.
 func Positions(positions ...int) Option {
-	return indices("Positions", inSampling|inLogits|inTrace, positions, func(s *settings) *[]int { return &s.positions })
+	positions = slices.Clone(positions)
+	return option("Positions", listed(positions), func(s *call.Settings) { s.Positions = positions })
 }
 
-func indices(name string, calls call, values []int, field func(*settings) *[]int) Option {
-	values = slices.Clone(values)
-	return option(name, calls, func(s *settings) error {
-		if len(values) == 0 {
-			return errors.New("the list is empty: leave the option out for all of them")
-		}
-		*field(s) = values
-		return nil
-	})
+func listed(indices []int) error {
+	return unless(len(indices) > 0, "the list is empty: leave the option out for all of them")
 }
 
-// Tolerance is the largest error that Compare and Check accept, relative to the largest value in a token's row. By default it is 1e-3,
+// Tolerance is the largest error that passes, relative to the largest value in a token's row. By default it is 1e-3,
 // or 1e-2 for a value that the two sides may round to f16 differently.
+//
+// For Compare and Check.
 func Tolerance(relative float64) Option {
-	return number("Tolerance", inCompare|inCheck, relative, relative >= 0, "finite and at least 0", func(s *settings) **float64 { return &s.tolerance })
+	fault := finite(relative, relative >= 0, "finite and at least 0")
+	return option("Tolerance", fault, func(s *call.Settings) { s.Tolerance = &relative })
 }
 
-// Steps is the number of decode steps that Compare and Profile run; 4 by default.
+// Steps is the number of decode steps that run after the prompt; 4 by default.
+//
+// For Compare and Profile.
 func Steps(n int) Option {
-	return natural("Steps", inCompare|inProfile, n, func(s *settings) **int { return &s.steps })
+	return option("Steps", atLeast(n, 0), func(s *call.Settings) { s.Steps = &n })
 }
 
-// PromptTokens is the length of the prompt that Bench and Check time, and that Plan is for.
+// PromptTokens is the length of the prompt that is timed, or that a plan is for.
+//
+// For Bench, Plan and Check.
 func PromptTokens(n int) Option {
-	return count("PromptTokens", inBench|inPlan|inCheck, n, 1, func(s *settings) *int { return &s.promptTokens })
+	return option("PromptTokens", atLeast(n, 1), func(s *call.Settings) { s.PromptTokens = n })
 }
 
-// Depth is the number of tokens already in the cache when Bench or Check starts its clock.
-// By default Bench has none, and Check as many as Bench's prompt.
+// Depth is the number of tokens already in the cache when the clock starts. By default a benchmark has none,
+// and a kernel's check as many as a benchmark's prompt.
+//
+// For Bench and Check.
 func Depth(tokens int) Option {
-	return natural("Depth", inBench|inCheck, tokens, func(s *settings) **int { return &s.depth })
+	return option("Depth", atLeast(tokens, 0), func(s *call.Settings) { s.Depth = &tokens })
 }
 
-// Repeats is the number of timed runs in Bench; 5 by default.
+// Repeats is the number of timed runs; 5 by default.
+//
+// For Bench.
 func Repeats(n int) Option {
-	return count("Repeats", inBench, n, 1, func(s *settings) *int { return &s.repeats })
+	return option("Repeats", atLeast(n, 1), func(s *call.Settings) { s.Repeats = n })
 }
 
-// first returns the first value that is stated, or else fallback.
-func first[T any](fallback T, values ...*T) T {
-	for _, value := range values {
-		if value != nil {
-			return *value
-		}
-	}
-	return fallback
+// Tiles has a VAE work on squares of at most that many pixels a side, which overlap by a quarter and are blended as
+// AutoencoderKL's tiled decoding blends them. That bounds the memory, but changes the result a little: norms and
+// attention see only a tile. The side is rounded up to a multiple of four latents.
+//
+// For VAE.Decode and VAE.Encode.
+func Tiles(side int) Option {
+	return option("Tiles", atLeast(side, 1), func(s *call.Settings) { s.TileSide = side })
 }

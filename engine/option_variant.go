@@ -2,60 +2,58 @@ package engine
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
-	"maps"
-	"math"
 	"slices"
 	"strings"
 
+	"github.com/dopplernb/dopplernb/engine/internal/call"
+	"github.com/dopplernb/dopplernb/engine/internal/device"
 	"github.com/dopplernb/dopplernb/engine/internal/jsonfile"
+	"github.com/dopplernb/dopplernb/engine/internal/kernelpath"
+	"github.com/dopplernb/dopplernb/engine/internal/model"
+	"github.com/dopplernb/dopplernb/engine/internal/names"
 	"github.com/dopplernb/dopplernb/engine/internal/weights"
 	"github.com/dopplernb/dopplernb/engine/tensor"
 )
 
-var errNilTensor = errors.New("the tensor is nil")
-
-// Backend runs a model on "webgpu", "cpu" or "xla". Naming webgpu accepts a software adapter. For Load and With.
+// Backend runs a model on "webgpu", "cpu" or "xla". Naming webgpu accepts a software adapter.
+//
+// For Load, With, LoadVAE and VAE.With.
 func Backend(name string) Option {
-	return option("Backend", inVariant, func(s *settings) error {
-		if !slices.Contains([]string{webgpuBackend, cpuBackend, xlaBackend}, name) {
-			return fmt.Errorf("there is no backend %q: use webgpu, cpu or xla", name)
-		}
-		s.backend = name
-		return nil
-	})
+	known := slices.Contains([]string{device.WebGPU, device.CPU, device.XLA}, name)
+	fault := unless(known, "there is no backend %q: use webgpu, cpu or xla", name)
+	return option("Backend", fault, func(s *call.Settings) { s.Backend = name })
 }
 
-// RequireGPU fails unless the model's device is a hardware GPU. For Load and With.
+// RequireGPU fails unless the model's device is a hardware GPU, where there would be a fall back to the CPU.
+//
+// For Load, With, LoadVAE and VAE.With.
 func RequireGPU() Option {
-	return option("RequireGPU", inVariant, func(s *settings) error {
-		s.requireGPU = true
-		return nil
-	})
+	return option("RequireGPU", nil, func(s *call.Settings) { s.RequireGPU = true })
 }
 
 // ContextLength is the most tokens that a text may have; by default, what the model's config states.
-// Caches grow as they are used, so a long context costs nothing until it is filled. For Load and With.
+// Caches grow as they are used, so a long context costs nothing until it is filled.
+//
+// For Load and With.
 func ContextLength(tokens int) Option {
-	return count("ContextLength", inVariant, tokens, 1, func(s *settings) *int { return &s.contextLength })
+	return option("ContextLength", atLeast(tokens, 1), func(s *call.Settings) { s.ContextLength = tokens })
 }
 
-// Quantize stores a model's matrices as "q4_k" or "q8_0". The embedding table and the output head become q8_0 in either case,
-// and a matrix that is already quantised to no more bytes stays as it is. For Load and With.
+// Quantize stores a model's matrices as "q4_k" or "q8_0". The embedding table and the output head become q8_0 in either
+// case, and a matrix that is already quantised to no more bytes stays as it is.
+//
+// For Load and With.
 func Quantize(format string) Option {
-	return option("Quantize", inVariant, func(s *settings) error {
-		t, ok := map[string]weights.Type{"q4_k": weights.Q4K, "q8_0": weights.Q8_0}[strings.ToLower(format)]
-		if !ok {
-			return fmt.Errorf("weights cannot be quantised to %q: use q4_k or q8_0, or load a GGUF file for other types", format)
-		}
-		s.quantize = &t
-		return nil
-	})
+	t, ok := map[string]weights.Type{"q4_k": weights.Q4K, "q8_0": weights.Q8_0}[strings.ToLower(format)]
+	fault := unless(ok, "weights cannot be quantised to %q: use q4_k or q8_0, or load a GGUF file for other types", format)
+	return option("Quantize", fault, func(s *call.Settings) { s.Quantize = &t })
 }
 
-// Config overrides a key of the model's config.json; a dot reaches into an object. A key that the model does not read
-// is an error. For Load and With.
+// Config overrides a key of the model's config.json, as in Config("rope_theta", 1e6); a dot reaches into an object.
+// A key that the model does not read is an error.
+//
+// For Load, With, LoadVAE and VAE.With.
 func Config(key string, value any) Option {
 	// A copy, since each later variant reads the value again, and the caller may have changed a map or a slice by then.
 	var copied any
@@ -63,106 +61,134 @@ func Config(key string, value any) Option {
 	if err == nil {
 		err = json.Unmarshal(text, &copied)
 	}
-	return option("Config", inVariant, func(s *settings) error {
-		if err != nil {
-			return fmt.Errorf("the value of %s cannot be written in a config.json: %w", key, err)
-		}
-		s.overrides = with(s.overrides, key, copied)
-		return nil
-	})
+	fault := unless(err == nil, "the value of %s cannot be written in a config.json: %w", key, err)
+	return option("Config", fault, func(s *call.Settings) { s.Overrides = with(s.Overrides, key, copied) })
 }
 
-// SetWeight replaces a weight, which keeps the name and shape that Model.Weight gives it. For Load and With.
+// SetWeight replaces a weight, which keeps the name and shape that Weight gives it.
+//
+// For Load, With, LoadVAE and VAE.With.
 func SetWeight(name string, value *tensor.Tensor) Option {
-	return option("SetWeight", inVariant, func(s *settings) error {
-		if value == nil {
-			return errNilTensor
-		}
-		s.replaced = with(s.replaced, name, replacement{serial.Add(1), weights.FromFloats(name, value.Floats(), value.Shape()...)})
-		return nil
+	return option("SetWeight", given(value), func(s *call.Settings) {
+		s.SetWeight(name, weights.FromFloats(name, value.Floats(), value.Shape()...))
 	})
 }
 
-// with returns a copy of a map with one more entry.
-func with[V any](old map[string]V, key string, value V) map[string]V {
-	entries := map[string]V{}
-	maps.Copy(entries, old)
-	entries[key] = value
-	return entries
-}
+func given(x *tensor.Tensor) error { return unless(x != nil, "%w", call.ErrNilTensor) }
 
-// LoRA attaches an adapter: a PEFT folder or Hugging Face id, or Doppler's JSON. Adapters stack. For Load and With.
+// LoRA attaches an adapter: a PEFT folder or Hugging Face id, or Doppler's JSON. Adapters stack.
+//
+// For Load and With.
 func LoRA(source string) Option {
-	return option("LoRA", inVariant, func(s *settings) error {
-		s.adapters = append(slices.Clip(s.adapters), adapter{id: serial.Add(1), source: source, scale: 1})
-		return nil
-	})
+	return option("LoRA", nil, func(s *call.Settings) { s.Attach(source) })
 }
 
-// LoRAScale sets the strength of the last adapter attached: 1 is as it was trained, and 0 removes it. For Load and With.
+// LoRAScale sets the strength of the last adapter attached: 1 is as it was trained, and 0 removes it.
+//
+// For Load and With.
 func LoRAScale(scale float64) Option {
-	return option("LoRAScale", inVariant, func(s *settings) error {
-		last := len(s.adapters) - 1
-		switch {
-		case last < 0:
-			return errors.New("the model has no adapter: attach one with LoRA first")
-		case math.IsNaN(scale) || math.IsInf(scale, 0):
-			return fmt.Errorf("got %v, but it must be finite", scale)
-		case scale == 0:
-			s.adapters = s.adapters[:last]
-		default:
-			s.adapters = slices.Clone(s.adapters)
-			s.adapters[last].scale = scale
-		}
-		return nil
-	})
+	return Option{"LoRAScale", func(s *call.Settings) error { return s.ScaleAdapter(scale) }}
 }
 
-// Pipeline rearranges or skips the parts of each layer. It takes Doppler's layer pipeline, {"steps": [...], "overrides": [...]},
-// as JSON text or the name of a file, and beats one in the kernel path. For Load and With.
+// Pipeline rearranges or skips the parts of each layer. It takes Doppler's layer pipeline,
+// {"steps": [...], "overrides": [...]}, as JSON text or the name of a file, and beats one in the kernel path.
+//
+// For Load and With.
 func Pipeline(jsonOrFile string) Option {
-	return option("Pipeline", inVariant, func(s *settings) (err error) {
-		s.pipeline, err = readJSON(jsonOrFile)
+	return Option{"Pipeline", func(s *call.Settings) (err error) {
+		s.Pipeline, err = jsonfile.TextOrFile(jsonOrFile)
 		return err
-	})
+	}}
 }
 
-// readJSON returns text that looks like JSON, and otherwise the file of that name.
-func readJSON(jsonOrFile string) ([]byte, error) {
-	if text := strings.TrimSpace(jsonOrFile); strings.HasPrefix(text, "{") || strings.HasPrefix(text, "[") {
-		return []byte(text), nil
+// Site says where a patch is being applied.
+type Site struct {
+	Name  string
+	Layer int // -1 outside the layers
+	Phase Phase
+	Start int // the position of the first row
+}
+
+// Patch replaces each tensor that matches a pattern with what edit returns, which must have the same shape.
+// x is the tensor as Trace gives it, for one run of tokens, the first at position at.Start: a part of the prompt, or one
+// generated token. In a VAE it is the whole tensor, or one tile of it. Patches stack, in order.
+//
+// For Load, With, LoadVAE and VAE.With.
+func Patch(pattern string, edit func(x *tensor.Tensor, at Site) *tensor.Tensor) Option {
+	change := model.Change{
+		Pattern: pattern,
+		Edit:    func(x *tensor.Tensor, at model.Site) *tensor.Tensor { return edit(x, Site(at)) },
 	}
-	return jsonfile.Bytes(jsonOrFile)
-}
-
-// Progress is the state of a download, or of a run that takes several batches.
-type Progress struct {
-	Task        string // a file's name, "prefill", "embedding", "pictures", "encoding" or "decoding"
-	Unit        string // "bytes", "tokens", "tiles" or "pixels"
-	Done, Total int64
-}
-
-// OnProgress reports long jobs. Given to Load or With it lasts, and given to any other call it is for that call.
-func OnProgress(report func(Progress)) Option {
-	return option("OnProgress", inAny, func(s *settings) error {
-		s.onProgress = report
-		return nil
+	return option("Patch", unless(edit != nil, "the function is nil"), func(s *call.Settings) {
+		s.Changes = append(slices.Clip(s.Changes), change)
 	})
 }
 
-// OnWarning receives what is worth knowing but is no error, such as an f16 overflow that was redone in f32.
-// Given to Load or With it lasts, and given to any other call it is for that call.
-func OnWarning(warn func(message string)) Option {
-	return option("OnWarning", inAny, func(s *settings) error {
-		s.onWarning = warn
-		return nil
+// Add adds a vector to every row of each tensor that matches a pattern. Unlike Patch it runs on the device, at full
+// speed. The vector has the shape of a row, or of a row's last axes; in a VAE, a value for each channel.
+//
+// For Load, With, LoadVAE and VAE.With.
+func Add(pattern string, vector *tensor.Tensor) Option {
+	return option("Add", given(vector), func(s *call.Settings) {
+		s.Changes = append(slices.Clip(s.Changes), model.Addition(pattern, vector))
 	})
 }
 
-// Quiet turns off OnText and OnProgress.
-func Quiet() Option {
-	return option("Quiet", inAny, func(s *settings) error {
-		s.onText, s.onProgress = nil, nil
-		return nil
+// Path runs a model on a kernel path: a built-in one by its id (see Paths), a file, or a *KernelPath. It replaces the
+// one before, and any kernels in that. Unless a Backend is named, it moves the model to webgpu, on a software adapter
+// if need be. The other backends take only "exact", which is what they do anyway.
+//
+// For Load, With, LoadVAE and VAE.With.
+func Path(idOrFileOrValue any) Option {
+	return Option{"Path", func(s *call.Settings) (err error) {
+		if name, ok := idOrFileOrValue.(string); ok {
+			s.Path, err = kernelpath.Open(name)
+			return err
+		}
+		if p, ok := idOrFileOrValue.(*KernelPath); ok && p != nil && p.path != nil {
+			s.Path = p.path
+			return nil
+		}
+		return fmt.Errorf("got %T, but a path is an id, a file's name or a *KernelPath from ReadPath", idOrFileOrValue)
+	}}
+}
+
+// Use puts a kernel into the model's path, at the tensors that match a pattern, in some phases or else in both.
+//
+// For Load, With, LoadVAE and VAE.With.
+func Use(kernel *Shader, pattern string, phases ...Phase) Option {
+	return Option{"Use", func(s *call.Settings) error {
+		parsed, err := kernel.parse()
+		if err != nil {
+			return err
+		}
+		if strings.TrimSpace(pattern) == "" {
+			return names.ErrEmptyPattern
+		}
+		path, err := s.PathOrDefault()
+		if err != nil {
+			return err
+		}
+		s.Path, err = path.Place(kernelpath.Step{Tensor: pattern}, parsed, phases...)
+		return err
+	}}
+}
+
+// Vision gives options to a model's vision tower alone, such as a Patch of one of the tower's tensors or a kernel for
+// it. The tower otherwise follows the model's backend, path and weights, but not its Patch, Add and Use.
+//
+// For Load and With.
+func Vision(options ...Option) Option {
+	options = slices.Clone(options)
+	apply := func(v *model.Variant) error {
+		s := call.Settings{Variant: *v}
+		err := take(&s, "With", options)
+		*v = s.Variant
+		return err
+	}
+	return option("Vision", nil, func(s *call.Settings) {
+		if len(options) > 0 {
+			s.TowerOptions = append(slices.Clip(s.TowerOptions), apply)
+		}
 	})
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/dopplernb/dopplernb/engine/internal/profile"
 	"github.com/dopplernb/dopplernb/engine/tensor"
 )
 
@@ -37,7 +38,7 @@ func TestAHeadIsZeroedAsItsWeightsWouldBe(t *testing.T) {
 func TestAPatchSplicesAcrossChunksAndSteps(t *testing.T) {
 	each(t, mainTargets, func(t *testing.T, on target) {
 		m := on.load(t, fixture("llama"))
-		ids := m.madeUp(602)
+		ids := profile.MadeUp(0, 602, m.Config.Vocabulary)
 		source := must(m.Trace(t.Context(), ids, "layer.0.layer_out logits"))
 		stream := must(source.Get("layer.0.layer_out"))
 		var sites []Site

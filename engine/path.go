@@ -2,16 +2,14 @@ package engine
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
 
-	"github.com/dopplernb/dopplernb/engine/internal/backend/webgpu"
-	"github.com/dopplernb/dopplernb/engine/internal/graph"
+	"github.com/dopplernb/dopplernb/engine/internal/device"
 	"github.com/dopplernb/dopplernb/engine/internal/kernelpath"
-	"github.com/dopplernb/dopplernb/engine/internal/weights"
+	"github.com/dopplernb/dopplernb/engine/internal/model"
 	"github.com/dopplernb/dopplernb/internal/atomicfile"
 )
 
@@ -70,28 +68,13 @@ func describePath(path *kernelpath.Path, err error) (*KernelPath, error) {
 }
 
 // Path returns the model's kernel path, with any kernels that Use has put in it. Only a model on webgpu has one.
-func (m *Model) Path() (*KernelPath, error) {
-	if _, ok := m.device.(*webgpu.Device); !ok {
-		return nil, fmt.Errorf("only the webgpu backend has kernel paths, but this model is on %v: add Backend(\"webgpu\")", m.Device())
-	}
-	return describePath(m.pathOrDefault())
-}
+func (m *Model) Path() (*KernelPath, error) { return pathOf(m.model) }
 
-func (v *variant) pathOrDefault() (*kernelpath.Path, error) {
-	if v.path != nil {
-		return v.path, nil
+func pathOf(m *model.Model) (*KernelPath, error) {
+	if on := describe(m.Device); on.Backend != device.WebGPU {
+		return nil, fmt.Errorf(`only the webgpu backend has kernel paths, but this model is on %v: add Backend("webgpu")`, on)
 	}
-	device, err := webgpu.Open(webgpu.Options{AllowSoftware: true})
-	if err != nil {
-		return nil, err
-	}
-	return device.DefaultPath()
-}
-
-// halves reports whether the model stores activations, and caches, as f16.
-func (m *Model) halves() (activations, caches bool) {
-	p, err := m.Path()
-	return err == nil && p.path.Activations == weights.F16, err == nil && p.path.Cache == weights.F16
+	return describePath(m.PathOrDefault())
 }
 
 // Set returns the path with another value for a key of its file: "activationDtype" or "kvDtype" ("f32", "f16"),
@@ -106,43 +89,19 @@ func (p *KernelPath) Use(kernel *Shader, op string, layers []int, phases ...Phas
 	if i := slices.IndexFunc(layers, func(layer int) bool { return layer < 0 }); i >= 0 {
 		return nil, fmt.Errorf("a path does not know its model, so it cannot count back to layer %d", layers[i])
 	}
-	return describePath(addStep(p.path, kernelpath.Step{Op: op, Layers: append([]int(nil), layers...)}, kernel, phases))
-}
-
-func addStep(path *kernelpath.Path, step kernelpath.Step, kernel *Shader, phases []Phase) (*kernelpath.Path, error) {
-	if err := checkPhases(phases...); err != nil {
-		return nil, err
+	var parsed kernelpath.Kernel
+	if kernel != nil {
+		var err error
+		if parsed, err = kernel.parse(); err != nil {
+			return nil, err
+		}
 	}
-	if phases = slices.Compact(slices.Sorted(slices.Values(phases))); len(phases) == 1 {
-		step.Phase = phases[0].String()
-	}
-	if kernel == nil {
-		return path.Use(step, nil)
-	}
-	parsed, err := kernel.parse()
-	if err != nil {
-		return nil, err
-	}
-	for name, value := range kernel.Constants {
-		step.Constants = with(step.Constants, name, any(value))
-	}
-	return path.Use(step, parsed)
-}
-
-func checkPhases(phases ...Phase) error {
-	if slices.ContainsFunc(phases, func(phase Phase) bool { return phase != PrefillPhase && phase != DecodePhase }) {
-		return errors.New("a phase is PrefillPhase or DecodePhase")
-	}
-	return nil
+	return describePath(p.path.Place(kernelpath.Step{Op: op, Layers: append([]int(nil), layers...)}, parsed, phases...))
 }
 
 // Diff lists where another path differs from this one.
 func (p *KernelPath) Diff(other *KernelPath) []PathChange {
-	var changes []PathChange
-	for _, change := range kernelpath.Diff(p.path, other.path) {
-		changes = append(changes, PathChange(change))
-	}
-	return changes
+	return convert(kernelpath.Diff(p.path, other.path), func(change kernelpath.Change) PathChange { return PathChange(change) })
 }
 
 // Save writes the path as JSON, with the source and constants of the user's kernels, so that it gives the same plan anywhere.
@@ -160,73 +119,4 @@ func (p *KernelPath) String() string {
 		rows = append(rows, fmt.Sprintf("%s\t%s\t%s\t%s\t%s", r.At, list(r.Phases), list(r.Layers), r.Kernel, r.Note))
 	}
 	return fmt.Sprintf("%s: %s activations, %s cache, weights %s, fuse %v\n%s", p.ID, p.Activations, p.Cache, p.Weights, p.Fuse, table(rows))
-}
-
-// Path runs a model on a kernel path: a built-in one by its id, a file, or a *KernelPath. It replaces the one before,
-// and any kernels in that. Unless a Backend is named, it moves the model to webgpu, on a software adapter if need be.
-// The other backends take only "exact", which is what they do anyway. For Load and With.
-func Path(idOrFileOrValue any) Option {
-	return option("Path", inVariant, func(s *settings) (err error) {
-		if name, ok := idOrFileOrValue.(string); ok {
-			s.path, err = kernelpath.Open(name)
-			return err
-		}
-		if p, ok := idOrFileOrValue.(*KernelPath); ok && p != nil && p.path != nil {
-			s.path = p.path
-			return nil
-		}
-		return fmt.Errorf("got %T, but a path is an id, a file's name or a *KernelPath from ReadPath", idOrFileOrValue)
-	})
-}
-
-// Use puts a kernel into the model's path, at the tensors that match a pattern, in some phases or else in both. For Load and With.
-func Use(kernel *Shader, pattern string, phases ...Phase) Option {
-	return option("Use", inVariant, func(s *settings) error {
-		if kernel == nil {
-			return errors.New("the kernel is nil")
-		}
-		if strings.TrimSpace(pattern) == "" {
-			return errEmptyPattern
-		}
-		path, err := s.pathOrDefault()
-		if err == nil {
-			s.path, err = addStep(path, kernelpath.Step{Tensor: pattern}, kernel, phases)
-		}
-		return err
-	})
-}
-
-// checkRules refuses a path that puts a kernel at tensors that the model lacks, or that the kernel cannot compute.
-func (m *Model) checkRules() error {
-	var names []string
-	for _, n := range m.graph.Nodes {
-		names = append(names, n.String())
-	}
-	for _, rule := range m.path.Rules {
-		if rule.Tensor == "" || rule.Kernel == nil {
-			continue
-		}
-		for _, pattern := range strings.Fields(rule.Tensor) {
-			if _, err := match(pattern, names); err != nil {
-				return fmt.Errorf("kernel %s: %w", rule.Kernel.Name, err)
-			}
-			matches := func(n *graph.Node) bool { return graph.Matches(pattern, n.String()) }
-			if slices.ContainsFunc(m.graph.Nodes, func(n *graph.Node) bool { return matches(n) && kernelpath.Fits(rule.Kernel, n) }) {
-				continue
-			}
-			n := m.graph.Nodes[slices.IndexFunc(m.graph.Nodes, matches)]
-			if origin := unalias(n); origin != n {
-				return fmt.Errorf("%s is only another name for %s: put kernel %s there", n, origin, rule.Kernel.Name)
-			}
-			return fmt.Errorf("kernel %s computes the op %s, but %s comes from the op %s: KernelAt gives a kernel that fits", rule.Kernel.Name, rule.Kernel.Op, n, n.Op.Kind())
-		}
-	}
-	return nil
-}
-
-func unalias(n *graph.Node) *graph.Node {
-	for n.Op.Kind() == (graph.Alias{}).Kind() {
-		n = n.Inputs[0]
-	}
-	return n
 }

@@ -12,6 +12,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/dopplernb/dopplernb/engine/internal/compare"
+	"github.com/dopplernb/dopplernb/engine/internal/device"
 	"github.com/dopplernb/dopplernb/engine/tensor"
 )
 
@@ -33,7 +35,7 @@ func requireRuns(t *testing.T, m *Model, fixtureName string, path *KernelPath) {
 		tolerance = 5e-3
 	}
 	if path.Activations == "f16" {
-		tolerance = halfTolerance
+		tolerance = compare.HalfTolerance
 	}
 	want := reference(fixture(fixtureName))
 	requireNear(t, want["logits"], forced(t.Context(), must(m.With(t.Context(), Path(path))), ints(want["tokens"]), 20), tolerance, fixtureName, " on ", path.ID)
@@ -111,7 +113,7 @@ func TestAPathCarriesAPipeline(t *testing.T) {
 }
 
 func TestAPathPicksTheBackend(t *testing.T) {
-	need(t, errorOf(FindDevice(webgpuBackend)))
+	need(t, errorOf(FindDevice(device.WebGPU)))
 	t.Setenv("DOPPLERNB_BACKEND", "cpu")
 	m := must(Load(t.Context(), fixture("llama")))
 	defer m.Close()
@@ -153,7 +155,7 @@ func TestASavedPathGivesTheSamePlanInAFreshProcess(t *testing.T) {
 		writeFile(t, filepath.Dir(file), "seen", describe(onWebGPU(t, "llama", Path(file))))
 		return
 	}
-	need(t, errorOf(FindDevice(webgpuBackend)))
+	need(t, errorOf(FindDevice(device.WebGPU)))
 	wrong := must(Kernel(strings.Replace(product, "= sum;", "= 2.0 * sum;", 1)))
 	m := onWebGPU(t, "llama", Use(must(Kernel(product)).Set("THREADS", 4), "layer.0.q_proj", DecodePhase), Use(wrong, "layer.1.ffn_out"))
 	folder := t.TempDir()

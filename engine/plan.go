@@ -1,15 +1,16 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
 	"strings"
 
 	"github.com/dopplernb/dopplernb/engine/internal/backend"
-	"github.com/dopplernb/dopplernb/engine/internal/graph"
+	"github.com/dopplernb/dopplernb/engine/internal/call"
 	"github.com/dopplernb/dopplernb/engine/internal/kernelpath"
+	"github.com/dopplernb/dopplernb/engine/internal/names"
+	"github.com/dopplernb/dopplernb/engine/internal/profile"
 )
 
 // Plan is the kernels that a model launches for one batch.
@@ -30,38 +31,22 @@ type PlanStep struct {
 	Note      string             // how it differs from what the path named, or from f32
 }
 
-// Plan lists the steps of a phase. Prefill takes other kernels for a few tokens than for many: PromptTokens says how many, 512 by default.
+// Plan lists the kernels that the model launches in a phase, with the tensors that each computes. Prefill takes other
+// kernels for a few tokens than for many: PromptTokens says how many, 512 by default.
 func (m *Model) Plan(ctx context.Context, phase Phase, options ...Option) (*Plan, error) {
-	s, err := m.begin(inPlan, options)
-	if err != nil {
-		return nil, err
-	}
-	defer m.leave()
-	p := &Plan{Device: m.Device(), Phase: phase, Tokens: batchRows(phase, s.promptTokens)}
-	err = m.withPlan(ctx, phase, func(plan backend.Plan) error {
-		for _, step := range plan.Steps(p.Tokens) {
-			label := labelStep(phase, step)
-			one := PlanStep{Op: label.Op, Layer: label.Layer, Kernel: step.Kernel, Constants: maps.Clone(step.Constants), Note: step.Note}
-			for _, n := range step.Nodes {
-				if n.Name != "" {
-					one.Names = append(one.Names, n.Name)
-				}
-			}
-			p.Steps = append(p.Steps, one)
+	return within(m, "Plan", options, func(s *call.Settings) (*Plan, error) {
+		p := &Plan{Device: m.Device(), Phase: phase, Tokens: profile.BatchRows(phase, s.PromptTokens)}
+		err := m.model.WithPlan(ctx, m.model.Plain(phase), func(plan backend.Plan) {
+			p.Steps = convert(plan.Steps(p.Tokens), func(step backend.Step) PlanStep {
+				label := profile.Label(phase, step)
+				return PlanStep{step.Nodes.Names(), label.Op, label.Layer, step.Kernel, maps.Clone(step.Constants), step.Note}
+			})
+		})
+		if err != nil {
+			return nil, err
 		}
-		return nil
+		return p, nil
 	})
-	if err != nil {
-		return nil, err
-	}
-	return p, nil
-}
-
-func batchRows(phase Phase, promptTokens int) int {
-	if phase == DecodePhase {
-		return 1
-	}
-	return min(cmp.Or(promptTokens, graph.MaxRows), graph.MaxRows)
 }
 
 // String lists the steps, but for those of a layer that runs as the one before it does.
@@ -86,7 +71,7 @@ func (p *Plan) String() string {
 		}
 		var stages []string
 		for _, name := range s.Names {
-			stages = append(stages, stage(name))
+			stages = append(stages, names.Stage(name))
 		}
 		rows = append(rows, fmt.Sprintf("%s\t%s\t%s\t%s\t%s", layer, s.Op, kernelpath.Label(s.Kernel, s.Constants), strings.Join(stages, " "), s.Note))
 	}

@@ -5,14 +5,12 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
-	"sync"
 	"time"
 
-	"github.com/dopplernb/dopplernb/engine/internal/backend"
-	"github.com/dopplernb/dopplernb/engine/internal/cost"
+	"github.com/dopplernb/dopplernb/engine/internal/call"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
-	"github.com/dopplernb/dopplernb/engine/internal/runner"
+	"github.com/dopplernb/dopplernb/engine/internal/model"
+	"github.com/dopplernb/dopplernb/engine/internal/profile"
 )
 
 // Profile is the time that each step of a model's plans took on its device.
@@ -38,98 +36,25 @@ type StepTime struct {
 	Bytes, FLOPs float64
 }
 
-func (s *StepTime) add(other StepTime) {
-	s.Calls, s.Time, s.Bytes, s.FLOPs = s.Calls+other.Calls, s.Time+other.Time, s.Bytes+other.Bytes, s.FLOPs+other.FLOPs
-}
-
 // Profile times each step of a prompt's prefill and of some decode steps, after a run to warm up.
 // Timing each step keeps steps from overlapping, so their sum is more than Bench finds.
 func (m *Model) Profile(ctx context.Context, prompt any, options ...Option) (*Profile, error) {
-	s, err := m.begin(inProfile, options)
-	if err != nil {
-		return nil, err
-	}
-	defer m.leave()
-	m, ids, err := m.prompted(ctx, prompt, s)
-	if err != nil {
-		return nil, err
-	}
-	p, steps := &Profile{}, min(first(defaultSteps, s.steps), m.context()-len(ids))
-	if p.Limits, err = measure(ctx, m.device); err != nil {
-		return nil, err
-	}
-	type launch struct {
-		first  *graph.Node
-		kernel string
-	}
-	index := map[launch]int{}
-	timed := func(phase Phase, step backend.Step, batch *backend.Batch, elapsed time.Duration) {
-		key := launch{kernel: step.Kernel}
-		if len(step.Nodes) > 0 {
-			key.first = step.Nodes[0]
-		}
-		if _, seen := index[key]; !seen {
-			index[key], p.Steps = len(p.Steps), append(p.Steps, labelStep(phase, step))
-		}
-		bytes, flops := m.batchCost(batch.Start, len(batch.Rows), len(batch.Picks)).Of(step.Nodes)
-		p.Steps[index[key]].add(StepTime{Calls: 1, Time: elapsed, Bytes: bytes, FLOPs: flops})
-	}
-	sequence := m.runner.Begin(s.warn)
-	defer sequence.End()
-	for range 2 {
-		p.Steps = nil
-		clear(index)
-		if _, _, err := m.timeRun(ctx, sequence, ids, steps, greedy, runner.Work{Timed: timed}); err != nil {
-			return nil, err
-		}
-	}
-	for i, step := range p.Steps {
-		if step.Phase == DecodePhase {
-			p.Steps[i].Calls, p.Steps[i].Time = max(step.Calls/steps, 1), step.Time/time.Duration(steps)
-			p.Steps[i].Bytes, p.Steps[i].FLOPs = step.Bytes/float64(steps), step.FLOPs/float64(steps)
-		}
-	}
-	p.Device = m.Device()
-	return p, nil
-}
-
-func labelStep(phase Phase, step backend.Step) StepTime {
-	label := StepTime{Phase: phase, Kernel: step.Kernel, Layer: graph.NoLayer}
-	var roles []string
-	for _, n := range step.Nodes {
-		if roles, label.Layer = append(roles, n.Role), n.Layer; n.Name != "" || label.Name == "" {
-			label.Name = n.String()
-		}
-	}
-	label.Op = strings.Join(slices.Compact(roles), "+")
-	return label
-}
-
-func (m *Model) batchCost(start, rows, picks int) cost.Batch {
-	batch := cost.Batch{Start: start, Rows: rows, Picks: picks, Causal: m.runner.Causal, CacheValueBytes: 4}
-	if _, caches := m.halves(); caches {
-		batch.CacheValueBytes = 2
-	}
-	return batch
-}
-
-var measured sync.Map // backend.Device → Limits
-
-func measure(ctx context.Context, device backend.Device) (limits Limits, err error) {
-	known, _ := measured.Load(device)
-	if limits, ok := known.(Limits); ok {
-		return limits, nil
-	}
-	meter, ok := device.(interface {
-		Measure(context.Context) (bytesPerSecond, flopsPerSecond float64, err error)
+	return within(m, "Profile", options, func(s *call.Settings) (*Profile, error) {
+		return newProfile(ctx, m.model, prompt, s)
 	})
-	if !ok {
-		return limits, nil
+}
+
+func newProfile(ctx context.Context, m *model.Model, prompt any, s *call.Settings) (*Profile, error) {
+	limits, err := profile.Measure(ctx, m.Device)
+	if err != nil {
+		return nil, err
 	}
-	if limits.BytesPerSecond, limits.FLOPsPerSecond, err = meter.Measure(ctx); err == nil {
-		measured.Store(device, limits)
+	steps, err := profile.Steps(ctx, m, prompt, s)
+	if err != nil {
+		return nil, err
 	}
-	return limits, err
+	times := convert(steps, func(step profile.Step) StepTime { return StepTime(step) })
+	return &Profile{Device: describe(m.Device), Limits: Limits(limits), Steps: times}, nil
 }
 
 // ByOp sums the steps over the layers, for each phase, op and kernel, the slowest first.
@@ -149,11 +74,18 @@ func (p *Profile) sum(group func(StepTime) StepTime) []StepTime {
 		key := group(step)
 		key.Layer = graph.NoLayer
 		if _, seen := index[key]; !seen {
-			index[key], sums = len(sums), append(sums, key)
+			index[key] = len(sums)
+			sums = append(sums, key)
 		}
-		sums[index[key]].add(step)
+		sum := &sums[index[key]]
+		sum.Calls += step.Calls
+		sum.Time += step.Time
+		sum.Bytes += step.Bytes
+		sum.FLOPs += step.FLOPs
 	}
-	slices.SortStableFunc(sums, func(a, b StepTime) int { return cmp.Or(cmp.Compare(a.Phase, b.Phase), cmp.Compare(b.Time, a.Time)) })
+	slices.SortStableFunc(sums, func(a, b StepTime) int {
+		return cmp.Or(cmp.Compare(a.Phase, b.Phase), cmp.Compare(b.Time, a.Time))
+	})
 	return sums
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/dopplernb/dopplernb/engine/internal/runner"
 	"github.com/dopplernb/dopplernb/engine/internal/weights"
 	"github.com/dopplernb/dopplernb/engine/tensor"
 )
@@ -113,14 +114,14 @@ func TestGPT2HeadsMatchPyTorchHooks(t *testing.T) {
 			Add(directEffects(t, m, "<|endoftext|>When Tom and James went to the park,%s gave the ball to", " Tom", " James")).
 			Add(directEffects(t, m, "<|endoftext|>When Dan and Sid went to the shops,%s gave an apple to", " Dan", " Sid")).
 			Add(directEffects(t, m, "<|endoftext|>After Martin and Amy went to the park,%s gave a drink to", " Martin", " Amy")).Floats()
-		order := upTo(144)
+		order := runner.Span(0, 144)
 		slices.SortFunc(order, func(a, b int) int { return cmp.Compare(values[b], values[a]) })
 		require.ElementsMatch(t, []int{9*12 + 9, 9*12 + 6, 10*12 + 0}, order[:3], "name movers")
 		require.ElementsMatch(t, []int{10*12 + 7, 11*12 + 10}, order[142:], "negative name movers")
 
 		heads := []int{0, 3*12 + 0, 5*12 + 5, 8*12 + 6, 9*12 + 9, 10*12 + 7, 11*12 + 10}
 		if exhaustive() || fullSize() && on == onCPU {
-			heads = upTo(144)
+			heads = runner.Span(0, 144)
 		}
 		var patched []float32
 		for _, i := range heads {

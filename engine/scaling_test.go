@@ -10,6 +10,7 @@ import (
 
 	"github.com/dopplernb/dopplernb/engine/internal/backend"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
+	"github.com/dopplernb/dopplernb/engine/internal/profile"
 )
 
 // BenchmarkTenTimes runs a prompt and a generation at two lengths each, one ten times the other. Beside what a job took, it reports
@@ -21,7 +22,7 @@ func BenchmarkTenTimes(b *testing.B) {
 		if m.Device().Hardware {
 			long = 8000
 		}
-		long = min(long, (m.context()-1)/100*100)
+		long = min(long, (m.Config.ContextLength-1)/100*100)
 		for _, prompt := range []int{long / 10, long} {
 			b.Run(fmt.Sprint("prompt=", prompt), func(b *testing.B) {
 				elapsed := reportJob(b, m, prompt, 1)
@@ -50,7 +51,7 @@ func reportJob(b *testing.B, m *Model, prompt, tokens int) (elapsed time.Duratio
 	for b.Loop() {
 		twin := must(Load(b.Context(), m.Config.Source))
 		generate := func(prompt, tokens int) {
-			g := must(twin.Generate(b.Context(), m.madeUp(prompt), MaxTokens(tokens), EndTokens(), Stop("\x00 never \x00"), OnText(func(string) {}),
+			g := must(twin.Generate(b.Context(), profile.MadeUp(0, prompt, m.Config.Vocabulary), MaxTokens(tokens), EndTokens(), Stop("\x00 never \x00"), OnText(func(string) {}),
 				Temperature(0.7), TopK(50), TopP(0.9), RepetitionPenalty(1.1), Seed(1)))
 			require.Len(b, g.Tokens, tokens)
 		}
@@ -60,7 +61,7 @@ func reportJob(b *testing.B, m *Model, prompt, tokens int) (elapsed time.Duratio
 		var before, after runtime.MemStats
 		resident := settledBytes(b)
 		runtime.ReadMemStats(&before)
-		devicePeak, residentPeak := peaks(b, m.device, func() { elapsed = timed(func() { generate(prompt, tokens) }) })
+		devicePeak, residentPeak := peaks(b, m.model.Device, func() { elapsed = timed(func() { generate(prompt, tokens) }) })
 		runtime.ReadMemStats(&after)
 
 		b.ReportMetric(float64(elapsed.Nanoseconds()), "ns/op")
@@ -94,20 +95,18 @@ func peaks(b *testing.B, device backend.Device, job func()) (onDevice, resident 
 
 // needs returns the least memory traffic and arithmetic of running so many rows from a slot on, for the last one's logits.
 func needs(b *testing.B, m *Model, phase Phase, start, rows int) (bytes, flops float64) {
-	require.NoError(b, m.withPlan(b.Context(), phase, func(plan backend.Plan) error {
-		bytes, flops = m.batchCost(start, rows, 1).OfSteps(plan.Steps(min(rows, graph.MaxRows)))
-		return nil
+	require.NoError(b, m.model.WithPlan(b.Context(), m.model.Plain(phase), func(plan backend.Plan) {
+		bytes, flops = profile.BatchCost(m.model, start, rows).OfSteps(plan.Steps(min(rows, graph.MaxRows)))
 	}))
 	return bytes, flops
 }
 
 // cacheBytes is the size of the caches and recurrent states that hold so many tokens.
 func cacheBytes(m *Model, tokens int) (bytes int64) {
-	program := &graph.Program{Nodes: m.graph.Nodes}
-	for _, c := range program.Caches() {
-		bytes += int64(c.Capacity(tokens) * c.Shape[0] * c.Shape[1] * m.batchCost(0, 0, 0).CacheValueBytes)
+	for _, c := range m.model.Graph.Caches() {
+		bytes += int64(c.Capacity(tokens) * c.Shape[0] * c.Shape[1] * profile.BatchCost(m.model, 0, 0).CacheValueBytes)
 	}
-	for _, state := range program.States() {
+	for _, state := range m.model.Graph.States() {
 		bytes += int64(4 * state.Size())
 	}
 	return bytes

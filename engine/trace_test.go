@@ -9,6 +9,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/dopplernb/dopplernb/engine/internal/arch"
+	"github.com/dopplernb/dopplernb/engine/internal/device"
+	"github.com/dopplernb/dopplernb/engine/internal/profile"
 	"github.com/dopplernb/dopplernb/engine/internal/weights"
 	"github.com/dopplernb/dopplernb/engine/tensor"
 )
@@ -49,10 +52,10 @@ func TestKeepFollowsEachGeneratedToken(t *testing.T) {
 func TestWhatTheHostCannotHoldIsRefused(t *testing.T) {
 	ctx, m := t.Context(), onCPU.load(t, fixture("llama"), ContextLength(20000))
 	defer debug.SetMemoryLimit(debug.SetMemoryLimit(1 << 30))
-	long := m.madeUp(10000) // whose attention probabilities take 2 GB a layer
+	long := profile.MadeUp(0, 10000, m.Config.Vocabulary) // whose attention probabilities take 2 GB a layer
 	require.ErrorContains(t, errorOf(m.Trace(ctx, long, "*.attn_probs")), "keeping 2 tensors for 10000 tokens takes about 3814 MB")
 	require.ErrorContains(t, errorOf(m.Generate(ctx, long, Keep("layer.0.attn_probs"))), "keep fewer tensors, or fewer tokens with the option Positions")
-	v := must(LoadVAE(ctx, demoVAE, Backend(cpuBackend)))
+	v := must(LoadVAE(ctx, "demo", Backend(device.CPU)))
 	defer v.Close()
 	latents := tensor.Full(0, v.Config.LatentChannels, 8192/v.Config.Scale, 8192/v.Config.Scale)
 	require.ErrorContains(t, errorOf(v.Decode(ctx, latents)), "add the option Tiles(512)")
@@ -98,7 +101,7 @@ func TestCachesHoldKeysAndValues(t *testing.T) {
 func TestUnembedOfTheLastLayerIsTheLogits(t *testing.T) {
 	each(t, mainTargets, func(t *testing.T, on target) {
 		m, want := on.load(t, fixture("gemma2")), reference(fixture("gemma2"))
-		last := want[m.Names()[slices.Index(m.Names(), preFinalNorm)-1]]
+		last := want[m.Names()[slices.Index(m.Names(), arch.PreFinalNorm)-1]]
 		requireNear(t, tensor.Stack(want["logits"], want["logits"]), must(m.Unembed(t.Context(), tensor.Stack(last, last))), on.tolerance)
 		require.ErrorContains(t, errorOf(m.Unembed(t.Context(), tensor.Full(0, 2, 3))), "shape [2 3]")
 		require.ErrorContains(t, errorOf(m.Unembed(t.Context(), last, Positions(0))), "Positions does not apply to Unembed")
@@ -136,7 +139,7 @@ func TestTracesAreSavedAndRead(t *testing.T) {
 		`{"version": 1, "tokens": [1], "pieces": ["a"], "prompt": 1, "tensors": [{"name": "x"}]}`:                      "does not fit",
 		`{"version": 1, "tokens": [1], "pieces": ["a"], "prompt": 1, "tensors": [{"name": "x", "positions": [0, 4]}]}`: "no position 4",
 	} {
-		require.NoError(t, weights.WriteSafetensors(file, []*weights.Tensor{weights.FromFloats("x", []float32{1, 2}, 2, 1)}, map[string]string{traceKey: header}))
+		require.NoError(t, weights.WriteSafetensors(file, []*weights.Tensor{weights.FromFloats("x", []float32{1, 2}, 2, 1)}, map[string]string{"dopplernb.trace": header}))
 		require.ErrorContains(t, errorOf(ReadTrace(file)), message)
 	}
 	require.ErrorContains(t, errorOf(ReadTrace(filepath.Join(fixture("llama"), "model.safetensors"))), "no trace")

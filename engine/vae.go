@@ -2,24 +2,24 @@ package engine
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"image"
-	"slices"
 
-	"github.com/dopplernb/dopplernb/engine/internal/runner"
-	"github.com/dopplernb/dopplernb/engine/internal/vae"
+	"github.com/dopplernb/dopplernb/engine/internal/autoencoder"
+	"github.com/dopplernb/dopplernb/engine/internal/call"
+	"github.com/dopplernb/dopplernb/engine/internal/model"
+	"github.com/dopplernb/dopplernb/engine/internal/trace"
 	"github.com/dopplernb/dopplernb/engine/picture"
 	"github.com/dopplernb/dopplernb/engine/tensor"
 )
 
-// VAE turns pictures into a diffusion model's latents, and latents into pictures. Like a Model it is immutable and safe for
-// concurrent use. Its tensors are [channels, height, width], and have the names of the diffusers modules that give them.
+// VAE turns pictures into a diffusion model's latents, and latents into pictures. Like a Model it is immutable and safe
+// for concurrent use. Its tensors are [channels, height, width], and have the names of the diffusers modules that give
+// them.
 type VAE struct {
 	// Config describes the VAE. Changing it changes nothing: that is what the option Config is for.
 	Config VAEConfig
 
-	model *Model // of a pictorial graph, so none of its methods for text may be called
+	model *model.Model
 }
 
 // VAEConfig is a VAE's main figures.
@@ -36,127 +36,99 @@ type VAEConfig struct {
 	Parameters, WeightBytes int64
 }
 
-func wrapVAE(m *Model) *VAE {
-	return &VAE{model: m, Config: VAEConfig{
-		Source: m.Config.Source, Architecture: m.vae.Class, Format: m.Config.Format, LatentChannels: m.vae.Channels, Scale: m.vae.Scale,
-		ScalingFactor: m.vae.Latents.Scaling, ShiftFactor: m.vae.Latents.Shift, Parameters: m.Config.Parameters, WeightBytes: m.Config.WeightBytes,
-	}}
-}
-
-// vaeOptions lists the options that mean something to a VAE. Each still applies only to its own calls.
-var vaeOptions = []string{
-	"Backend", "RequireGPU", "Path", "Use", "Patch", "Add", "Config", "SetWeight", "Tiles", "Keep", "Tolerance", "OnProgress", "OnWarning", "Quiet",
-}
-
-func checkVAEOptions(options []Option) error {
-	for _, o := range options {
-		if o.apply != nil && !slices.Contains(vaeOptions, o.name) {
-			return fmt.Errorf("the option %s does not apply to a VAE", o.name)
-		}
-	}
-	return nil
-}
-
-var errEmptyVAE = errors.New("the VAE is empty: make it with LoadVAE")
-
-// begin is Model.begin. If it succeeds, v.model.leave must follow.
-func (v *VAE) begin(in call, options []Option) (*settings, error) {
-	if v == nil || v.model == nil {
-		return nil, errEmptyVAE
-	}
-	if err := checkVAEOptions(options); err != nil {
-		return nil, err
-	}
-	return v.model.begin(in, options)
-}
-
-// With returns a variant of the VAE, which is itself unchanged. It takes Backend, RequireGPU, Path, Use, Patch, Add, Config and SetWeight.
-// A patch is given the whole tensor, or one tile of it, and the vector of an Add has a value for each channel.
-func (v *VAE) With(ctx context.Context, options ...Option) (*VAE, error) {
-	if _, err := v.begin(inWith, options); err != nil {
-		return nil, err
-	}
-	defer v.model.leave()
-	m, err := v.model.With(ctx, options...)
+func wrapVAE(m *model.Model, err error) (*VAE, error) {
 	if err != nil {
 		return nil, err
 	}
-	return wrapVAE(m), nil
+	config := VAEConfig{
+		Source: m.Source, Architecture: m.Name, LatentChannels: m.Latents.Channels, Scale: m.Latents.Scale,
+		ScalingFactor: m.Latents.Scaling, ShiftFactor: m.Latents.Shift,
+	}
+	config.Parameters, config.WeightBytes, config.Format = m.Size()
+	return &VAE{Config: config, model: m}, nil
+}
+
+// LoadVAE readies an AutoencoderKL, AutoencoderDC or AutoencoderTiny on a device, which it chooses as Load does.
+// The source is a diffusers folder, a pipeline's folder, a Hugging Face id, of which only the VAE is downloaded,
+// a single .safetensors file, an RDRR folder, or "demo" for the small VAE that is built in.
+func LoadVAE(ctx context.Context, source string, options ...Option) (*VAE, error) {
+	return wrapVAE(load(ctx, model.VAE, source, "LoadVAE", options))
+}
+
+// With returns a variant of the VAE, which is itself unchanged.
+func (v *VAE) With(ctx context.Context, options ...Option) (*VAE, error) {
+	return wrapVAE(within(v, "VAE.With", options, func(s *call.Settings) (*model.Model, error) {
+		return v.model.With(ctx, s.Variant)
+	}))
 }
 
 // String describes the VAE in one line.
-func (v *VAE) String() string { return v.model.String() }
+func (v *VAE) String() string {
+	return summary(v.Config.Source, v.Config.Architecture, v.Config.Parameters, v.Config.Format, v.Device())
+}
 
 // Close frees the VAE's memory, as Model.Close does.
-func (v *VAE) Close() error { return v.model.Close() }
+func (v *VAE) Close() error {
+	v.model.Close()
+	return nil
+}
 
 // Device describes the VAE's device.
-func (v *VAE) Device() Device { return v.model.Device() }
+func (v *VAE) Device() Device { return describe(v.model.Device) }
 
 // Names lists the tensors that can be traced and patched: the encoder's, then the decoder's.
-func (v *VAE) Names() []string { return v.model.Names() }
+func (v *VAE) Names() []string { return v.model.Graph.Names() }
 
 // WeightNames lists the weights under diffusers' names, in the order of their first use.
 func (v *VAE) WeightNames() []string { return v.model.WeightNames() }
 
 // Weight returns a weight in diffusers' shape.
-func (v *VAE) Weight(name string) (*tensor.Tensor, error) { return v.model.Weight(name) }
+func (v *VAE) Weight(name string) (*tensor.Tensor, error) {
+	return within(v, "", nil, func(*call.Settings) (*tensor.Tensor, error) { return weight(v.model, name) })
+}
 
 // Path returns the VAE's kernel path. Only a VAE on webgpu has one.
-func (v *VAE) Path() (*KernelPath, error) { return v.model.Path() }
+func (v *VAE) Path() (*KernelPath, error) { return pathOf(v.model) }
 
 // KernelAt returns the kernel that computes a tensor, as Model.KernelAt does.
 func (v *VAE) KernelAt(ctx context.Context, name string) (*Shader, error) {
-	return v.model.KernelAt(ctx, name, PrefillPhase)
+	return within(v, "", nil, func(*call.Settings) (*Shader, error) { return kernelAt(ctx, v.model, name, PrefillPhase) })
 }
 
 // Decode turns latents [C, H, W] or [1, C, H, W] into a picture. They are as a diffusion model gives them: Decode undoes
-// their scale and shift. It takes Tiles.
+// their scale and shift.
 func (v *VAE) Decode(ctx context.Context, latents *tensor.Tensor, options ...Option) (*picture.Picture, error) {
-	decoded, err := v.convert(ctx, latents, options)
-	if err != nil {
-		return nil, err
-	}
-	return picture.FromTensor(decoded)
+	return within(v, "VAE.Decode", options, func(s *call.Settings) (*picture.Picture, error) {
+		decoded, err := autoencoder.Convert(ctx, v.model, latents, s)
+		if err != nil {
+			return nil, err
+		}
+		return picture.FromTensor(decoded)
+	})
 }
 
 // Encode turns a picture into latents [C, H, W] that Decode takes: the mean of their distribution, scaled and shifted.
-// A side that is no multiple of Config.Scale is first lengthened by repeating its last pixel. It takes Tiles.
+// A side that is no multiple of Config.Scale is first lengthened by repeating its last pixel.
 func (v *VAE) Encode(ctx context.Context, source image.Image, options ...Option) (*tensor.Tensor, error) {
-	return v.convert(ctx, source, options)
-}
-
-// convert runs the half of the VAE that takes an input.
-func (v *VAE) convert(ctx context.Context, input any, options []Option) (*tensor.Tensor, error) {
-	s, err := v.begin(inDecode, options)
-	if err != nil {
-		return nil, err
-	}
-	defer v.model.leave()
-	h, from, err := v.accept(input)
-	if err != nil {
-		return nil, err
-	}
-	to, err := v.tiled(from, h, s, func(tile runner.Picture, progress func(float64)) (result runner.Picture, err error) {
-		err = v.paint(ctx, h, runner.PictureWork{
-			Picture: tile, Keep: []string{h.output}, Progress: progress, Warn: s.warn,
-			Observe: func(_ string, p runner.Picture) error { result = p; return nil },
-		})
-		return result, err
+	return within(v, "VAE.Encode", options, func(s *call.Settings) (*tensor.Tensor, error) {
+		return autoencoder.Convert(ctx, v.model, source, s)
 	})
-	if err != nil {
-		return nil, err
-	}
-	if at := firstNotFinite(to); at != "" {
-		return nil, fmt.Errorf("%s has %s: trace the VAE to find the first tensor that does", h.output, at)
-	}
-	return adopted(to.Planes(), to.Channels, to.Height, to.Width), nil
 }
 
-// half is the encoder or the decoder.
-type half struct{ task, input, output string }
+// Trace keeps the tensors that match a pattern, such as "decoder.up_blocks.*.resnets.0", each [channels, height, width].
+// The input is latents, which go through the decoder, or a picture, which goes through the encoder and then the decoder.
+// Only as much of the VAE runs as those tensors need.
+func (v *VAE) Trace(ctx context.Context, input any, pattern string, options ...Option) (*Trace, error) {
+	return within(v, "VAE.Trace", options, func(s *call.Settings) (*Trace, error) {
+		return wrapTrace(trace.Run(ctx, v.model, input, pattern, s))
+	})
+}
 
-var (
-	encoder = half{"encoding", vae.EncoderInput, vae.EncoderOutput}
-	decoder = half{"decoding", vae.DecoderInput, vae.DecoderOutput}
-)
+// Profile times each step of decoding latents, or of encoding a picture, after a run to warm up. All are in
+// PrefillPhase. FLOPs are those of the plain sums, so a kernel that needs fewer, as Winograd's does, can seem to pass
+// the device's limit.
+func (v *VAE) Profile(ctx context.Context, input any, options ...Option) (*Profile, error) {
+	return within(v, "VAE.Profile", options, func(s *call.Settings) (*Profile, error) {
+		return newProfile(ctx, v.model, input, s)
+	})
+}

@@ -13,6 +13,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/dopplernb/dopplernb/engine/internal/arch/vae"
+	"github.com/dopplernb/dopplernb/engine/internal/device"
 	"github.com/dopplernb/dopplernb/engine/internal/hub/hubtest"
 	"github.com/dopplernb/dopplernb/engine/internal/weights"
 	"github.com/dopplernb/dopplernb/engine/picture"
@@ -59,14 +61,14 @@ func TestAVAELoadsInEveryForm(t *testing.T) {
 	oldNames := folderOf(t, map[string]string{"config.json": config, "old.safetensors": vaeFile("old_names.safetensors")})
 	var warnings []string
 	for _, v := range []*VAE{
-		loadVAE(t, cpuBackend, folderOf(t, pipeline)),
-		loadVAE(t, cpuBackend, hubtest.Repository),
-		loadVAE(t, cpuBackend, writeRDRR(t, "kl_sd", "none")),
-		loadVAE(t, cpuBackend, filepath.Join(oldNames, "old.safetensors")),
-		loadVAE(t, cpuBackend, vaeFixture("single_file.safetensors"), Config("norm_num_groups", 4), OnWarning(func(w string) { warnings = append(warnings, w) })),
+		loadVAE(t, device.CPU, folderOf(t, pipeline)),
+		loadVAE(t, device.CPU, hubtest.Repository),
+		loadVAE(t, device.CPU, writeRDRR(t, "kl_sd", "none")),
+		loadVAE(t, device.CPU, filepath.Join(oldNames, "old.safetensors")),
+		loadVAE(t, device.CPU, vaeFixture("single_file.safetensors"), Config("norm_num_groups", 4), OnWarning(func(w string) { warnings = append(warnings, w) })),
 	} {
-		requireClose(t, want[decoder.output], must(v.Decode(t.Context(), want[decoder.input].Unsqueeze(0))).Tensor())
-		requireClose(t, want[encoder.output], must(v.Encode(t.Context(), must(picture.FromTensor(want[encoder.input])))))
+		requireClose(t, want[vae.DecoderOutput], must(v.Decode(t.Context(), want[vae.DecoderInput].Unsqueeze(0))).Tensor())
+		requireClose(t, want[vae.EncoderOutput], must(v.Encode(t.Context(), must(picture.FromTensor(want[vae.EncoderInput])))))
 	}
 	assert.ElementsMatch(t, []string{"vae/config.json", "vae/" + vaeWeights}, hub.Downloads())
 	require.Len(t, warnings, 1)
@@ -74,8 +76,8 @@ func TestAVAELoadsInEveryForm(t *testing.T) {
 }
 
 func TestAVAEMayLackItsEncoder(t *testing.T) {
-	v, want := loadVAE(t, cpuBackend, writeRDRR(t, "kl_sd", "encoder.")), diffusers("kl_sd")
-	decoded := must(v.Decode(t.Context(), want[decoder.input]))
-	requireClose(t, want[decoder.output], decoded.Tensor())
+	v, want := loadVAE(t, device.CPU, writeRDRR(t, "kl_sd", "encoder.")), diffusers("kl_sd")
+	decoded := must(v.Decode(t.Context(), want[vae.DecoderInput]))
+	requireClose(t, want[vae.DecoderOutput], decoded.Tensor())
 	assert.ErrorContains(t, errorOf(v.Encode(t.Context(), decoded)), "only the weights of a decoder")
 }

@@ -13,12 +13,14 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/dopplernb/dopplernb/engine/internal/arch/vae"
+	"github.com/dopplernb/dopplernb/engine/internal/device"
 	"github.com/dopplernb/dopplernb/engine/picture"
 	"github.com/dopplernb/dopplernb/engine/tensor"
 )
 
 func vaeFixture(name ...string) string {
-	return filepath.Join("internal/vae/testdata", filepath.Join(name...))
+	return filepath.Join("internal/arch/vae/testdata", filepath.Join(name...))
 }
 
 // diffusers returns what diffusers gave for a fixture.
@@ -43,15 +45,15 @@ func requireClose(t *testing.T, want, got *tensor.Tensor) {
 }
 
 func TestVAEsMatchDiffusers(t *testing.T) {
-	for _, backend := range []string{cpuBackend, xlaBackend, webgpuBackend} {
+	for _, backend := range []string{device.CPU, device.XLA, device.WebGPU} {
 		for _, name := range []string{"kl_sd", "kl_flux", "kl_means", "dc_sana", "dc_shuffle", "dc_plain", "tiny"} {
-			if backend != cpuBackend && !fullSize() && !slices.Contains([]string{"kl_sd", "dc_sana", "tiny"}, name) {
+			if backend != device.CPU && !fullSize() && !slices.Contains([]string{"kl_sd", "dc_sana", "tiny"}, name) {
 				continue // compiling takes seconds for each
 			}
 			t.Run(backend+"/"+name, func(t *testing.T) {
 				v, want := loadVAE(t, backend, vaeFixture(name)), diffusers(name)
-				requireClose(t, want[decoder.output], must(v.Decode(t.Context(), want[decoder.input])).Tensor())
-				requireClose(t, want[encoder.output], must(v.Encode(t.Context(), must(picture.FromTensor(want[encoder.input])))))
+				requireClose(t, want[vae.DecoderOutput], must(v.Decode(t.Context(), want[vae.DecoderInput])).Tensor())
+				requireClose(t, want[vae.EncoderOutput], must(v.Encode(t.Context(), must(picture.FromTensor(want[vae.EncoderInput])))))
 			})
 		}
 	}
@@ -59,10 +61,10 @@ func TestVAEsMatchDiffusers(t *testing.T) {
 
 func TestAVAEsNamesAreDiffusersModules(t *testing.T) {
 	for _, name := range []string{"kl_sd", "dc_sana", "dc_shuffle", "tiny"} {
-		v, want, checked := loadVAE(t, cpuBackend, vaeFixture(name)), diffusers(name), 0
+		v, want, checked := loadVAE(t, device.CPU, vaeFixture(name)), diffusers(name), 0
 		for _, trace := range []*Trace{
-			must(v.Trace(t.Context(), want[decoder.input], "decoder.*")),
-			must(v.Trace(t.Context(), must(picture.FromTensor(want[encoder.input])), "encoder.*")),
+			must(v.Trace(t.Context(), want[vae.DecoderInput], "decoder.*")),
+			must(v.Trace(t.Context(), must(picture.FromTensor(want[vae.EncoderInput])), "encoder.*")),
 		} {
 			for _, module := range trace.Names() {
 				if summary := want[module]; summary != nil && summary.Len() == 5 {
@@ -78,7 +80,7 @@ func TestAVAEsNamesAreDiffusersModules(t *testing.T) {
 }
 
 func TestTilesMatchDiffusers(t *testing.T) {
-	v, want := loadVAE(t, cpuBackend, vaeFixture("kl_sd")), diffusers("kl_sd")
+	v, want := loadVAE(t, device.CPU, vaeFixture("kl_sd")), diffusers("kl_sd")
 	var done []int64
 	tiled := must(v.Decode(t.Context(), want["tiled.input"], Tiles(16), OnProgress(func(p Progress) { done = append(done, p.Done) })))
 	requireClose(t, want["tiled.output"], tiled.Tensor())
@@ -88,16 +90,16 @@ func TestTilesMatchDiffusers(t *testing.T) {
 }
 
 func TestEncodeRepeatsTheEdgeOfAnOddPicture(t *testing.T) {
-	v, odd := loadVAE(t, cpuBackend, vaeFixture("kl_flux")), tensor.Noise(1, 3, 7, 6)
+	v, odd := loadVAE(t, device.CPU, vaeFixture("kl_flux")), tensor.Noise(1, 3, 7, 6)
 	padded := odd.Take(1, []int{0, 1, 2, 3, 4, 5, 6, 6}).Take(2, []int{0, 1, 2, 3, 4, 5, 5, 5})
 	requireClose(t, must(v.Encode(t.Context(), must(picture.FromTensor(padded)))), must(v.Encode(t.Context(), must(picture.FromTensor(odd)))))
 }
 
 func TestAVAECanBePatchedAndCompared(t *testing.T) {
 	const site = "decoder.up_blocks.0.resnets.1"
-	for _, backend := range []string{cpuBackend, webgpuBackend} {
+	for _, backend := range []string{device.CPU, device.WebGPU} {
 		t.Run(backend, func(t *testing.T) {
-			ctx, v, latents := t.Context(), loadVAE(t, backend, vaeFixture("kl_sd")), diffusers("kl_sd")[decoder.input]
+			ctx, v, latents := t.Context(), loadVAE(t, backend, vaeFixture("kl_sd")), diffusers("kl_sd")[vae.DecoderInput]
 			vector := tensor.Noise(2, 16)
 			patched := must(v.With(ctx, Patch(site, func(x *tensor.Tensor, at Site) *tensor.Tensor {
 				assert.Equal(t, site, at.Name)
@@ -105,10 +107,10 @@ func TestAVAECanBePatchedAndCompared(t *testing.T) {
 			})))
 			requireClose(t, must(must(v.With(ctx, Add(site, vector))).Decode(ctx, latents)).Tensor(), must(patched.Decode(ctx, latents)).Tensor())
 
-			c := must(Compare(ctx, must(v.With(ctx, Backend(cpuBackend))), patched, latents, Keep("decoder.up_blocks.*.resnets.0 "+site)))
+			c := must(Compare(ctx, must(v.With(ctx, Backend(device.CPU))), patched, latents, Keep("decoder.up_blocks.*.resnets.0 "+site)))
 			assert.Equal(t, site, c.First)
 			for _, d := range c.Tensors {
-				assert.Equal(t, d.Name != site && d.Name != decoder.output, d.OK, d.Name)
+				assert.Equal(t, d.Name != site && d.Name != vae.DecoderOutput, d.OK, d.Name)
 				assert.Equal(t, d.Name == site, d.Alone > 1e-4, d.Name)
 			}
 		})
@@ -116,12 +118,15 @@ func TestAVAECanBePatchedAndCompared(t *testing.T) {
 }
 
 func TestAVAEsTraceCanBeSavedAndCompared(t *testing.T) {
-	ctx, v, want := t.Context(), loadVAE(t, cpuBackend, vaeFixture("dc_sana")), diffusers("dc_sana")
-	photo, file := must(picture.FromTensor(want[encoder.input])), filepath.Join(t.TempDir(), "trace.safetensors")
+	ctx, v, want := t.Context(), loadVAE(t, device.CPU, vaeFixture("dc_sana")), diffusers("dc_sana")
+	photo, file := must(picture.FromTensor(want[vae.EncoderInput])), filepath.Join(t.TempDir(), "trace.safetensors")
 	require.NoError(t, must(v.Trace(ctx, photo, "*")).Save(file))
 	trace := must(ReadTrace(file))
-	requireClose(t, want[encoder.output], must(trace.Get(decoder.input)))
+	requireClose(t, want[vae.EncoderOutput], must(trace.Get(vae.DecoderInput)))
 	require.NoError(t, must(Compare(ctx, trace, v, photo)).Require())
+
+	assert.Equal(t, []int{0, 1, 2}, must(trace.Positions(vae.DecoderOutput)), "its channels")
+	require.NoError(t, must(Compare(ctx, trace, must(v.Trace(ctx, photo, "decoder.*")), nil)).Require())
 
 	const weight = "decoder.up_blocks.0.1.conv1.weight"
 	changed := must(v.With(ctx, SetWeight(weight, must(v.Weight(weight)).Transpose(2, 3))))
@@ -130,7 +135,7 @@ func TestAVAEsTraceCanBeSavedAndCompared(t *testing.T) {
 
 func TestAVAETakesKernelsAndIsProfiled(t *testing.T) {
 	const site = "decoder.mid_block.resnets.0.conv1"
-	ctx, v, latents := t.Context(), loadVAE(t, webgpuBackend, vaeFixture("kl_sd")), diffusers("kl_sd")[decoder.input]
+	ctx, v, latents := t.Context(), loadVAE(t, device.WebGPU, vaeFixture("kl_sd")), diffusers("kl_sd")[vae.DecoderInput]
 	kernel := must(v.KernelAt(ctx, site))
 	require.Equal(t, "conv2d_winograd", kernel.Name)
 	kernel.Source = strings.Replace(kernel.Source, "8.0 * far_odd", "7.0 * far_odd", 1)
@@ -148,61 +153,66 @@ func TestAVAETakesKernelsAndIsProfiled(t *testing.T) {
 // Stable Diffusion XL's VAE overflows f16, and gives a black picture where nothing notices.
 func TestAVAEThatOverflowsF16IsRedone(t *testing.T) {
 	const weight = "decoder.conv_in.weight"
-	ctx, v, latents := t.Context(), loadVAE(t, cpuBackend, vaeFixture("kl_means")), diffusers("kl_means")[decoder.input]
-	need(t, errorOf(FindDevice(webgpuBackend)))
+	ctx, v, latents := t.Context(), loadVAE(t, device.CPU, vaeFixture("kl_means")), diffusers("kl_means")[vae.DecoderInput]
+	need(t, errorOf(FindDevice(device.WebGPU)))
 	v = must(v.With(ctx, SetWeight(weight, must(v.Weight(weight)).Mul(1e5))))
 	var warnings []string
-	got := must(must(v.With(ctx, Backend(webgpuBackend), Path("f16"))).Decode(ctx, latents, OnWarning(func(w string) { warnings = append(warnings, w) })))
+	got := must(must(v.With(ctx, Backend(device.WebGPU), Path("f16"))).Decode(ctx, latents, OnWarning(func(w string) { warnings = append(warnings, w) })))
 	requireClose(t, must(v.Decode(ctx, latents)).Tensor(), got.Tensor())
 	assert.Contains(t, fmt.Sprint(warnings), "decoder.conv_in overflowed f16")
 }
 
 func TestTheDemoVAEKeepsAPhotograph(t *testing.T) {
-	v, photo := loadVAE(t, cpuBackend, demoVAE), must(picture.Read("../notebooks/data/astronaut.jpg")).Crop(96, 0, 256, 192)
+	v, photo := loadVAE(t, device.CPU, "demo"), must(picture.Read("../notebooks/data/astronaut.jpg")).Crop(96, 0, 256, 192)
 	assert.Less(t, v.Config.WeightBytes, int64(3e6))
 	assert.Greater(t, must(v.Decode(t.Context(), must(v.Encode(t.Context(), photo)))).PSNR(photo), 30.0)
 }
 
 func TestADecodeCanBeStopped(t *testing.T) {
-	for _, backend := range []string{cpuBackend, webgpuBackend} {
+	for _, backend := range []string{device.CPU, device.WebGPU} {
 		v, latents := loadVAE(t, backend, vaeFixture("kl_sd")), tensor.Noise(1, 4, 40, 40)
 		ctx, stop := context.WithCancel(t.Context())
 		_, err := v.Decode(ctx, latents, Tiles(32), OnProgress(func(Progress) { stop() }))
 		stop()
 		require.ErrorIs(t, err, context.Canceled)
 		want := diffusers("kl_sd")
-		requireClose(t, want[decoder.output], must(v.Decode(t.Context(), want[decoder.input])).Tensor())
+		requireClose(t, want[vae.DecoderOutput], must(v.Decode(t.Context(), want[vae.DecoderInput])).Tensor())
 	}
 }
 
 func TestAVAERefusesBadInput(t *testing.T) {
-	ctx, v, latents := t.Context(), loadVAE(t, cpuBackend, vaeFixture("kl_sd")), tensor.Noise(1, 4, 3, 2)
+	ctx, v, latents := t.Context(), loadVAE(t, device.CPU, vaeFixture("kl_sd")), tensor.Noise(1, 4, 3, 2)
 	load := func(options ...Option) error {
-		return errorOf(LoadVAE(ctx, vaeFixture("kl_sd"), append(options, Backend(cpuBackend))...))
+		return errorOf(LoadVAE(ctx, vaeFixture("kl_sd"), append(options, Backend(device.CPU))...))
 	}
 	blowUp := must(v.With(ctx, Patch("decoder.conv_in", func(x *tensor.Tensor, _ Site) *tensor.Tensor { return x.Mul(math.NaN()) })))
 	for message, err := range map[string]error{
-		"16 channels, but":                    errorOf(v.Decode(ctx, tensor.Noise(1, 16, 3, 2))),
-		"a batch of 2":                        errorOf(v.Decode(ctx, tensor.Noise(1, 2, 4, 3, 2))),
-		"takes [4, height, width]":            errorOf(v.Decode(ctx, tensor.Noise(1, 4, 3))),
-		"latents have NaN at [2, 0, 0]":       errorOf(v.Decode(ctx, latents.Put(0, 2, math.NaN()))),
-		"decoder.output has NaN":              errorOf(blowUp.Decode(ctx, latents)),
-		"is empty":                            errorOf(v.Decode(ctx, tensor.Noise(1, 4, 0, 2))),
-		"tensor is nil":                       errorOf(v.Decode(ctx, nil)),
-		"past the limit of 8192 × 8192":       errorOf(v.Encode(ctx, image.Rect(0, 0, 8193, 8192))),
-		"takes a picture or a tensor":         errorOf(v.Trace(ctx, "text", "*")),
-		"give a picture":                      errorOf(v.Trace(ctx, latents, "encoder.conv_in")),
-		"the nearest are decoder.conv_in":     errorOf(v.Trace(ctx, latents, "decoder.convin")),
-		"Quantize does not apply to a VAE":    load(Quantize("q8_0")),
-		"Tiles does not apply to Load":        load(Tiles(64)),
-		`unknown field "patch_size"`:          load(Config("patch_size", 2)),
-		`act_fn has "mish"`:                   load(Config("act_fn", "mish")),
-		"resnets.1.norm1.weight is missing":   load(Config("layers_per_block", 2)),
-		"its config does not use, such as":    load(Config("mid_block_add_attention", false)),
-		"has shape [8 16 3 3], but the confi": load(Config("latent_channels", 2)),
-		"do not divide into 3 groups":         load(Config("norm_num_groups", 3)),
-		"opened by LoadVAE":                   errorOf(Load(ctx, vaeFixture("kl_sd"), Backend(cpuBackend))),
-		"open it with Load":                   errorOf(LoadVAE(ctx, fixture(fixtureNames(t, "models")[0]), Backend(cpuBackend))),
+		"16 channels, but":                   errorOf(v.Decode(ctx, tensor.Noise(1, 16, 3, 2))),
+		"a batch of 2":                       errorOf(v.Decode(ctx, tensor.Noise(1, 2, 4, 3, 2))),
+		"takes [4, height, width]":           errorOf(v.Decode(ctx, tensor.Noise(1, 4, 3))),
+		"latents have NaN at [2, 0, 0]":      errorOf(v.Decode(ctx, latents.Put(0, 2, math.NaN()))),
+		"decoder.output has NaN":             errorOf(blowUp.Decode(ctx, latents)),
+		"is empty":                           errorOf(v.Decode(ctx, tensor.Noise(1, 4, 0, 2))),
+		"tensor is nil":                      errorOf(v.Decode(ctx, nil)),
+		"past the limit of 8192 × 8192":      errorOf(v.Encode(ctx, image.Rect(0, 0, 8193, 8192))),
+		"takes a picture or a tensor":        errorOf(v.Trace(ctx, "text", "*")),
+		"Layers does not apply to":           errorOf(Compare(ctx, v, v, latents, Layers(0))),
+		"Steps(2) is not possible":           errorOf(Compare(ctx, v, v, latents, Steps(2))),
+		"Layers does not apply to VAE.Trace": errorOf(v.Trace(ctx, latents, "*", Layers(0))),
+		"only with another, or with a trace": errorOf(Compare(ctx, v, onCPU.load(t, fixture("llama")), latents)),
+		"give both the same input":           errorOf(Compare(ctx, must(v.Trace(ctx, latents, "*")), v, latents.Transpose(1, 2))),
+		"give a picture":                     errorOf(v.Trace(ctx, latents, "encoder.conv_in")),
+		"the nearest are decoder.conv_in":    errorOf(v.Trace(ctx, latents, "decoder.convin")),
+		"Quantize does not apply to LoadVAE": load(Quantize("q8_0")),
+		"Tiles does not apply to Load":       load(Tiles(64)),
+		`unknown field "patch_size"`:         load(Config("patch_size", 2)),
+		`act_fn has "mish"`:                  load(Config("act_fn", "mish")),
+		"lacks the tensor encoder.down_blocks.0.resnets.1.norm1.weight": load(Config("layers_per_block", 2)),
+		"with this config does not use: decoder.mid_block.attentions":   load(Config("mid_block_add_attention", false)),
+		"has shape [8 16 3 3], but the confi":                           load(Config("latent_channels", 2)),
+		"do not divide into 3 groups":                                   load(Config("norm_num_groups", 3)),
+		"opened by LoadVAE":                                             errorOf(Load(ctx, vaeFixture("kl_sd"), Backend(device.CPU))),
+		"open it with Load":                                             errorOf(LoadVAE(ctx, fixture(fixtureNames(t, "models")[0]), Backend(device.CPU))),
 	} {
 		assert.ErrorContains(t, err, message)
 	}

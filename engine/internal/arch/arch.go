@@ -1,10 +1,23 @@
-// Package arch turns a checkpoint's config and weights into a graph. Each family of models is one file here and
-// a preset in presets/models. It knows no device, and leaves the weights in their files.
+// Package arch turns a checkpoint's config and weights into a graph. Each family of transformers is one file here and
+// a preset in presets/models, and VAEs are in package vae. It knows no device, and leaves the weights in their files.
 package arch
 
 import (
+	"fmt"
+	"slices"
+	"strings"
+
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
+	"github.com/dopplernb/dopplernb/engine/internal/suggest"
 	"github.com/dopplernb/dopplernb/engine/internal/weights"
+)
+
+// The names that every transformer has at its end; Logits only with an output head, and Embedding only with a pooling.
+const (
+	PreFinalNorm = "pre_final_norm"
+	FinalNorm    = "final_norm"
+	Logits       = "logits"
+	Embedding    = "embedding"
 )
 
 // Source is everything that decides what a model computes.
@@ -43,28 +56,58 @@ const (
 	Table
 )
 
-// Model is the description of a model.
+// Model is the description of a model of any kind.
 type Model struct {
-	Config   Config
-	Graph    *graph.Graph
+	Name  string // of the architecture, such as "Qwen3"
+	Graph *graph.Graph
+	// Gate is the output that a comparison includes if both sides have it, whatever else it keeps.
+	Gate     string
 	Weights  []Weight // as they are after Replace, in the order of their first use
-	Pooling  *Pooling // nil unless the checkpoint says how to embed a text
-	Vision   *Vision  // nil unless the model reads pictures
 	Warnings []string
+
+	// What the host needs to know besides the graph. Each is nil in a model that has no such part.
+	Transformer *Config
+	Pooling     *Pooling
+	Vision      *Vision
+	Tiling      *Tiling
+	Latents     *Latents
 }
 
-// Config is a model's main dimensions. Where layers differ, they are those that the config states for the model as a whole.
+// Config is a transformer's main dimensions. Where layers differ, they are those that the config states for the whole.
 type Config struct {
 	Family     string // the preset's id, such as "qwen3"
-	Name       string // such as "Qwen3"
 	Activation string // as config.json names it
 
 	Layers, Width, Inner      int
 	Heads, KVHeads, HeadSize  int
-	Vocabulary, ContextLength int
+	Vocabulary, ContextLength int // zero unless the rows are tokens
 	Experts, ExpertsPerToken  int // zero in a dense model
+}
 
-	Causal    bool // otherwise each token sees its whole sequence
-	Logits    bool // the graph ends in logits; otherwise it ends in final_norm
-	Recurrent bool // some layer carries a graph.State
+// Latents describes those of a VAE.
+type Latents struct {
+	Channels int
+	Scale    int // the pixels along the side of one latent
+	// For a diffusion model's latents z, the VAE's own are z × Std / Scaling + Mean + Shift.
+	Scaling, Shift float64
+	Mean, Std      []float64 // for each channel, or nil
+}
+
+// WeightNames lists the model's weights under the checkpoint's names.
+func (m *Model) WeightNames() []string {
+	names := make([]string, len(m.Weights))
+	for i, w := range m.Weights {
+		names[i] = w.Name
+	}
+	return names
+}
+
+// Weight returns the weight of that name.
+func (m *Model) Weight(name string) (*weights.Tensor, error) {
+	names := m.WeightNames()
+	if i := slices.Index(names, name); i >= 0 {
+		return m.Weights[i].Tensor, nil
+	}
+	return nil, fmt.Errorf("the model has no weight named %q; the nearest are %s",
+		name, strings.Join(suggest.Near(name, names), ", "))
 }

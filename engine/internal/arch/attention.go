@@ -99,7 +99,7 @@ func (a *attention) appendKeysAndValues(x, q *graph.Node) *graph.Node {
 	q, k = a.rotated(q, "q"), a.rotated(k, "k")
 
 	ring := a.Window
-	if !b.Config.Causal {
+	if !b.Causal() {
 		ring = 0
 	}
 	*a.caches = caches{b.Append(k, b.cachePrefix+"k_cache", ring), b.Append(v, b.cachePrefix+"v_cache", ring)}

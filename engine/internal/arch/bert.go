@@ -7,7 +7,7 @@ func bert(b *builder) {
 	if b.pipeline != nil {
 		fail("a layer pipeline rearranges pre-norm layers, and %s norms after each block", b.Name)
 	}
-	b.Config.Causal = false
+	b.Bidirectional()
 	b.readDimensions()
 
 	tokens, _ := b.embed("embeddings.word_embeddings.weight", 1)
@@ -29,5 +29,5 @@ func bert(b *builder) {
 		x = b.Add(x, ffn(b.Alias(x, "ffn_in"), x)).As("ffn_sum").For("ffn_residual")
 		return b.Norm(x, *b.layerNorm("output.LayerNorm", b.Width)).For("post_ffn_norm")
 	})
-	b.Alias(b.Alias(x, "pre_final_norm"), "final_norm") // the last layer has already normed it
+	b.finish(b.Alias(b.Alias(x, PreFinalNorm), FinalNorm), nil, 0) // the last layer has already normed it
 }

@@ -2,7 +2,6 @@ package arch
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
@@ -26,9 +25,10 @@ var families = map[string]func(*builder){
 type builder struct {
 	*graph.Builder
 	Config
+	Name string
 
 	config   *settings
-	store    *store
+	store    *scope
 	adapters *attached
 	pipeline *pipeline // nil for the family's own order
 	pooling  *Pooling
@@ -50,8 +50,8 @@ func check(err error) {
 	}
 }
 
-// attempt runs work, and returns the error with which it failed.
-func attempt(work func()) (err error) {
+// Attempt runs a part of a build, and returns the error with which it failed.
+func Attempt(work func()) (err error) {
 	defer func() {
 		if caught := recover(); caught != nil {
 			reason, ok := caught.(refusal)
@@ -67,33 +67,33 @@ func attempt(work func()) (err error) {
 
 // Build describes a model. It is cheap, and equal sources give the same tensors, so that devices can share them.
 func Build(source Source) (*Model, error) {
-	var model Model
-	err := attempt(func() {
+	var model *Model
+	err := Attempt(func() {
 		b := build(source)
-		g := b.built()
+		model = b.describe()
 		b.config.requireOverridesRead(b.Name)
 		b.adapters.requireAllUsed(b.store.preset)
-		b.Recurrent = slices.ContainsFunc(g.Nodes, func(n *graph.Node) bool { return n.State() != nil })
-		model = Model{Config: b.Config, Graph: g, Weights: b.store.used, Pooling: b.pooling, Vision: b.vision, Warnings: b.checkUnused(source)}
+		model.Warnings = b.checkUnused(source)
 	})
 	if err != nil {
 		return nil, err
 	}
-	return &model, nil
+	return model, nil
 }
 
 // Accept refuses a config.json that no weights could make good, so that they need not be downloaded.
 func Accept(config []byte, overrides map[string]any) error {
-	return attempt(func() { readSettings(config, overrides) })
+	return Attempt(func() { readSettings(config, overrides) })
 }
 
 func build(source Source) *builder {
 	config, preset := readSettings(source.Config, source.Overrides)
 	b := &builder{
 		Builder:  graph.NewBuilder(graph.Tokens),
-		Config:   Config{Family: preset.id, Name: preset.Name, Causal: true},
+		Config:   Config{Family: preset.id},
+		Name:     preset.Name,
 		config:   config,
-		store:    newStore(source, preset),
+		store:    newScope(NewStore(source, preset.Name), preset),
 		adapters: attach(source.Adapters),
 		pooling:  source.Pooling,
 		index:    graph.NoLayer,
@@ -101,31 +101,28 @@ func build(source Source) *builder {
 	b.readPipeline(source.Pipeline)
 	b.readPooling()
 	families[preset.Family](b)
-	if b.pooling != nil {
-		check(b.pooling.checkWidth(b.Width))
-	}
 	return b
 }
 
-func (b *builder) built() *graph.Graph {
+// describe returns the model that has been built.
+func (b *builder) describe() *Model {
 	g, err := b.Graph()
 	check(err)
-	return g
+	return &Model{
+		Name: b.Name, Graph: g, Gate: Logits, Weights: b.store.Used(),
+		Transformer: new(b.Config), Pooling: b.pooling, Vision: b.vision,
+	}
 }
 
-// checkUnused refuses a checkpoint with tensors that nothing reads, since the config then describes another model.
-// Tensors that only the user's overrides left out, as by asking for fewer layers, get a warning.
+// checkUnused is Store.CheckUnused, but tensors that only the user's overrides left out, as by asking for fewer layers,
+// get a warning.
 func (b *builder) checkUnused(source Source) (warnings []string) {
-	unused := b.store.unused()
-	if len(unused) == 0 {
-		return nil
-	}
+	err := b.store.CheckUnused(b.store.preset.ignores)
 	source.Overrides = nil
-	if len(b.config.overrides) > 0 && attempt(func() { build(source).checkUnused(source) }) == nil {
-		return []string{"with these config values the model does not use " + some(unused)}
+	if err != nil && len(b.config.overrides) > 0 && Attempt(func() { build(source).checkUnused(source) }) == nil {
+		return []string{"with these config values the model does not use " + some(b.store.unused(b.store.preset.ignores))}
 	}
-	fail("%s holds tensors that a %s model with this config does not use: %s; check that config.json belongs to these weights",
-		source.Weights.Source, b.Name, some(unused))
+	check(err)
 	return nil
 }
 

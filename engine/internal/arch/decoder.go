@@ -132,8 +132,8 @@ func (b *builder) embed(tableName string, scale float64) (*graph.Node, *weights.
 	bare := slices.ContainsFunc(architectures, func(name string) bool {
 		return strings.HasSuffix(name, "Model") && !strings.HasSuffix(name, "LMHeadModel")
 	})
-	wanted := b.Config.Causal && b.pooling == nil && !bare
-	table, head := b.store.vocabulary(tableName, b.Vocabulary, b.Width, b.Config.Causal && b.config.flag("tie_word_embeddings"), wanted)
+	wanted := b.Causal() && b.pooling == nil && !bare
+	table, head := b.store.vocabulary(tableName, b.Vocabulary, b.Width, b.Causal() && b.config.flag("tie_word_embeddings"), wanted)
 	return b.Lookup(graph.Lookup{Table: table, Scale: float32(scale)}).For("embed"), head
 }
 
@@ -145,13 +145,27 @@ func (b *builder) positions(tableName string, count int) *graph.Node {
 
 // unembed ends the model. A limit other than zero caps the logits softly.
 func (b *builder) unembed(x *graph.Node, norm *graph.Norm, head *weights.Tensor, limit float64) {
-	x = b.normed(b.Alias(x, "pre_final_norm"), norm, site{"final_norm", "final_norm"})
-	if b.Logits = head != nil && b.Config.Causal; !b.Logits {
-		return
+	b.finish(b.normed(b.Alias(x, PreFinalNorm), norm, site{FinalNorm, "final_norm"}), head, limit)
+}
+
+// finish declares the outputs that follow from the final states: logits, if there is a head, and any embedding.
+func (b *builder) finish(states *graph.Node, head *weights.Tensor, limit float64) {
+	var embedding *graph.Node
+	if b.pooling != nil {
+		embedding = b.pool(states)
 	}
-	x = b.project(b.Pick(x), b.adapt("lm_head", projection{role: "lm_head", weight: head}), b.Vocabulary)
-	if limit != 0 {
-		x = b.SoftCap(x.As("uncapped_logits"), float32(limit)).For("softcap")
+	predicts := head != nil && b.Causal()
+	if predicts {
+		x := b.project(b.Pick(states), b.adapt("lm_head", projection{role: "lm_head", weight: head}), b.Vocabulary)
+		if limit != 0 {
+			x = b.SoftCap(x.As("uncapped_logits"), float32(limit)).For("softcap")
+		}
+		b.Output(x.As(Logits))
 	}
-	x.As("logits")
+	if embedding != nil {
+		b.Output(embedding)
+	}
+	if !predicts {
+		b.Output(states)
+	}
 }

@@ -18,7 +18,7 @@ func TestFamiliesMatchTransformers(t *testing.T) {
 			model := mustBuild(t, open(t, name))
 			assert.Empty(t, model.Warnings)
 			tokens, want := reference(t, modelFolder(name))
-			require.Equal(t, want["logits"] != nil, model.Config.Logits)
+			require.Equal(t, want["logits"] != nil, model.Graph.Node(Logits) != nil)
 
 			got := run(t, model, tokens, len(tokens), sortedNames(want)...)
 			for _, name := range model.Graph.Names() { // in order, so that the first to fail is the cause
@@ -30,7 +30,7 @@ func TestFamiliesMatchTransformers(t *testing.T) {
 					assert.Equal(t, want[name].Shape[1:], []int(node.Shape), name)
 				}
 			}
-			if model.Config.Logits {
+			if model.Graph.Node(Logits) != nil {
 				requireClose(t, want["logits"].Floats(), run(t, model, tokens, 2, "logits")["logits"], "cached decode")
 			}
 		})
@@ -54,10 +54,10 @@ func rowsAsStored(node *graph.Node, data []float32, tokens int) []float32 {
 func TestEveryPresetHasAFixture(t *testing.T) {
 	covered := map[string]bool{}
 	for _, name := range folders(t, "models") {
-		covered[mustBuild(t, open(t, name)).Config.Family] = true
+		covered[mustBuild(t, open(t, name)).Transformer.Family] = true
 	}
 	for _, name := range folders(t, "vision") { // package engine checks their values, since they need a picture
-		covered[mustBuild(t, open(t, filepath.Join("..", "vision", name))).Config.Family] = true
+		covered[mustBuild(t, open(t, filepath.Join("..", "vision", name))).Transformer.Family] = true
 	}
 	all, err := builtInPresets()
 	require.NoError(t, err)
@@ -86,11 +86,10 @@ func TestEveryFamilyNamesItsResidualStream(t *testing.T) {
 		for _, tensor := range []string{"layer_in", "post_input_norm", "o_proj", "post_attn", "ffn_in", "ffn_out", "layer_out"} {
 			node := model.Graph.Node("layer.1." + tensor)
 			if assert.NotNil(t, node, "%s of %s", tensor, name) {
-				assert.Equal(t, graph.Shape{model.Config.Width}, node.Shape)
+				assert.Equal(t, graph.Shape{model.Transformer.Width}, node.Shape)
 			}
 		}
-		last := map[bool]string{true: "logits", false: "final_norm"}[model.Config.Logits]
-		assert.Equal(t, last, model.Graph.Nodes[len(model.Graph.Nodes)-1].Name, name)
+		assert.Equal(t, model.Graph.Outputs[0], model.Graph.Nodes[len(model.Graph.Nodes)-1].Name, name)
 	}
 }
 
@@ -116,14 +115,14 @@ func TestCaches(t *testing.T) {
 
 func TestConfigDescribesTheModel(t *testing.T) {
 	assert.Equal(t, Config{
-		Family: "qwen3_moe", Name: "Qwen3-MoE", Activation: "silu", Layers: 2, Width: 18, Inner: 21, Heads: 3, KVHeads: 1,
-		HeadSize: 10, Vocabulary: 67, ContextLength: 2048, Experts: 7, ExpertsPerToken: 3, Causal: true, Logits: true,
-	}, mustBuild(t, open(t, "qwen3_moe")).Config)
+		Family: "qwen3_moe", Activation: "silu", Layers: 2, Width: 18, Inner: 21, Heads: 3, KVHeads: 1,
+		HeadSize: 10, Vocabulary: 67, ContextLength: 2048, Experts: 7, ExpertsPerToken: 3,
+	}, *mustBuild(t, open(t, "qwen3_moe")).Transformer)
 	assert.Equal(t, Config{
-		Family: "gpt2", Name: "GPT-2", Activation: "gelu_new", Layers: 2, Width: 15, Inner: 60, Heads: 3, KVHeads: 3,
-		HeadSize: 5, Vocabulary: 67, ContextLength: 160, Causal: true, Logits: true,
-	}, mustBuild(t, open(t, "gpt2")).Config)
-	assert.True(t, mustBuild(t, open(t, "lfm2")).Config.Recurrent)
+		Family: "gpt2", Activation: "gelu_new", Layers: 2, Width: 15, Inner: 60, Heads: 3, KVHeads: 3,
+		HeadSize: 5, Vocabulary: 67, ContextLength: 160,
+	}, *mustBuild(t, open(t, "gpt2")).Transformer)
+	assert.NotEmpty(t, mustBuild(t, open(t, "lfm2")).Graph.States())
 }
 
 // The fixtures are text, whose three positions are equal, so they cannot show which axis drives which pair.

@@ -12,7 +12,9 @@ import (
 func gemma(b *builder) {
 	c := b.config
 	b.readDimensions()
-	b.Config.Causal = !c.flag("use_bidirectional_attention")
+	if c.flag("use_bidirectional_attention") {
+		b.Bidirectional()
+	}
 	types := b.layerTypes(slidingAttention, b.allButEvery("sliding_window_pattern"))
 	ropes := map[string]*graph.RoPE{}
 	for _, layerType := range []string{fullAttention, slidingAttention} {
@@ -34,7 +36,7 @@ func gemma(b *builder) {
 		a.Scale = inverseRoot(c.number("query_pre_attn_scalar"))
 		a.SoftCap = float32(c.numberOr("attn_logit_softcapping", 0))
 		a.rope, a.Window = ropes[types[index]], b.window(types[index])
-		if !b.Config.Causal && a.Window > 0 {
+		if !b.Causal() && a.Window > 0 {
 			a.Window = a.Window/2 + 1 // half the window lies on each side of the token
 		}
 		return b.sandwich(a, b.gatedFFN(mlpNames, b.Inner, false), 1)

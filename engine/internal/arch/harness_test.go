@@ -116,11 +116,12 @@ func run(t *testing.T, model *Model, tokens []int, prefill int, names ...string)
 		}}
 		for end := max(prefill, start+1); start < end; start++ {
 			row := backend.Row{Token: tokens[start], Position: [3]int{start, start, start}, End: start + 1}
-			if !model.Config.Causal {
+			if !model.Graph.Causal {
 				row.End = len(tokens)
 			}
 			batch.Rows, batch.Picks = append(batch.Rows, row), append(batch.Picks, len(batch.Rows))
 		}
+		batch.Ends = []int{len(batch.Rows) - 1}
 		require.NoError(t, plan.Run(t.Context(), session, batch))
 		plan.Close()
 	}

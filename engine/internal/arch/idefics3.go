@@ -6,10 +6,13 @@ import "github.com/dopplernb/dopplernb/engine/internal/graph"
 // A pixel shuffle joins each square of its patches into one row, and one product makes a token for a Llama of that.
 func idefics3(b *builder) {
 	t := b.tower("vision_model.encoder.layers.")
-	v := &Vision{Features: []string{"final_norm"}, patch: t.config.count("patch_size"), merge: b.config.count("scale_factor"), frames: 1}
+	v := &Vision{
+		Features: []string{FinalNorm},
+		Tiling:   &Tiling{patch: t.config.count("patch_size"), merge: b.config.count("scale_factor"), frames: 1},
+	}
 	v.side = t.config.count("image_size") / v.patch
 
-	x := t.embedPatches("vision_model.embeddings.patch_embedding", v)
+	x := t.embedPatches("vision_model.embeddings.patch_embedding", v.Tiling)
 	x = t.Add(x, t.positions("vision_model.embeddings.position_embedding.weight", v.side*v.side)).As("embed_out")
 	x = t.decoderLayers(x, func(int) layer {
 		a := t.attention()
@@ -24,7 +27,7 @@ func idefics3(b *builder) {
 	})
 	t.unembed(x, t.layerNorm("vision_model.post_layernorm", t.Width), nil, 0)
 
-	b.seeingLlama(t, v, func(t *builder, _ int, x *graph.Node, width int) *graph.Node {
+	b.seeingLlama(t, v, func(t *builder, _ int, _ string, x *graph.Node, width int) *graph.Node {
 		return t.project(x, t.projection("connector.modality_projection.proj", "connector_proj", width, x.Last(), false), width)
 	})
 }

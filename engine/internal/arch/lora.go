@@ -52,7 +52,7 @@ func (b *builder) adapterNames(module, role string) []string {
 		names = append(names, fmt.Sprintf("layer.%d.%s", b.index, role))
 	}
 	for _, prefix := range b.store.preset.Prefixes {
-		names = append(names, prefix+b.store.scope+module)
+		names = append(names, prefix+b.store.layer+module)
 	}
 	return names
 }

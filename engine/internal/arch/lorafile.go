@@ -37,7 +37,7 @@ func ReadAdapter(path string) (*Adapter, error) {
 		}
 	}
 	adapter := &Adapter{source: path, deltas: map[string]delta{}}
-	err = attempt(func() {
+	err = Attempt(func() {
 		switch {
 		case !exists(file) || filepath.Ext(file) != ".json":
 			fail("it must be a folder with PEFT's %s, or Doppler's JSON manifest", peftConfigFile)

@@ -1,6 +1,7 @@
 package arch
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"testing"
@@ -8,8 +9,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/dopplernb/dopplernb/engine/internal/backend/cpu"
 	"github.com/dopplernb/dopplernb/engine/internal/checkpoint"
+	"github.com/dopplernb/dopplernb/engine/internal/graph"
 	"github.com/dopplernb/dopplernb/engine/internal/jsonfile"
+	"github.com/dopplernb/dopplernb/engine/internal/runner"
 )
 
 func requireEmbeddings(t *testing.T, name string, source Source) {
@@ -30,9 +34,28 @@ func requireEmbeddings(t *testing.T, name string, source Source) {
 		tokens, err := coder.Encode(text)
 		require.NoError(t, err)
 		tokens = tokens[:min(len(tokens), 32)]
-		rows := run(t, model, tokens, len(tokens), "final_norm")["final_norm"]
-		requireClose(t, want.Embeddings[i], model.Pooling.Pool(rows, len(tokens), 0), text)
+		requireClose(t, want.Embeddings[i], run(t, model, tokens, len(tokens), Embedding)[Embedding], text)
 	}
+}
+
+// pooled runs a pooling alone, on the rows of one text whose first two tokens are a prompt's.
+func pooled(t *testing.T, p *Pooling, rows []float32, tokens int) (embedding []float32) {
+	b := &builder{Builder: graph.NewBuilder(graph.Tokens), pooling: p}
+	b.pool(b.Input("rows", len(rows)/tokens))
+	g, err := b.Graph()
+	require.NoError(t, err)
+	prompt := runner.Text(make([]int, tokens))
+	prompt.Optional = []string{SkippedInput}
+	prompt.Supply = func(context.Context, int, int) (map[string][]float32, error) {
+		return map[string][]float32{"rows": rows, SkippedInput: append([]float32{1, 1}, make([]float32, tokens-2)...)}, nil
+	}
+	m := &runner.Model{Pool: runner.NewPool(cpu.Open(), func() {}), Device: cpu.Open(), Graph: g}
+	defer m.Pool.Close()
+	require.NoError(t, m.Run(t.Context(), prompt, runner.Work{Keep: []string{Embedding}, Observe: func(rows runner.Rows) error {
+		embedding = rows.Data
+		return nil
+	}}, runner.Listener{}))
+	return embedding
 }
 
 func TestEmbeddingsMatchSentenceTransformers(t *testing.T) {
@@ -73,7 +96,7 @@ func TestPoolingModes(t *testing.T) {
 		p, err := ReadPooling(copyWith(t, modelFolder("bert"), "1_Pooling/config.json", result.Config))
 		require.NoError(t, err)
 		p.stages = nil
-		requireClose(t, result.Embedding, p.Pool(fixture.Rows, 6, 2), "%v", result.Config)
+		requireClose(t, result.Embedding, pooled(t, p, fixture.Rows, 6), "%v", result.Config)
 	}
 }
 
@@ -122,7 +145,7 @@ func TestAnOverridePoolsAnyModel(t *testing.T) {
 	for _, name := range []string{"llama", "bert"} { // one with no pooling of its own, and one with
 		source := open(t, name)
 		source.Overrides = object{"pooling": object{"mode": "lasttoken", "normalize": true}}
-		assert.Equal(t, []float32{0.6, 0.8}, mustBuild(t, source).Pooling.Pool([]float32{9, 1, 3, 4}, 2, 0), name)
+		requireClose(t, []float32{0.6, 0.8}, pooled(t, mustBuild(t, source).Pooling, []float32{9, 1, 3, 4}, 2), name)
 	}
 }
 

@@ -18,7 +18,7 @@ func ReadPooling(folder string) (*Pooling, error) {
 		return nil, err
 	}
 	p := &Pooling{}
-	err := attempt(func() {
+	err := Attempt(func() {
 		var modules []struct{ Path, Type string }
 		check(jsonfile.Read(list, &modules))
 		for i, module := range modules {
@@ -88,7 +88,7 @@ var olderModeKeys = [][2]string{
 func (p *Pooling) readModes(folder string) {
 	var config map[string]json.RawMessage
 	check(jsonfile.Read(filepath.Join(folder, "config.json"), &config))
-	p.withoutPrompt = string(config["include_prompt"]) == "false"
+	p.SkipsPrompt = string(config["include_prompt"]) == "false"
 
 	var modes []string
 	if stated := config["pooling_mode"]; stated != nil && json.Unmarshal(stated, &modes) != nil {
@@ -121,7 +121,7 @@ func (p *Pooling) readDense(folder string) {
 	}
 	tensors := readTensors(folder)
 	weight, bias := tensors["linear.weight"], tensors["linear.bias"]
-	if weight == nil || config.Bias != (bias != nil) || len(tensors) != 1+int(oneIf(config.Bias)) {
+	if weight == nil || config.Bias != (bias != nil) || len(tensors) > 2 || len(tensors) == 2 && bias == nil {
 		fail("%s holds %s, but needs linear.weight, and linear.bias if its config has a bias", folder, sortedKeys(tensors))
 	}
 	p.addDense(weight, bias, strings.ToLower(lastName(config.Activation)))

@@ -14,11 +14,10 @@ import (
 func qwen3VL(b *builder) {
 	t := b.tower("visual.blocks.")
 	c := t.config
-	v := &Vision{
-		Features: []string{"final_norm"}, bySquare: true, spatial: true,
+	v := &Vision{Features: []string{FinalNorm}, spatial: true, Tiling: &Tiling{
 		patch: c.count("patch_size"), merge: c.count("spatial_merge_size"), frames: c.count("temporal_patch_size"),
-		side: int(math.Sqrt(float64(c.count("num_position_embeddings")))),
-	}
+		side: int(math.Sqrt(float64(c.count("num_position_embeddings")))), bySquare: true,
+	}}
 	var early []int
 	c.decode("deepstack_visual_indexes", &early)
 	for i, index := range early {
@@ -29,7 +28,7 @@ func qwen3VL(b *builder) {
 	}
 	rope := t.axialRoPE()
 
-	x := t.embedPatches("visual.patch_embed.proj", v)
+	x := t.embedPatches("visual.patch_embed.proj", v.Tiling)
 	v.table = t.store.get("visual.pos_embed.weight", Small, c.count("num_position_embeddings"), t.Width)
 	x = t.decoderLayers(t.Add(x, t.Input(positionsInput, t.Width)).As("embed_out"), func(int) layer {
 		a := t.attention()
@@ -45,14 +44,14 @@ func qwen3VL(b *builder) {
 	})
 	t.unembed(x, t.layerNorm("visual.merger.norm", t.Width), nil, 0)
 
-	b.seeingLlama(t, v, func(t *builder, feature int, x *graph.Node, width int) *graph.Node {
+	b.seeingLlama(t, v, func(t *builder, feature int, prefix string, x *graph.Node, width int) *graph.Node {
 		merger, size := "visual.merger.", x.Last()
 		if feature > 0 { // these norm whole squares, where the tower's output was normed patch by patch
 			merger = fmt.Sprintf("visual.deepstack_merger_list.%d.", feature-1)
-			x = t.Norm(x, *t.layerNorm(merger+"norm", size)).For("connector_norm")
+			x = t.Norm(x, *t.layerNorm(merger+"norm", size)).As(prefix + "norm").For("connector_norm")
 		}
 		x = t.project(x, t.projection(merger+"linear_fc1", "connector_proj", size, size, true), size)
-		x = t.Activate(x, graph.GELU).For("connector_activation")
+		x = t.Activate(x.As(prefix+"up"), graph.GELU).As(prefix + "act").For("connector_activation")
 		return t.project(x, t.projection(merger+"linear_fc2", "connector_proj", width, size, true), width)
 	})
 }

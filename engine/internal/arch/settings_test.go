@@ -178,7 +178,7 @@ func TestAcceptNeedsNoWeights(t *testing.T) {
 func TestYaRNStretchesTheContext(t *testing.T) {
 	source := open(t, "qwen3")
 	source.Overrides = object{"rope_scaling": object{"type": "yarn", "factor": 4}}
-	assert.Equal(t, 4*2048, mustBuild(t, source).Config.ContextLength)
+	assert.Equal(t, 4*2048, mustBuild(t, source).Transformer.ContextLength)
 }
 
 func TestPresetsExtend(t *testing.T) {

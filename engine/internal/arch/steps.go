@@ -29,7 +29,7 @@ func (b *builder) runSteps(x *graph.Node, parts layer, steps []step) *graph.Node
 	}
 	s.number(x)
 	for i, step := range steps {
-		if err := attempt(func() { s.run(step) }); err != nil {
+		if err := Attempt(func() { s.run(step) }); err != nil {
 			fail("layer pipeline, layer %d, step %d (%s): %w", b.index, i+1, step.Op, err)
 		}
 	}

@@ -121,7 +121,7 @@ func (b *Batch) Count(n *graph.Node) int { return b.Length(n.Rows) * max(n.Zoom*
 
 // Step is one kernel launch, for display and profiling.
 type Step struct {
-	Nodes     []*graph.Node // what it computes, in order; several if fused
+	Nodes     graph.Nodes // what it computes, in order; several if fused
 	Kernel    string
 	Constants map[string]float64 // tuning, not shapes
 	Note      string             // how the kernel differs from the one that the path named

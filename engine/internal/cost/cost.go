@@ -11,16 +11,16 @@ import (
 
 // Batch is the size of a run of one text or picture.
 type Batch struct {
-	Start, Rows, Picks int
-	Cells              int // of a picture's base grid
-	Causal             bool
-	CacheValueBytes    int
+	Start, Rows, Picks, Ends int
+	Cells                    int // of a picture's base grid
+	Causal                   bool
+	CacheValueBytes          int
 }
 
 const floatBytes = 4
 
 // Of returns the cost of computing nodes in one step. Values that pass between them cost no traffic.
-func (b Batch) Of(nodes []*graph.Node) (bytes, flops float64) {
+func (b Batch) Of(nodes graph.Nodes) (bytes, flops float64) {
 	var read []*graph.Node
 	for _, n := range nodes {
 		for _, input := range n.Inputs {
@@ -34,7 +34,7 @@ func (b Batch) Of(nodes []*graph.Node) (bytes, flops float64) {
 		switch {
 		case appends:
 			bytes += b.values(n) * float64(b.CacheValueBytes)
-		case !slices.ContainsFunc(nodes, func(other *graph.Node) bool { return slices.Contains(other.Inputs, n) }):
+		case !nodes.Read(n):
 			bytes += b.values(n) * floatBytes
 		}
 		bytes, flops = bytes+b.weightBytes(n), flops+b.flops(n)
@@ -55,6 +55,8 @@ func (b Batch) rows(n *graph.Node) int {
 	switch n.Rows {
 	case graph.Picked:
 		return b.Picks
+	case graph.Sequences:
+		return b.Ends
 	case graph.Pixels:
 		return b.Cells * n.Zoom * n.Zoom
 	}

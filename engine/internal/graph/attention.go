@@ -74,8 +74,8 @@ func (nodes Nodes) Caches() []*Cache {
 // RoPE adds a rotation of x [H, D].
 func (b *Builder) RoPE(x *Node, op RoPE) *Node {
 	pairs := len(op.Frequencies)
-	b.require(pairs > 0 && 2*pairs <= x.Last(), "RoPE cannot rotate %d pairs in a head of %d", pairs, x.Last())
-	b.require(op.Axes == nil || len(op.Axes) == pairs, "RoPE has %d pairs, but axes for %d", pairs, len(op.Axes))
+	b.Require(pairs > 0 && 2*pairs <= x.Last(), "RoPE cannot rotate %d pairs in a head of %d", pairs, x.Last())
+	b.Require(op.Axes == nil || len(op.Axes) == pairs, "RoPE has %d pairs, but axes for %d", pairs, len(op.Axes))
 	return b.add(op, x.Shape, x)
 }
 
@@ -88,11 +88,11 @@ func (b *Builder) Append(x *Node, name string, window int) *Node {
 // Attention adds attention of q [H, D] over two results of Append. Its long form is named attn_scores and attn_probs.
 func (b *Builder) Attention(q, keys, values *Node, op Attention) *Node {
 	heads := q.Shape[0]
-	b.require(keys.Shape[0] > 0 && heads%keys.Shape[0] == 0, "%d attention heads do not divide among %d key-value heads", heads, keys.Shape[0])
-	b.require(q.Last() == keys.Last() && slices.Equal(keys.Shape, values.Shape),
+	b.Require(keys.Shape[0] > 0 && heads%keys.Shape[0] == 0, "%d attention heads do not divide among %d key-value heads", heads, keys.Shape[0])
+	b.Require(q.Last() == keys.Last() && slices.Equal(keys.Shape, values.Shape),
 		"queries %v, keys %v and values %v do not fit each other", q.Shape, keys.Shape, values.Shape)
-	scores := b.add(Scores(op), []int{heads, Keys}, q, keys).As("attn_scores")
-	long := b.add(Mix{}, q.Shape, b.Softmax(scores).As("attn_probs"), values)
+	scores := b.add(Scores(op), []int{heads, Keys}, q, keys).aside("attn_scores")
+	long := b.add(Mix{}, q.Shape, b.Softmax(scores).aside("attn_probs"), values)
 	n := b.add(op, q.Shape, q, keys, values)
 	n.Long = long
 	return n

@@ -34,9 +34,9 @@ func (b *Builder) Output(n *Node) { b.graph.Outputs = append(b.graph.Outputs, n.
 
 // Graph returns what was built.
 func (b *Builder) Graph() (*Graph, error) {
-	g := new(b.graph).index()
+	g := New(b.graph.Nodes, b.graph.Rows, b.graph.Causal, b.graph.Outputs)
 	for _, n := range g.Nodes {
-		b.require(n.Name == "" || g.Node(n.Name) == n, "two tensors are named %s", n.Name)
+		b.Require(n.Name == "" || g.Node(n.Name) == n, "two tensors are named %s", n.Name)
 	}
 	if b.err != nil {
 		return nil, b.err
@@ -54,7 +54,8 @@ func (b *Builder) add(op Op, shape Shape, inputs ...*Node) *Node {
 	return n
 }
 
-func (b *Builder) require(ok bool, format string, args ...any) {
+// Require records a fault unless ok.
+func (b *Builder) Require(ok bool, format string, args ...any) {
 	if !ok && b.err == nil {
 		b.err = fmt.Errorf(format, args...)
 	}
@@ -63,12 +64,12 @@ func (b *Builder) require(ok bool, format string, args ...any) {
 // requireShape accepts a nil weight.
 func (b *Builder) requireShape(w *weights.Tensor, shape ...int) {
 	if w != nil {
-		b.require(slices.Equal(w.Shape, shape),
+		b.Require(slices.Equal(w.Shape, shape),
 			"weight %s has shape %v, but the model's config needs %v", w.Name, w.Shape, shape)
 	}
 }
 
 func (b *Builder) requireAlike(x, y *Node) {
-	b.require(x.Rows == y.Rows && x.Zoom == y.Zoom && x.Width(1) == y.Width(1),
+	b.Require(x.Rows == y.Rows && x.Zoom == y.Zoom && x.Width(1) == y.Width(1),
 		"%s has rows of %v, but %s has rows of %v", x, x.Shape, y, y.Shape)
 }

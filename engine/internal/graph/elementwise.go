@@ -105,7 +105,7 @@ func (b *Builder) Add(x, y *Node) *Node {
 
 // AddVector adds x + vector.
 func (b *Builder) AddVector(x *Node, vector *weights.Tensor) *Node {
-	b.require(fitsRow(vector, x), "weight %s has shape %v, which does not fit rows of %v", vector.Name, vector.Shape, x.Shape)
+	b.Require(fitsRow(vector, x), "weight %s has shape %v, which does not fit rows of %v", vector.Name, vector.Shape, x.Shape)
 	return b.add(AddVector{Vector: vector}, x.Shape, x)
 }
 
@@ -118,7 +118,7 @@ func fitsRow(vector *weights.Tensor, n *Node) bool {
 
 // Slice adds the part [from, to) of the last axis.
 func (b *Builder) Slice(x *Node, from, to int) *Node {
-	b.require(0 <= from && from < to && to <= x.Last(), "%s has no values %d to %d in rows of %v", x, from, to, x.Shape)
+	b.Require(0 <= from && from < to && to <= x.Last(), "%s has no values %d to %d in rows of %v", x, from, to, x.Shape)
 	n := b.add(Slice{From: from}, x.Shape, x)
 	n.Shape[len(n.Shape)-1] = to - from
 	return n

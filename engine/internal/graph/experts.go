@@ -35,7 +35,7 @@ func (op ExpertLinear) Weights() (_, _ []*weights.Tensor) { return present(op.We
 
 // TopK adds the ids of the k largest logits.
 func (b *Builder) TopK(logits *Node, k int) *Node {
-	b.require(0 < k && k <= logits.Width(0), "a token cannot use %d of %d experts", k, logits.Width(0))
+	b.Require(0 < k && k <= logits.Width(0), "a token cannot use %d of %d experts", k, logits.Width(0))
 	return b.add(TopK{}, []int{k}, logits)
 }
 
@@ -50,12 +50,12 @@ func (b *Builder) ExpertLinear(x, ids *Node, weight *weights.Tensor) *Node {
 	experts, chosen := weight.Shape[0], ids.Width(0)
 	out := weight.Rows() / experts
 	b.requireShape(weight, experts, out, x.Last())
-	b.require(len(x.Shape) == 1 || len(x.Shape) == 2 && x.Shape[0] == chosen, "%s has rows of %v, which do not fit %d experts", x, x.Shape, chosen)
+	b.Require(len(x.Shape) == 1 || len(x.Shape) == 2 && x.Shape[0] == chosen, "%s has rows of %v, which do not fit %d experts", x, x.Shape, chosen)
 	return b.add(ExpertLinear{Weight: weight}, []int{chosen, out}, x, ids)
 }
 
 // Combine adds the weighted sum of the experts' outputs x [K, W].
 func (b *Builder) Combine(x, shares *Node) *Node {
-	b.require(x.Width(0) == shares.Width(0)*x.Last(), "%s has rows of %v, but %s has rows of %v", x, x.Shape, shares, shares.Shape)
+	b.Require(x.Width(0) == shares.Width(0)*x.Last(), "%s has rows of %v, but %s has rows of %v", x, x.Shape, shares, shares.Shape)
 	return b.add(Combine{}, []int{x.Last()}, x, shares)
 }

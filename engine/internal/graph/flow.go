@@ -39,7 +39,7 @@ func (b *Builder) Input(name string, shape ...int) *Node {
 
 // Supplied adds an input whose tensor has no name yet. Only a picture has a zoom.
 func (b *Builder) Supplied(op Input, zoom int, shape ...int) *Node {
-	b.require((zoom > 0) == (b.graph.Rows == Pixels), "input %s has zoom %d in a graph of %v", op.Name, zoom, b.graph.Rows)
+	b.Require((zoom > 0) == (b.graph.Rows == Pixels), "input %s has zoom %d in a graph of %v", op.Name, zoom, b.graph.Rows)
 	n := b.add(op, shape)
 	n.Zoom = zoom
 	return n

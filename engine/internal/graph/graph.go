@@ -22,15 +22,15 @@ type Graph struct {
 	named map[string]*Node
 }
 
-// index finishes a graph whose nodes are all in place.
-func (g *Graph) index() *Graph {
-	g.named = map[string]*Node{}
-	for _, n := range g.Nodes {
+// New returns the graph of some nodes, with those of the outputs that are among them.
+func New(nodes Nodes, rows Axis, causal bool, outputs []string) *Graph {
+	g := &Graph{Nodes: nodes, Rows: rows, Causal: causal, named: map[string]*Node{}}
+	for _, n := range nodes {
 		if n.Name != "" {
 			g.named[n.Name] = n
 		}
 	}
-	g.Outputs = slices.DeleteFunc(slices.Clone(g.Outputs), func(name string) bool { return g.named[name] == nil })
+	g.Outputs = slices.DeleteFunc(slices.Clone(outputs), func(name string) bool { return g.named[name] == nil })
 	return g
 }
 

@@ -49,7 +49,7 @@ func (b *Builder) Linear(x *Node, weight, bias *weights.Tensor, shape ...int) *N
 
 // MergeHeads adds attention's output projection of x [H, D], whose long form is named head_out.
 func (b *Builder) MergeHeads(x *Node, weight, bias *weights.Tensor, width int) *Node {
-	shares := b.add(HeadLinear{Weight: weight}, []int{x.Shape[0], width}, x).As("head_out")
+	shares := b.add(HeadLinear{Weight: weight}, []int{x.Shape[0], width}, x).aside("head_out")
 	long := b.add(SumHeads{}, []int{width}, shares)
 	if bias != nil {
 		long = b.AddVector(long, bias)

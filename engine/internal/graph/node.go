@@ -46,6 +46,14 @@ type Node struct {
 	// Long, if set, computes the same values by way of tensors that Op never forms, such as attention
 	// probabilities. It runs only when one of those is asked for, and replaces this node only when one is changed.
 	Long *Node
+	// Aside says that the tensor is part of another's long form.
+	Aside bool
+}
+
+// aside names a tensor of a long form.
+func (n *Node) aside(name string) *Node {
+	n.Aside = true
+	return n.As(name)
 }
 
 // Is reports whether a node's op is a T.

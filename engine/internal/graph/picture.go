@@ -83,7 +83,7 @@ func (b *Builder) Picture(name string, zoom int, shape ...int) *Node {
 
 // resampled adds a picture of that many channels, up / down times as high and as wide as x.
 func (b *Builder) resampled(op Op, x *Node, channels, up, down int) *Node {
-	b.require(x.Rows == Pixels && up > 0 && down > 0 && x.Zoom*up%down == 0, "%s is no picture that can be resized by %d/%d", x, up, down)
+	b.Require(x.Rows == Pixels && up > 0 && down > 0 && x.Zoom*up%down == 0, "%s is no picture that can be resized by %d/%d", x, up, down)
 	n := b.add(op, []int{channels}, x)
 	n.Zoom = x.Zoom * up / max(down, 1)
 	return n
@@ -92,8 +92,8 @@ func (b *Builder) resampled(op Op, x *Node, channels, up, down int) *Node {
 // Conv2D adds a convolution to that many channels.
 func (b *Builder) Conv2D(x *Node, op Conv2D, channels int) *Node {
 	in, groups := x.Width(0), max(op.Groups, 1)
-	b.require(op.Groups > 0 && in%groups == 0 && channels%groups == 0, "%d and %d channels do not divide into %d groups", in, channels, op.Groups)
-	b.require(0 <= op.Pad && op.Pad < op.Size, "a window of %d cannot be padded by %d", op.Size, op.Pad)
+	b.Require(op.Groups > 0 && in%groups == 0 && channels%groups == 0, "%d and %d channels do not divide into %d groups", in, channels, op.Groups)
+	b.Require(0 <= op.Pad && op.Pad < op.Size, "a window of %d cannot be padded by %d", op.Size, op.Pad)
 	b.requireShape(op.Weight, channels, op.Size*op.Size*in/groups)
 	b.requireShape(op.Bias, channels)
 	return b.resampled(op, x, channels, 1, op.Stride)
@@ -101,7 +101,7 @@ func (b *Builder) Conv2D(x *Node, op Conv2D, channels int) *Node {
 
 // GroupNorm adds a norm over groups of channels.
 func (b *Builder) GroupNorm(x *Node, op GroupNorm) *Node {
-	b.require(op.Groups > 0 && x.Width(0)%op.Groups == 0, "%d channels do not divide into %d groups", x.Width(0), op.Groups)
+	b.Require(op.Groups > 0 && x.Width(0)%op.Groups == 0, "%d channels do not divide into %d groups", x.Width(0), op.Groups)
 	b.requireShape(op.Weight, x.Width(0))
 	b.requireShape(op.Bias, x.Width(0))
 	return b.resampled(op, x, x.Width(0), 1, 1)
@@ -115,7 +115,7 @@ func (b *Builder) Upsample(x *Node, factor int) *Node {
 // Shuffle adds x with its channels spread over factor² pixels.
 func (b *Builder) Shuffle(x *Node, factor int) *Node {
 	pixels := max(factor*factor, 1)
-	b.require(x.Width(0)%pixels == 0, "the %d channels of %s cannot be spread over %d pixels", x.Width(0), x, pixels)
+	b.Require(x.Width(0)%pixels == 0, "the %d channels of %s cannot be spread over %d pixels", x.Width(0), x, pixels)
 	return b.resampled(Shuffle{Factor: factor}, x, x.Width(0)/pixels, factor, 1)
 }
 
@@ -127,7 +127,7 @@ func (b *Builder) Unshuffle(x *Node, factor int) *Node {
 // Rechannel adds x with its channels repeated or averaged.
 func (b *Builder) Rechannel(x *Node, channels int) *Node {
 	in := x.Width(0)
-	b.require(min(in, channels) > 0 && max(in, channels)%min(in, channels) == 0, "the %d channels of %s cannot be repeated or averaged to %d", in, x, channels)
+	b.Require(min(in, channels) > 0 && max(in, channels)%min(in, channels) == 0, "the %d channels of %s cannot be repeated or averaged to %d", in, x, channels)
 	return b.resampled(Rechannel{}, x, channels, 1, 1)
 }
 
@@ -141,6 +141,6 @@ func (b *Builder) PictureAttention(q, k, v *Node, scale float32) *Node {
 // LinearAttention adds linear attention over qkv, whose rows are read as [H, 3×headSize].
 func (b *Builder) LinearAttention(qkv *Node, headSize int, epsilon float32) *Node {
 	perHead := max(3*headSize, 1)
-	b.require(qkv.Width(0)%perHead == 0, "the %d channels of %s do not divide into heads of 3 × %d", qkv.Width(0), qkv, headSize)
+	b.Require(qkv.Width(0)%perHead == 0, "the %d channels of %s do not divide into heads of 3 × %d", qkv.Width(0), qkv, headSize)
 	return b.add(LinearAttention{Epsilon: epsilon}, []int{qkv.Width(0) / perHead, headSize}, qkv)
 }

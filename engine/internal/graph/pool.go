@@ -30,7 +30,7 @@ func (Pool) Kind() string { return "pool" }
 // Pool adds a summary of each sequence of x, in rows of Sequences. Without the optional input skipped, which may be
 // nil, every row counts. Its state is named pool_state.
 func (b *Builder) Pool(x, skipped *Node, modes ...PoolMode) *Node {
-	b.require(0 < len(modes) && len(modes) <= MaxPoolModes, "a pooling has 1 to %d modes, not %d", MaxPoolModes, len(modes))
+	b.Require(0 < len(modes) && len(modes) <= MaxPoolModes, "a pooling has 1 to %d modes, not %d", MaxPoolModes, len(modes))
 	shape := Shape{len(modes) * x.Width(0)}
 	op := Pool{Modes: modes, State: &State{Name: qualify(b.layer, "pool_state"), Shape: Shape{2, shape[0]}}}
 	running := b.add(op, shape, x)

@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -18,6 +19,14 @@ const (
 )
 
 func (p Phase) String() string { return [...]string{"prefill", "decode"}[p] }
+
+// Check refuses a number that is no phase.
+func (p Phase) Check() error {
+	if p != Prefill && p != Decode {
+		return errors.New("a phase is PrefillPhase or DecodePhase")
+	}
+	return nil
+}
 
 // Change is an intervention at a named tensor: Vector is added on the device, or, if it is nil, the host edits the rows.
 type Change struct {

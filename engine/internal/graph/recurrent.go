@@ -83,7 +83,7 @@ func (nodes Nodes) States() []*State {
 // Convolve adds a convolution of x [C], whose state is named conv_state.
 func (b *Builder) Convolve(x *Node, op Convolve) *Node {
 	channels, taps := x.Width(0), op.Weight.Columns()
-	b.require(taps >= 2, "weight %s has shape %v, but a convolution needs at least two taps", op.Weight.Name, op.Weight.Shape)
+	b.Require(taps >= 2, "weight %s has shape %v, but a convolution needs at least two taps", op.Weight.Name, op.Weight.Shape)
 	b.requireShape(op.Weight, channels, taps)
 	b.requireShape(op.Bias, channels)
 	op.State = &State{Name: qualify(b.layer, "conv_state"), Shape: []int{taps - 1, channels}}
@@ -96,8 +96,8 @@ func (b *Builder) DeltaRule(qkv, decay, strength *Node, op DeltaRule, keySize, v
 	b.requireAlike(decay, strength)
 	b.requireShape(op.LogRate, heads)
 	b.requireShape(op.StepBias, heads)
-	b.require(op.KeyHeads > 0 && heads%op.KeyHeads == 0, "%d value heads do not divide among %d key heads", heads, op.KeyHeads)
-	b.require(qkv.Width(0) == 2*op.KeyHeads*keySize+heads*valueSize, "%s has rows of %v, which do not hold q, k and v", qkv, qkv.Shape)
+	b.Require(op.KeyHeads > 0 && heads%op.KeyHeads == 0, "%d value heads do not divide among %d key heads", heads, op.KeyHeads)
+	b.Require(qkv.Width(0) == 2*op.KeyHeads*keySize+heads*valueSize, "%s has rows of %v, which do not hold q, k and v", qkv, qkv.Shape)
 	op.State = &State{Name: qualify(b.layer, "delta_state"), Shape: []int{heads, keySize, valueSize}}
 	return b.add(op, []int{heads, valueSize}, qkv, decay, strength)
 }

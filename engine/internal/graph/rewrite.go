@@ -9,7 +9,7 @@ import (
 // of the new graph, or nil where they were dropped. It returns what stands for the node: the copy, changed or not,
 // any other node, which may be new and read new ones, or nil. What reads a dropped node is dropped too.
 func (g *Graph) Rewrite(visit func(old, n *Node) *Node) *Graph {
-	result := &Graph{Rows: g.Rows, Causal: g.Causal, Outputs: g.Outputs}
+	var nodes Nodes
 	replacements := make(map[*Node]*Node, len(g.Nodes))
 	listed := make(map[*Node]bool, len(g.Nodes))
 	var list func(n *Node) bool
@@ -23,7 +23,7 @@ func (g *Graph) Rewrite(visit func(old, n *Node) *Node) *Graph {
 			}
 		}
 		listed[n] = true
-		result.Nodes = append(result.Nodes, n)
+		nodes = append(nodes, n)
 		return true
 	}
 	for _, old := range g.Nodes {
@@ -37,7 +37,7 @@ func (g *Graph) Rewrite(visit func(old, n *Node) *Node) *Graph {
 			replacements[old] = replacement
 		}
 	}
-	return result.index()
+	return New(nodes, g.Rows, g.Causal, g.Outputs)
 }
 
 // Given returns the graph as it is when, of its optional inputs, only those named are supplied.

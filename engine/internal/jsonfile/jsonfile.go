@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 )
 
 // maxSize is the largest file that Bytes reads. The largest released tokenizer.json is about an eighth of it.
@@ -83,4 +84,12 @@ func (l *List[T]) UnmarshalJSON(data []byte) error {
 		data = slices.Concat([]byte("["), data, []byte("]"))
 	}
 	return json.Unmarshal(data, (*[]T)(l))
+}
+
+// TextOrFile returns text that looks like JSON, and otherwise the file of that name.
+func TextOrFile(jsonOrFile string) ([]byte, error) {
+	if text := strings.TrimSpace(jsonOrFile); strings.HasPrefix(text, "{") || strings.HasPrefix(text, "[") {
+		return []byte(text), nil
+	}
+	return Bytes(jsonOrFile)
 }

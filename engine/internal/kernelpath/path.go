@@ -82,6 +82,9 @@ func (p *Path) Swapped(g *graph.Graph) []*Rule {
 
 // Choose returns the last rule that picks a kernel for any of the nodes, or nil if the platform is to choose.
 func (p *Path) Choose(phase graph.Phase, nodes ...*graph.Node) *Rule {
+	if p == nil {
+		return nil
+	}
 	var latest *Rule
 	for _, n := range nodes {
 		for _, rule := range slices.Backward(p.Rules) {

@@ -1,9 +1,8 @@
-// Package runner feeds tokens through a graph on a device. It keeps a model's plans and sessions,
-// cuts long inputs into batches that the device can take, and collects the tensors that come back.
+// Package runner runs a prompt through any graph on a device. It keeps a model's plans and sessions,
+// cuts long prompts into batches that the device can take, and collects the tensors that come back.
 package runner
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -171,7 +170,7 @@ func (p *Pool) borrow(group, request string) (plan *Plan, compiled bool) {
 // compile adds a plan to the cache, on loan. The lock is not held meanwhile, so that other plans can run.
 func (p *Pool) compile(ctx context.Context, group, request string, program *graph.Program, on backend.Device) (*Plan, error) {
 	before := p.device.Allocated()
-	compiled, err := cmp.Or(on, p.device).Compile(ctx, program)
+	compiled, err := on.Compile(ctx, program)
 	if err != nil {
 		return nil, err
 	}

@@ -2,41 +2,100 @@ package runner
 
 import (
 	"math"
-	"slices"
 
+	"github.com/dopplernb/dopplernb/engine/internal/adopt"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
+	"github.com/dopplernb/dopplernb/engine/internal/pixels"
+	"github.com/dopplernb/dopplernb/engine/tensor"
 )
 
-// Record is the rows of one tensor that were kept from a run.
+// Layout says what a record's rows are, and so how users see it.
+type Layout int
+
+const (
+	// ByRow is seen as it is: [positions, ...].
+	ByRow Layout = iota
+	// ByKey has rows [heads, keys], and is seen as [heads, positions, keys].
+	ByKey
+	// ByPixel has one row, a picture [height, width, channels], and is seen as [channels, height, width].
+	ByPixel
+)
+
+// Record is some rows of one tensor, on the host.
 type Record struct {
 	Name      string
-	Shape     []int // of one row
-	ByKey     bool  // a row is [heads, keys]
+	Layout    Layout
+	Shape     graph.Shape // of one row, with no graph.Keys
 	Positions []int
 	Data      []float32
+}
+
+// Rows is the part of a tensor that one batch has. Its positions are slots.
+type Rows struct {
+	Record
+	Node *graph.Node
 }
 
 // Row returns the values of Positions[i].
 func (r *Record) Row(i int) []float32 {
 	width := len(r.Data) / len(r.Positions)
-	return r.Data[i*width : (i+1)*width]
+	return r.Data[i*width : (i+1)*width : (i+1)*width]
 }
 
-// Record returns the rows as a record that shares their data.
-func (r Rows) Record() *Record {
-	record := &Record{Name: r.Name, Shape: slices.Clone(r.Node.Shape), ByKey: r.Node.ByKey(), Positions: r.Slots, Data: r.Data}
-	if record.ByKey {
-		record.Shape[len(record.Shape)-1] = r.Keys
+// Tensor returns the record as users see it. It may share the data, which nothing may then write to.
+func (r *Record) Tensor() *tensor.Tensor {
+	if r.Layout == ByPixel {
+		p := r.Grid()
+		return Adopt(p.Planes(), p.Channels, p.Height, p.Width)
 	}
+	x := Adopt(r.Data, append([]int{len(r.Positions)}, r.Shape...)...)
+	if r.Layout == ByKey {
+		return x.Transpose(0, 1)
+	}
+	return x
+}
+
+// Grid returns the picture of a record that is ByPixel.
+func (r *Record) Grid() pixels.Grid {
+	return pixels.Grid{Height: r.Shape[0], Width: r.Shape[1], Channels: r.Shape[2], Data: r.Data}
+}
+
+// RecordOf undoes Tensor. The positions that it gives count from zero.
+func RecordOf(name string, x *tensor.Tensor, layout Layout) *Record {
+	record := &Record{Name: name, Layout: layout}
+	if layout == ByPixel {
+		p := pixels.FromPlanes(x.Floats(), x.Dim(0), x.Dim(1), x.Dim(2))
+		record.Shape, record.Positions, record.Data = graph.Shape{p.Height, p.Width, p.Channels}, []int{0}, p.Data
+		return record
+	}
+	if layout == ByKey {
+		x = x.Transpose(0, 1)
+	}
+	record.Shape, record.Positions, record.Data = x.Shape()[1:], Span(0, x.Dim(0)), x.Floats()
 	return record
 }
 
-// RowError is the largest difference between two versions of one of a node's rows, relative to the reference's largest value.
-// Rows with an axis of keys may come from batches that ended at different slots; the keys that only one has are unseen.
-func RowError(n *graph.Node, reference, candidate []float32) float64 {
+// Adopt returns a tensor over data, which nothing may write to again.
+func Adopt(data []float32, shape ...int) *tensor.Tensor {
+	return adopt.Tensor(data, shape).(*tensor.Tensor)
+}
+
+// Span returns the numbers [from, to).
+func Span(from, to int) []int {
+	numbers := make([]int, to-from)
+	for i := range numbers {
+		numbers[i] = from + i
+	}
+	return numbers
+}
+
+// RowError is the largest difference between two versions of a row of that shape, relative to the reference's largest
+// value. Rows with an axis of keys may come from batches that ended at different slots; the keys that only one has
+// are unseen.
+func RowError(shape graph.Shape, reference, candidate []float32) float64 {
 	heads := 1
-	if n.ByKey() {
-		heads = n.Width(1)
+	if shape.ByKey() {
+		heads = shape.Width(1)
 	}
 	var worst, largest float64
 	width := min(len(reference), len(candidate)) / heads
@@ -55,132 +114,4 @@ func RowError(n *graph.Node, reference, candidate []float32) float64 {
 		return 0
 	}
 	return worst / largest
-}
-
-// Recorder collects chosen rows of tensors, batch after batch, and holds little more than was asked for.
-type Recorder struct {
-	positions []int // nil for all; a negative one counts back from the end
-	chosen    map[int]bool
-	reach     int // how far back the negative positions go
-	length    int // the least that the sequence's length will be
-	series    map[string]*series
-}
-
-// series is rows in the order of their slots. Their widths differ if they have an axis of keys.
-type series struct {
-	slots  []int
-	starts []int
-	data   []float32
-}
-
-func (s *series) add(slot int, row []float32) {
-	s.slots, s.starts, s.data = append(s.slots, slot), append(s.starts, len(s.data)), append(s.data, row...)
-}
-
-func (s *series) row(i int) []float32 {
-	if i+1 < len(s.starts) {
-		return s.data[s.starts[i]:s.starts[i+1]]
-	}
-	return s.data[s.starts[i]:]
-}
-
-// NewRecorder returns a recorder of some positions, or of all, in a sequence of at least length tokens.
-func NewRecorder(positions []int, length int) *Recorder {
-	r := &Recorder{positions: positions, chosen: map[int]bool{}, length: length, series: map[string]*series{}}
-	for _, position := range positions {
-		r.chosen[position], r.reach = true, max(r.reach, -position)
-	}
-	return r
-}
-
-// Wants reports whether a slot may turn out to be one of the positions.
-func (r *Recorder) Wants(slot int) bool {
-	return r.positions == nil || r.chosen[slot] || r.reach > 0 && slot >= r.length-r.reach
-}
-
-// Observe takes rows, and may keep their data.
-func (r *Recorder) Observe(rows Rows) error {
-	r.length = max(r.length, rows.Keys)
-	s, width := r.series[rows.Name], rows.Node.Width(rows.Keys)
-	if s == nil {
-		s = &series{}
-		r.series[rows.Name] = s
-		if r.positions == nil && len(rows.Slots) == r.length {
-			s.slots, s.data = slices.Clip(rows.Slots), slices.Clip(rows.Data)
-			for i := range rows.Slots {
-				s.starts = append(s.starts, i*width)
-			}
-			return nil
-		}
-		if r.positions == nil {
-			s.data = make([]float32, 0, r.length*width)
-		}
-	}
-	if r.reach > 0 && len(s.slots) > 2*(len(r.positions)+r.reach) {
-		old := *s
-		*s = series{}
-		for i, slot := range old.slots {
-			if r.Wants(slot) {
-				s.add(slot, old.row(i))
-			}
-		}
-	}
-	for i, slot := range rows.Slots {
-		if r.Wants(slot) {
-			s.add(slot, rows.Row(i))
-		}
-	}
-	return nil
-}
-
-// Record returns a tensor's rows once the sequence has ended at length, in the order of the positions.
-// It leaves out positions that the sequence never reached. node is the tensor as its graph has it.
-func (r *Recorder) Record(node *graph.Node, length int) *Record {
-	s := r.series[node.Name]
-	if s == nil {
-		s = &series{}
-	}
-	delete(r.series, node.Name)
-	record := Rows{Name: node.Name, Node: node, Keys: length}.Record()
-	positions := r.positions
-	if positions == nil {
-		positions = s.slots
-	}
-	var order []int
-	for _, position := range positions {
-		if position < 0 {
-			position += length
-		}
-		if i, found := slices.BinarySearch(s.slots, position); found && position < length {
-			order, record.Positions = append(order, i), append(record.Positions, position)
-		}
-	}
-	width := node.Width(length)
-	if slices.Equal(record.Positions, s.slots) && len(s.data) == len(order)*width {
-		record.Data = s.data
-		return record
-	}
-	record.Data = make([]float32, len(order)*width)
-	for to, from := range order {
-		if record.ByKey {
-			padKeys(record.Row(to), s.row(from), node)
-		} else {
-			copy(record.Row(to), s.row(from))
-		}
-	}
-	return record
-}
-
-// padKeys copies a row [heads, keys] into one with more keys: those that did not exist yet, and so were not seen.
-func padKeys(to, from []float32, node *graph.Node) {
-	if _, scores := node.Op.(graph.Scores); scores {
-		for i := range to {
-			to[i] = float32(math.Inf(-1))
-		}
-	}
-	heads := node.Width(1)
-	wide, narrow := len(to)/heads, len(from)/heads
-	for head := range heads {
-		copy(to[head*wide:][:wide], from[head*narrow:][:narrow])
-	}
 }

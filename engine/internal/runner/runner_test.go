@@ -48,11 +48,13 @@ func (p smallPlan) Close() {
 func echo(t *testing.T, rows, picks int) (*Model, *small) {
 	b := graph.NewBuilder(graph.Tokens)
 	table := weights.FromFloats("table", []float32{0, 1, 2, 3, 4, 5, 6, 7, 8, 9}, 10, 1)
-	b.Pick(b.Lookup(graph.Lookup{Table: table, Scale: 1}).As("embed_out")).As(Logits)
+	x := b.Lookup(graph.Lookup{Table: table, Scale: 1}).As("embed_out")
+	b.Output(b.Pick(x).As("logits"))
+	b.Pool(x, nil, graph.PoolMean).As("mean")
 	g, err := b.Graph()
 	require.NoError(t, err)
 	device := &small{Device: cpu.Open(), rows: rows, picks: picks}
-	m := &Model{Pool: NewPool(device, func() {}), Graph: g, Causal: true}
+	m := &Model{Pool: NewPool(device, func() {}), Device: device, Graph: g}
 	t.Cleanup(func() {
 		m.Pool.Close()
 		require.Zero(t, device.open)
@@ -63,28 +65,39 @@ func echo(t *testing.T, rows, picks int) (*Model, *small) {
 func TestBatchesKeepWithinLimits(t *testing.T) {
 	m, device := echo(t, 4, 2)
 	positions := []int{9, 0, 1, 2, 8}
-	recorder, s := NewRecorder(positions, 10), m.Begin(nil)
+	recorder, s := NewRecorder(positions, 10), m.Begin(Text([]int{9, 8, 7, 6, 5, 4, 3, 2, 1, 0}), Listener{})
 	defer s.End()
-	require.NoError(t, s.Feed(t.Context(), []int{9, 8, 7, 6, 5, 4, 3, 2, 1, 0}, Work{Keep: []string{Logits}, Wants: recorder.Wants, Observe: recorder.Observe}))
+	require.NoError(t, s.Finish(t.Context(), Work{Keep: []string{"logits"}, Wants: recorder.Wants, Observe: recorder.Observe}))
 	require.Equal(t, [][2]int{{2, 2}, {4, 1}, {4, 2}}, device.batches)
-	require.Equal(t, []float32{0, 9, 8, 7, 1}, recorder.Record(m.Graph.Node(Logits), 10).Data)
+	require.Equal(t, []float32{0, 9, 8, 7, 1}, recorder.Record(m.Graph.Node("logits"), 10).Data)
 }
 
 func TestATextThatIsNotCausalIsNeverCut(t *testing.T) {
 	m, device := echo(t, 4, 4)
-	m.Causal = false
-	s := m.Begin(nil)
-	defer s.End()
-	err := s.Pack(t.Context(), [][]int{{1}, {1, 2}, {1, 2, 3}, {1, 2, 3, 4, 5}}, Work{Keep: []string{"embed_out"}})
-	require.ErrorContains(t, err, "a text of 5 tokens")
+	m.Graph.Causal = false
+	texts := Text(make([]int, 1+2+3+5))
+	texts.Starts = []int{1, 3, 6}
+	err := m.Run(t.Context(), texts, Work{Keep: []string{"embed_out"}}, Listener{})
+	require.ErrorContains(t, err, "a sequence of 5 tokens")
 	require.Equal(t, [][2]int{{3, 0}, {3, 0}}, device.batches)
+}
+
+func TestASequencesRowComesWhenItEnds(t *testing.T) {
+	m, device := echo(t, 4, 4)
+	texts := Text([]int{1, 2, 3, 4, 5, 6, 7, 8, 9})
+	texts.Starts = []int{1, 7}
+	recorder := NewRecorder(nil, texts.Length)
+	require.NoError(t, m.Run(t.Context(), texts, Work{Keep: []string{"mean"}, Observe: recorder.Observe}, Listener{}))
+	require.Len(t, device.batches, 3, "the second text is cut")
+	means := recorder.Record(m.Graph.Node("mean"), texts.Length)
+	require.Equal(t, []any{[]int{0, 6, 8}, []float32{1, 4.5, 8.5}}, []any{means.Positions, means.Data})
 }
 
 func TestPlansAreSharedBoundedAndPinned(t *testing.T) {
 	m, device := echo(t, 4, 4)
 	plan := func(m Model, changes ...Change) *Plan {
 		m.Changes = changes
-		plan, err := m.Plan(t.Context(), graph.Prefill, []string{Logits}, false)
+		plan, err := m.Plan(t.Context(), graph.Request{Keep: []string{"logits"}})
 		require.NoError(t, err)
 		return plan
 	}
@@ -106,7 +119,7 @@ func TestAGroupsPlansGoWithItsLastClaim(t *testing.T) {
 	m, device := echo(t, 4, 4)
 	m.Group = "variant"
 	one, two := m.Pool.Claim(m.Group), m.Pool.Claim(m.Group)
-	plan, err := m.Plan(t.Context(), graph.Prefill, []string{Logits}, false)
+	plan, err := m.Plan(t.Context(), graph.Request{Keep: []string{"logits"}})
 	require.NoError(t, err)
 	m.Pool.Return(plan)
 	one(true)
@@ -121,35 +134,8 @@ func TestAGroupsPlansGoWithItsLastClaim(t *testing.T) {
 func TestARecorderOfTheLastRowsStaysSmall(t *testing.T) {
 	node, r := &graph.Node{Name: "x", Shape: []int{1}}, NewRecorder([]int{-2, 3}, 1)
 	for slot := range 1000 {
-		require.NoError(t, r.Observe(Rows{"x", node, []int{slot}, slot + 1, []float32{float32(slot)}}))
+		require.NoError(t, r.Observe(Rows{Record{"x", ByRow, node.Shape, []int{slot}, []float32{float32(slot)}}, node}))
 		require.Less(t, len(r.series["x"].data), 10)
 	}
 	require.Equal(t, []float32{998, 3}, r.Record(node, 1000).Data)
-}
-
-// spelt is a stream in which a token is an index into the pieces.
-type spelt []string
-
-func (s spelt) Add(token int) string { return s[token] }
-func (s spelt) Flush() string        { return "" }
-
-func TestAWriterNeverShowsAStopString(t *testing.T) {
-	for _, test := range []struct {
-		pieces  spelt
-		written []string
-		stopped bool
-	}{
-		{spelt{"a <", "en", "d> b"}, []string{"a "}, true},
-		{spelt{"a <e", "x", "<<", "e"}, []string{"a ", "<ex", "<", "<e"}, false},
-		{spelt{"é", "è éé <end>"}, []string{"éè "}, true},
-	} {
-		var written []string
-		w, stopped, whole := &Writer{Stream: test.pieces, Stops: []string{"<end>", "éé"}}, false, ""
-		w.Write = func(text string) { written, whole = append(written, text), whole+text }
-		for token := range test.pieces {
-			stopped = w.Add(token)
-		}
-		text := w.Close()
-		require.Equal(t, []any{test.written, test.stopped, whole}, []any{written, stopped, text})
-	}
 }

@@ -58,52 +58,69 @@ func (p *Pool) give(s *session) {
 	}
 }
 
-// Begin starts an empty sequence. End it before the pool is left.
-func (m *Model) Begin(warn func(string)) *Sequence {
-	s := m.Pool.take(func(held memory) int { return -len(held.tokens) })
-	s.memory = memory{}
-	return &Sequence{model: m, session: s, warn: warn}
+// Begin starts a run of a prompt. End it before the pool is left.
+func (m *Model) Begin(prompt Prompt, listener Listener) *Run {
+	return m.begin(m.Pool.take(func(held memory) int { return -len(held.tokens) }), prompt, listener)
 }
 
-// Resume starts a sequence that already holds as much of prompt as an earlier one left behind, short of its last token.
-// Where caches cannot be rewound, stable says how many tokens are likely to begin the next prompt too; those are run here, and saved.
-func (m *Model) Resume(ctx context.Context, prompt []int, work Work, warn func(string), stable func() int) (s *Sequence, reused int, err error) {
-	// A patch has to see every token, and may not do the same twice. Where the phases differ, a reply is not its own prefill.
-	if m.edits() || m.has(func(n *graph.Node) bool { return n.Op.Kind() == graph.ByPhase{}.Kind() }) {
-		return m.Begin(warn), 0, nil
+func (m *Model) begin(s *session, prompt Prompt, listener Listener) *Run {
+	s.memory = memory{}
+	prompt.Tokens = slices.Clone(prompt.Tokens)
+	return &Run{model: m, session: s, listener: listener, prompt: prompt}
+}
+
+// Resume starts a run that already holds as much of a text as an earlier one left behind, short of its last token.
+// Where caches cannot be rewound, stable says how many tokens are likely to begin the next text too; those are run
+// here, and saved.
+func (m *Model) Resume(
+	ctx context.Context, prompt Prompt, listener Listener, stable func() int,
+) (r *Run, reused int, err error) {
+	// A patch has to see every token, and may not do the same twice.
+	// Where the phases differ, a reply is not its own prefill.
+	if m.Edits() || m.Graph.Has(graph.Is[graph.ByPhase]) {
+		return m.Begin(prompt, listener), 0, nil
 	}
-	owner, head := m.Group+m.changesKey()+m.Layout.key(), prompt[:len(prompt)-1]
-	appends := !m.has(func(n *graph.Node) bool {
+	owner, head := m.Group+m.changesKey()+prompt.Key, prompt.Tokens[:prompt.Length-1]
+	appends := !m.Graph.Has(func(n *graph.Node) bool {
 		op, ok := n.Op.(graph.Append)
-		return ok && op.Cache.Window > 0 || n.State() != nil
+		return n.Remembers() && (!ok || op.Cache.Window > 0)
 	})
 	held := m.Pool.take(func(held memory) int { return held.reusable(owner, head, appends) })
 	reused = held.reusable(owner, head, appends)
-	held.memory = memory{}
-	s = &Sequence{model: m, session: held, warn: warn, tokens: slices.Clone(prompt[:reused]), appends: appends, marked: reused}
+	r = m.begin(held, prompt, listener)
+	r.appends, r.done, r.marked = appends, reused, reused
 	if !appends {
-		err = s.Rewind()
-		if end := min(stable(), len(head)); err == nil && end > reused {
-			if err = s.Feed(ctx, prompt[reused:end], work); err == nil {
-				err = s.Mark()
-			}
+		if err := r.advanceMark(ctx, min(stable(), len(head))); err != nil {
+			r.End()
+			return nil, 0, err
 		}
 	}
-	if err != nil {
-		s.End()
-		return nil, 0, err
-	}
-	s.owner = owner
-	return s, reused, nil
+	r.owner = owner
+	return r, reused, nil
 }
 
-// End gives the sequence's session back.
-func (s *Sequence) End() {
-	if s.owner != "" {
-		s.session.memory = memory{s.owner, s.tokens}
-		if !s.appends {
-			s.session.tokens = s.tokens[:s.marked]
+// advanceMark goes back to the mark, and moves it on to the slot end if that is later.
+func (r *Run) advanceMark(ctx context.Context, end int) error {
+	if err := r.Rewind(); err != nil || end <= r.done {
+		return err
+	}
+	// With the output kept, the plan that the model has anyway does the work.
+	if err := r.Feed(ctx, end, Work{Keep: r.model.Graph.Outputs[:1], Wants: None}); err != nil {
+		return err
+	}
+	return r.Mark()
+}
+
+// None is the Wants of work that picks no rows.
+func None(int) bool { return false }
+
+// End gives the run's session back.
+func (r *Run) End() {
+	if r.owner != "" {
+		r.session.memory = memory{r.owner, r.Tokens()}
+		if !r.appends {
+			r.session.tokens = r.prompt.Tokens[:r.marked]
 		}
 	}
-	s.model.Pool.give(s.session)
+	r.model.Pool.give(r.session)
 }

@@ -1,0 +1,52 @@
+package engine
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/dopplernb/dopplernb/engine/internal/arch"
+	"github.com/dopplernb/dopplernb/engine/internal/graph"
+	"github.com/dopplernb/dopplernb/engine/tensor"
+)
+
+func TestAnEmbeddingsStagesCanBeTracedAndPatched(t *testing.T) {
+	each(t, mainTargets, func(t *testing.T, on target) {
+		m, ctx := on.load(t, fixture("embeddinggemma")), t.Context()
+		trace := must(m.Trace(ctx, text, "final_norm pooled dense_* embedding"))
+		require.Equal(t, []string{"final_norm", "pooled", "dense_1", "dense_2", "embedding"}, trace.Names())
+		require.Equal(t, []int{len(trace.Tokens) - 1}, must(trace.Positions("pooled")))
+		requireNear(t, must(trace.Get("final_norm")).Mean(0).Unsqueeze(0), must(trace.Get("pooled")), 1e-6)
+		plain := must(m.Embed(ctx, []string{text, "other"}))
+		requireNear(t, plain.Slice(0, 0, 1), must(trace.Get("embedding")), on.tolerance)
+
+		negated := must(m.With(ctx, Patch("dense_2", func(x *tensor.Tensor, _ Site) *tensor.Tensor { return x.Mul(-3) })))
+		requireNear(t, plain.Mul(-1), must(negated.Embed(ctx, []string{text, "other"})), on.tolerance)
+		require.Equal(t, "dense_2", must(Compare(ctx, m, negated, text)).First)
+
+		c := must(Compare(ctx, must(m.Trace(ctx, text, "*")), m, nil))
+		require.Equal(t, []any{true, 1e-3}, []any{c.OK, c.Tolerance}, "one row for a text is no partial trace")
+	})
+}
+
+func TestPoolingSpansBatchesAndLeavesOutAPrompt(t *testing.T) {
+	folder := copyFixture(t, "qwen3_embedding")
+	writeFile(t, folder, "1_Pooling/config.json", `{"pooling_mode": ["mean", "max"], "include_prompt": false}`)
+	writeFile(t, folder, "sentence_bert_config.json", `{"max_seq_length": 1000}`)
+	writeFile(t, folder, "config_sentence_transformers.json", `{"prompts": {"query": "Find: "}}`)
+	texts := []string{"short", strings.Repeat(text, 30), "last"}
+	each(t, []target{onCPU, onXLA, onExact}, func(t *testing.T, on target) {
+		m, ctx := on.load(t, folder, ContextLength(1000)), t.Context()
+		got := must(m.Embed(ctx, texts, EmbedAs("query")))
+		for i, one := range texts {
+			states := must(must(m.Trace(ctx, "Find: "+one, arch.FinalNorm)).Get(arch.FinalNorm))
+			require.Equal(t, i == 1, states.Dim(0) > graph.MaxRows)
+			_, after := must(m.tokenizer()).Affixes()
+			states = states.Slice(0, len(must(m.Encode("Find: ")))-len(after), states.Dim(0))
+			want := tensor.New(slices.Concat(states.Mean(0).Floats(), states.Max(0).Floats()), 2*states.Dim(1))
+			requireNear(t, want.Div(want.Norm()), got.Select(0, i), 1e-4, one[:4])
+		}
+	})
+}

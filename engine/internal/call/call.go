@@ -1,0 +1,75 @@
+// Package call holds what options write to, for the packages that do a call's work.
+package call
+
+import (
+	"errors"
+	"image"
+	"math/rand/v2"
+
+	"github.com/dopplernb/dopplernb/engine/internal/backend"
+	"github.com/dopplernb/dopplernb/engine/internal/checkpoint"
+	"github.com/dopplernb/dopplernb/engine/internal/model"
+)
+
+// Settings is a model's lasting choices, and those of one call. A nil pointer or slice, or a zero count,
+// leaves the default.
+type Settings struct {
+	model.Variant
+
+	MaxTokens                  int
+	Temperature, TopP, Penalty *float64
+	TopK, Seed                 *int
+	Stops                      []string
+	EndTokens                  []int
+	OnText                     func(string)
+	TemplateValues             map[string]any
+	EmbedAs                    string
+	Pictures                   []image.Image
+
+	Keep              string
+	Layers, Positions []int
+
+	Tolerance *float64
+	Steps     *int
+
+	PromptTokens, Repeats int
+	Depth                 *int
+
+	TileSide int
+}
+
+// ErrNilTensor is the error for a tensor that a user left nil.
+var ErrNilTensor = errors.New("the tensor is nil")
+
+// DefaultSteps is the number of decode steps in a comparison or a profile.
+const DefaultSteps = 4
+
+// First returns the first value that is stated, or else fallback.
+func First[T any](fallback T, values ...*T) T {
+	for _, value := range values {
+		if value != nil {
+			return *value
+		}
+	}
+	return fallback
+}
+
+// Sampling settles how tokens are chosen, from the options and then from what the checkpoint states.
+func (s *Settings) Sampling(stated checkpoint.Generation) backend.Sampling {
+	const defaultTopK = 50
+	seed := uint64(First(rand.Int(), s.Seed))
+	sampling := backend.Sampling{
+		TopP: 1, Penalty: float32(First(1, s.Penalty, stated.RepetitionPenalty)), Seed: uint32(seed ^ seed>>32),
+	}
+	if s.Temperature != nil || s.TopK != nil || s.TopP != nil || First(false, stated.Sample) {
+		sampling.Temperature = float32(First(1, s.Temperature, stated.Temperature))
+	}
+	if sampling.Temperature > 0 {
+		sampling.TopK = max(First(defaultTopK, s.TopK, stated.TopK), 0)
+		sampling.TopP = float32(First(1, s.TopP, stated.TopP))
+		if First(0, stated.MinP) > 0 {
+			s.Warn("generation_config.json sets min_p, which is not applied: TopK and TopP also cut off unlikely tokens")
+		}
+	}
+	return sampling
+}

@@ -1,0 +1,78 @@
+package compare
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"iter"
+
+	"github.com/dopplernb/dopplernb/engine/internal/graph"
+	"github.com/dopplernb/dopplernb/engine/internal/runner"
+)
+
+// visitor is shown one row of a tensor.
+type visitor func(name string, position int, row []float32)
+
+func (visit visitor) all(record *runner.Record) {
+	for i, position := range record.Positions {
+		visit(record.Name, position, record.Row(i))
+	}
+}
+
+// pass is one of the runs that a comparison keeps in step. It is shown a row only after its leader has been.
+type pass struct {
+	*runner.Run
+	work   runner.Work
+	visit  visitor
+	leader *pass
+
+	// A pass that pauses runs only when its follower needs a tensor, and only as far as that one.
+	pauses bool
+	resume func() (name string, ok bool)
+	stop   func()
+	seen   map[string]bool
+	err    error
+}
+
+// feed runs the rows before the slot end, or, if the pass pauses, readies them for reach.
+func (p *pass) feed(ctx context.Context, phase graph.Phase, end int) error {
+	run := func(yield func(name string) bool) {
+		p.work.Phase = phase
+		p.work.Observe = func(rows runner.Rows) error {
+			if err := p.leader.reach(rows.Name); err != nil {
+				return err
+			}
+			p.visit.all(&rows.Record)
+			if !yield(rows.Name) {
+				return context.Canceled
+			}
+			return nil
+		}
+		p.err = p.Feed(ctx, end, p.work)
+	}
+	if p.pauses {
+		p.resume, p.stop = iter.Pull(run)
+		return nil
+	}
+	run(func(string) bool { return true })
+	return p.err
+}
+
+// reach lets a pass that pauses run until it has been shown a tensor.
+func (p *pass) reach(name string) error {
+	for p != nil && p.pauses && !p.seen[name] {
+		shown, ok := p.resume()
+		if !ok {
+			return cmp.Or(p.err, fmt.Errorf("%s was never computed", name))
+		}
+		p.seen[shown] = true
+	}
+	return nil
+}
+
+func (p *pass) end() {
+	if p.stop != nil {
+		p.stop()
+	}
+	p.End()
+}

@@ -1,0 +1,153 @@
+package compare
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/dopplernb/dopplernb/engine/internal/arch"
+	"github.com/dopplernb/dopplernb/engine/internal/call"
+	"github.com/dopplernb/dopplernb/engine/internal/graph"
+	"github.com/dopplernb/dopplernb/engine/internal/names"
+	"github.com/dopplernb/dopplernb/engine/internal/prompt"
+	"github.com/dopplernb/dopplernb/engine/internal/runner"
+)
+
+// settlePrompt gives each model the prompt, which a trace may hold itself, and makes sure that both sides run the same.
+func (p *pairing) settlePrompt(ctx context.Context, value any, s *call.Settings) (err error) {
+	if value == nil && p.given.Trace != nil {
+		if value, err = p.tracedPrompt(); err != nil {
+			return err
+		}
+	}
+	ids, isIDs := value.([]int)
+	if len(p.models) == 0 && !isIDs {
+		return errors.New("two traces have no tokenizer: give nil as the prompt")
+	}
+	for _, one := range p.models {
+		if one.prompt, err = prompt.Read(ctx, one.Model, value, s); err != nil {
+			return err
+		}
+		one.graph = one.Model.Given(one.prompt.Optional...)
+	}
+	given := p.given.tokens()
+	if err := sameTokens(given, p.tested.tokens()); err != nil || !isIDs {
+		return err
+	}
+	return sameTokens(given, ids)
+}
+
+// tracedPrompt is what the given trace was run on: its tokens, or the tensor that a model of pixels starts from.
+func (p *pairing) tracedPrompt() (any, error) {
+	t := p.given.Trace
+	if t.Rows != graph.Pixels || len(p.models) == 0 {
+		return t.Tokens, nil
+	}
+	record, err := t.Find(p.tested.Model.Given().Inputs()[0].Name)
+	if err != nil {
+		return nil, fmt.Errorf("give Compare the picture or the latents, since %w", err)
+	}
+	return record.Tensor(), nil
+}
+
+func sameTokens(a, b []int) error {
+	if slices.Equal(a, b) {
+		return nil
+	}
+	at := runner.SharedPrefix(a, b)
+	return fmt.Errorf("the two sides have different token ids from position %d on, %v against %v: give both the same "+
+		"ids as an []int, or a trace's with a nil prompt", at, a[at:min(at+8, len(a))], b[at:min(at+8, len(b))])
+}
+
+// settleSteps finds where the decode steps begin: after the prompt, or, with a trace, among its last tokens.
+func (p *pairing) settleSteps(asked *int) error {
+	steps := call.First(call.DefaultSteps, asked)
+	for _, one := range p.models {
+		if !one.Model.Generates() {
+			steps = 0
+		}
+	}
+	switch t := p.given.Trace; {
+	case t == nil:
+		p.prompt = p.tested.prompt.Length
+		p.steps = min(steps, p.given.Model.Context()-p.prompt, p.tested.Model.Context()-p.prompt)
+	case len(p.models) == 0 || asked == nil && t.Prompt < t.Length():
+		p.prompt, p.steps = t.Prompt, t.Length()-t.Prompt
+	case asked == nil:
+		p.steps = min(steps, t.Length()/2)
+		p.prompt = t.Length() - p.steps
+	default:
+		p.steps = min(steps, t.Length()-1)
+		p.prompt = t.Length() - p.steps
+	}
+	if asked != nil && *asked != p.steps {
+		return fmt.Errorf("Steps(%d) is not possible: these tokens, the context and the models allow %d", *asked, p.steps)
+	}
+	return nil
+}
+
+// settleNames finds the tensors to compare, in the tested side's order: a model's is the one in which faults arise.
+func (p *pairing) settleNames(s *call.Settings) (err error) {
+	given, tested := p.given.names(), p.tested.names()
+	common := slices.DeleteFunc(slices.Clone(tested), func(name string) bool { return !slices.Contains(given, name) })
+	ours, theirs := p.reference.names(), p.candidate.names()
+	if len(common) == 0 {
+		return fmt.Errorf("the two sides have no tensor names in common: the reference has %v…, and the candidate %v…",
+			ours[:min(3, len(ours))], theirs[:min(3, len(theirs))])
+	}
+	// A model beside a trace is expected to have more.
+	if len(given) > len(common) || len(p.models) != 1 && len(tested) > len(common) {
+		p.notes = append(p.notes, fmt.Sprintf("%d names are in common, of the reference's %d and the candidate's %d",
+			len(common), len(ours), len(theirs)))
+	}
+	if s.Keep == "" && len(p.models) == 2 {
+		common = slices.DeleteFunc(common, p.unasked)
+	}
+
+	pattern, gate := cmp.Or(s.Keep, "*"), arch.Logits
+	switch {
+	case len(p.models) > 0:
+		first := p.models[0]
+		p.names, err = first.Model.Choose(first.graph, pattern, common, s.Layers)
+		gate = first.Model.Gate
+	case s.Layers != nil:
+		err = errors.New("the option Layers needs a model: choose among two traces' tensors with Keep")
+	default:
+		p.names, err = names.Match(pattern, common)
+	}
+	if slices.Contains(common, gate) && !slices.Contains(p.names, gate) {
+		p.names = append(p.names, gate)
+	}
+	return err
+}
+
+// unasked reports whether a tensor is compared only on request, as long forms and sparse ones are, and is not patched.
+func (p *pairing) unasked(name string) bool {
+	for _, one := range p.models {
+		if slices.ContainsFunc(one.Model.Runner.Changes, func(c runner.Change) bool { return c.Name == name }) {
+			return false
+		}
+	}
+	n := p.tested.graph.Node(name)
+	return n.Aside || n.Sparse
+}
+
+// settleShapes lets the two sides split a row differently, but not a picture.
+func (p *pairing) settleShapes() error {
+	p.shapes = map[string]graph.Shape{}
+	for _, name := range p.names {
+		a, b := p.reference.shape(name), p.candidate.shape(name)
+		switch {
+		case p.tested.rows() == graph.Pixels && !slices.Equal(a, b):
+			return fmt.Errorf("%s has height, width and channels %v in the reference, but %v in the candidate: "+
+				"give both the same input, and choose tensors of equal shapes with Keep", name, a, b)
+		case a.Width(1) != b.Width(1) || a.Width(2) != b.Width(2):
+			return fmt.Errorf("%s has rows of %v in the reference, but %v in the candidate: "+
+				"choose tensors of equal shapes with Keep", name, a, b)
+		}
+		p.shapes[name] = a
+	}
+	return nil
+}

@@ -1,0 +1,110 @@
+// Package kernelcheck finds the kernel at a tensor, and tries another in its place. It cuts that one step out of the
+// model, as a graph of its own, to check and time the kernel on.
+package kernelcheck
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/dopplernb/dopplernb/engine/internal/backend"
+	"github.com/dopplernb/dopplernb/engine/internal/backend/cpu"
+	"github.com/dopplernb/dopplernb/engine/internal/call"
+	"github.com/dopplernb/dopplernb/engine/internal/compare"
+	"github.com/dopplernb/dopplernb/engine/internal/device"
+	"github.com/dopplernb/dopplernb/engine/internal/graph"
+	"github.com/dopplernb/dopplernb/engine/internal/kernelpath"
+	"github.com/dopplernb/dopplernb/engine/internal/model"
+	"github.com/dopplernb/dopplernb/engine/internal/profile"
+	"github.com/dopplernb/dopplernb/engine/internal/shader"
+	"github.com/dopplernb/dopplernb/engine/internal/weights"
+)
+
+// Report says whether a kernel is right, and how fast it is.
+type Report struct {
+	Tolerance float64
+	Cases     []Case
+	Device    backend.Device
+	Tokens    int
+	Timing    *Timing // on the path with the kernel, and then on the one without
+}
+
+// Case is a kernel's error at one size.
+type Case struct {
+	Size    string
+	Error   float64
+	OK      bool
+	Refused string
+}
+
+// Check tries a kernel at a tensor in a phase, with all that it would fuse there.
+func Check(
+	ctx context.Context, m *model.Model, kernel kernelpath.Kernel, name string, phase graph.Phase, s *call.Settings,
+) (*Report, error) {
+	if depth := call.First(0, s.Depth); depth >= m.Context() {
+		return nil, fmt.Errorf("Depth(%d) leaves no room in the context of %d tokens: lower it, or raise ContextLength",
+			depth, m.Context())
+	}
+	base, err := m.PathOrDefault()
+	if err != nil {
+		return nil, err
+	}
+	trial, err := newTrial(ctx, m, base, kernel, name, phase)
+	if err != nil {
+		return nil, err
+	}
+	path, err := base.Place(kernelpath.Step{Tensor: pattern(name)}, kernel, phase)
+	if err != nil {
+		return nil, err
+	}
+	r := &Report{Device: trial.device, Tolerance: compare.FloatTolerance}
+	if path.Activations == weights.F16 || path.Cache == weights.F16 && trial.hasCache() {
+		r.Tolerance = compare.HalfTolerance
+	}
+	r.Tolerance = call.First(r.Tolerance, s.Tolerance)
+	for _, size := range trial.sizes() {
+		one := Case{Size: trial.describe(size)}
+		one.Error, err = trial.worstError(ctx, size, path, cpu.Open())
+		if refusal, ok := errors.AsType[*shader.Error](err); ok && size != own && errors.Is(err, shader.ErrRequirement) {
+			one.Refused = refusal.Message
+		} else if err != nil {
+			return nil, fmt.Errorf("at %s: %w", one.Size, err)
+		}
+		one.OK = one.Error <= r.Tolerance
+		r.Cases = append(r.Cases, one)
+	}
+
+	length := profile.DefaultLength(trial.device)
+	r.Tokens = profile.BatchRows(phase, cmp.Or(s.PromptTokens, length))
+	r.Timing, err = trial.time(ctx, r.Tokens, call.First(length, s.Depth), path, base)
+	return r, err
+}
+
+// newTrial finds the step that a kernel would run if it were put into a path.
+func newTrial(
+	ctx context.Context, m *model.Model, base *kernelpath.Path, kernel kernelpath.Kernel, name string, phase graph.Phase,
+) (trial, error) {
+	t := trial{phase: phase, causal: m.Graph.Causal}
+	if err := requireName(m, name); err != nil {
+		return t, err
+	}
+	path, err := base.Place(kernelpath.Step{Tensor: name}, kernel, phase)
+	if err != nil {
+		return t, err
+	}
+	err = visitSteps(ctx, m, path, name, phase, func(s step) {
+		if s.kernel.Source == kernel.Source {
+			t.nodes = s.Nodes
+		}
+	})
+	if err != nil {
+		return t, err
+	}
+	if t.nodes == nil {
+		return t, fmt.Errorf("kernel %s would never run at %s: the ops there cannot be fused into one %s",
+			kernel.Name, name, kernel.Op)
+	}
+	t.device, err = device.AnyWebGPU()
+	return t, err
+}

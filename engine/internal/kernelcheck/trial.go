@@ -1,0 +1,221 @@
+package kernelcheck
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dopplernb/dopplernb/engine/internal/backend"
+	"github.com/dopplernb/dopplernb/engine/internal/cost"
+	"github.com/dopplernb/dopplernb/engine/internal/device"
+	"github.com/dopplernb/dopplernb/engine/internal/graph"
+	"github.com/dopplernb/dopplernb/engine/internal/kernelpath"
+	"github.com/dopplernb/dopplernb/engine/internal/profile"
+	"github.com/dopplernb/dopplernb/engine/internal/runner"
+)
+
+// trial is the nodes of one step, in the phase and on the device where a kernel is to be tried on them.
+type trial struct {
+	nodes  graph.Nodes
+	phase  graph.Phase
+	causal bool
+	device backend.Device
+}
+
+// hasCache reports whether the step has a cache of keys or values.
+func (t trial) hasCache() bool { return t.cut(own, 1).Caches() != nil }
+
+// remembers reports whether the step's result depends on the tokens before.
+func (t trial) remembers() bool { return t.hasCache() || t.nodes.States() != nil }
+
+// sizes lists those at which the step can be tried, the model's own first.
+func (t trial) sizes() []size {
+	if t.nodes.Has(func(n *graph.Node) bool { return !resizable(n) }) {
+		return []size{own}
+	}
+	return append([]size{own}, awkward...)
+}
+
+// describe gives the shapes of a token's inputs and outputs at a size.
+func (t trial) describe(size size) string {
+	e := t.cut(size, 1)
+	var parts []string
+	for _, n := range e.Inputs() {
+		parts = append(parts, fmt.Sprint(n.Shape))
+	}
+	parts = append(parts, "→")
+	for _, name := range e.Outputs {
+		parts = append(parts, strings.Replace(fmt.Sprint(e.Node(name).Shape), fmt.Sprint(graph.Keys), "keys", 1))
+	}
+	return strings.Join(parts, " ")
+}
+
+// begin starts a run of the excerpt on a device, on random inputs that depend only on their slots.
+// end frees all that it took.
+func (e *excerpt) begin(on backend.Device, path *kernelpath.Path) (run *runner.Run, end func()) {
+	all := e.Inputs()
+	each := len(all) / e.copies
+	p := runner.Text(nil)
+	p.Supply = func(_ context.Context, from, to int) (map[string][]float32, error) {
+		inputs := map[string][]float32{}
+		for i, n := range all {
+			if i < each {
+				inputs[n.Name] = noise(from*each+i, (to-from)*n.Width(0), 1)
+			} else {
+				inputs[n.Name] = inputs[all[i%each].Name]
+			}
+		}
+		return inputs, nil
+	}
+	m := &runner.Model{Pool: runner.NewPool(on, func() {}), Device: device.OnPath(on, path), Graph: e.Graph}
+	run = m.Begin(p, runner.Listener{})
+	return run, func() {
+		run.End()
+		m.Pool.Close()
+	}
+}
+
+// feed runs count more tokens.
+func (e *excerpt) feed(ctx context.Context, run *runner.Run, count int, work runner.Work) error {
+	vocabulary := 1
+	if lookup, ok := e.Nodes[0].Op.(graph.Lookup); ok {
+		vocabulary = lookup.Table.Rows()
+	}
+	run.Append(profile.MadeUp(run.Done(), run.Done()+count, vocabulary)...)
+	work.Keep = e.Outputs
+	return run.Finish(ctx, work)
+}
+
+// worstError is the worst relative error of any row that the step computes on the path, against a reference device.
+// The kernel on trial is that of the path's last rule.
+func (t trial) worstError(ctx context.Context, size size, path *kernelpath.Path, reference backend.Device) (float64, error) {
+	e := t.cut(size, 1)
+	kernel, ran := path.Rules[len(path.Rules)-1].Kernel.Name, false
+	got, err := t.results(ctx, e, t.device, path, func(program *graph.Program, steps []backend.Step) {
+		isKernel := func(step backend.Step) bool { return step.Kernel == kernel }
+		ran = ran || program.Phase == t.phase && slices.ContainsFunc(steps, isKernel)
+	})
+	if err != nil {
+		return 0, err
+	}
+	if !ran {
+		return 0, fmt.Errorf("kernel %s did not run once its step was cut out of the model, "+
+			"so it cannot be checked apart: use Compare", kernel)
+	}
+	want, err := t.results(ctx, e, reference, nil, nil)
+	if err != nil {
+		return 0, err
+	}
+	worst := 0.0
+	for name, rows := range want {
+		for i, row := range rows {
+			worst = max(worst, runner.RowError(e.Node(name).Shape, row, got[name][i]))
+		}
+	}
+	return worst, nil
+}
+
+// results runs batches of a few sizes, and returns the rows of the excerpt's outputs and caches, by their nodes' names.
+func (t trial) results(
+	ctx context.Context, e *excerpt, on backend.Device, path *kernelpath.Path, planned func(*graph.Program, []backend.Step),
+) (map[string][][]float32, error) {
+	batches := []int{1, 3, 67}
+	switch {
+	case t.remembers():
+		batches = append(batches, 230)
+	case t.phase == graph.Decode:
+		batches = []int{3} // so that no position is zero
+	}
+	results := map[string][][]float32{}
+	add := func(name string, record *runner.Record) {
+		for i := range record.Positions {
+			results[name] = append(results[name], record.Row(i))
+		}
+	}
+	work := runner.Work{Planned: planned, Observe: func(rows runner.Rows) error {
+		add(rows.Name, &rows.Record)
+		return nil
+	}}
+	run, end := e.begin(on, path)
+	defer end()
+	for _, count := range batches {
+		if err := e.feed(ctx, run, count, work); err != nil {
+			return nil, err
+		}
+	}
+	if t.phase == graph.Decode {
+		work.Phase = graph.Decode
+		if err := e.feed(ctx, run, 3, work); err != nil {
+			return nil, err
+		}
+	}
+	for _, n := range e.appends {
+		record, err := run.ReadCache(n.Op.(graph.Append).Cache)
+		if err != nil {
+			return nil, err
+		}
+		add(n.Name, record)
+	}
+	return results, nil
+}
+
+// Timing is what a step costs at the least, and the time that it took on each of some paths.
+type Timing struct {
+	Bytes, FLOPs float64
+	Times        []time.Duration
+}
+
+// time gives the median time of the step for a batch of rows, on each path in turns.
+// A decode step has depth tokens before it.
+func (t trial) time(ctx context.Context, rows, depth int, paths ...*kernelpath.Path) (*Timing, error) {
+	const rounds, mostCopies, pastAnyCache = 5, 256, 256 << 20
+	if t.phase == graph.Prefill || !t.remembers() {
+		depth = 0
+	}
+	timing := &Timing{}
+	batch := cost.Batch{Start: depth, Rows: rows, Picks: rows, Causal: t.causal, CacheValueBytes: paths[0].Cache.BlockBytes()}
+	batch.Ends = rows // every row of an excerpt is a token's
+	timing.Bytes, timing.FLOPs = batch.Of(t.nodes)
+	copies, held := 1, int(timing.Bytes)
+	for _, n := range t.cut(own, 1).Inputs() {
+		held += 4 * min(depth, graph.MaxRows) * n.Width(0)
+	}
+	if t.device.Info().Hardware {
+		copies = min(pastAnyCache/held+1, mostCopies)
+	}
+	e := t.cut(own, copies)
+	var runs []*runner.Run
+	for _, path := range paths {
+		run, end := e.begin(t.device, path)
+		defer end()
+		if err := e.feed(ctx, run, depth, runner.Work{}); err != nil {
+			return nil, err
+		}
+		if err := run.Mark(); err != nil {
+			return nil, err
+		}
+		runs = append(runs, run)
+	}
+	times := make([][1 + rounds]time.Duration, len(paths)) // the first round warms up
+	for round := range 1 + rounds {
+		for i, run := range runs {
+			timed := func(_ graph.Phase, step backend.Step, _ *backend.Batch, elapsed time.Duration) {
+				if step.Nodes.Has(func(n *graph.Node) bool { return e.step[n.Name] }) {
+					times[i][round] += elapsed
+				}
+			}
+			if err := run.Rewind(); err != nil {
+				return nil, err
+			}
+			if err := e.feed(ctx, run, rows, runner.Work{Phase: t.phase, Timed: timed}); err != nil {
+				return nil, err
+			}
+		}
+	}
+	for _, all := range times {
+		timing.Times = append(timing.Times, slices.Sorted(slices.Values(all[1:]))[rounds/2]/time.Duration(copies))
+	}
+	return timing, nil
+}

@@ -1,0 +1,85 @@
+package model
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"slices"
+
+	"github.com/dopplernb/dopplernb/engine/internal/graph"
+	"github.com/dopplernb/dopplernb/engine/internal/names"
+	"github.com/dopplernb/dopplernb/engine/internal/runner"
+	"github.com/dopplernb/dopplernb/engine/internal/weights"
+	"github.com/dopplernb/dopplernb/engine/tensor"
+)
+
+// Site says where a patch is being applied.
+type Site struct {
+	Name  string
+	Layer int
+	Phase graph.Phase
+	Start int
+}
+
+// Change is an intervention at the tensors that match a pattern: a function of the user's, or a vector to add.
+type Change struct {
+	Pattern string
+	Edit    func(*tensor.Tensor, Site) *tensor.Tensor
+	vector  *weights.Tensor
+}
+
+// Addition returns the change that adds a vector.
+func Addition(pattern string, vector *tensor.Tensor) Change {
+	data, shape := weights.Encode(weights.F32, vector.Floats()), vector.Shape()
+	for len(shape) > 1 && shape[0] == 1 { // one row of a trace will do
+		shape = shape[1:]
+	}
+	name := fmt.Sprintf("vector %v %x", shape, sha256.Sum256(data)) // so that equal vectors share a plan
+	return Change{Pattern: pattern, vector: weights.FromBytes(name, weights.F32, data, shape...)}
+}
+
+// placeChanges finds the tensors that the model's changes apply to. A vector that does not fit is refused now,
+// and not at the first run.
+func (m *Model) placeChanges() ([]runner.Change, error) {
+	var placed []runner.Change
+	for _, c := range m.Changes {
+		matched, err := names.Match(c.Pattern, m.Graph.Names())
+		if err != nil {
+			return nil, err
+		}
+		for _, name := range matched {
+			one := runner.Change{Change: graph.Change{Name: name, Vector: c.vector}}
+			if c.Edit != nil {
+				one.Edit = c.apply
+			}
+			if err := m.Graph.Check(graph.Request{Changes: []graph.Change{one.Change}}); err != nil {
+				return nil, fmt.Errorf("Add: %w", err)
+			}
+			placed = append(placed, one)
+		}
+	}
+	return placed, nil
+}
+
+func (c Change) apply(phase graph.Phase, rows runner.Rows) error {
+	record := rows.Record
+	if record.Layout != runner.ByPixel { // which Tensor copies
+		record.Data = slices.Clone(record.Data) // the user may keep x, and tensors never change
+	}
+	x, start := record.Tensor(), rows.Positions[0]
+	y := c.Edit(x, Site{Name: rows.Name, Layer: rows.Node.Layer, Phase: phase, Start: start})
+	switch {
+	case y == x:
+		return nil
+	case y == nil:
+		return fmt.Errorf("the patch of %s returned nil: return x to leave it as it is", rows.Name)
+	case slices.Equal(y.Shape(), x.Shape()):
+		copy(rows.Data, runner.RecordOf(rows.Name, y, rows.Layout).Data)
+		return nil
+	}
+	err := fmt.Errorf("the patch of %s returned shape %v for shape %v", rows.Name, y.Shape(), x.Shape())
+	if rows.Layout == runner.ByPixel {
+		return err
+	}
+	return fmt.Errorf("%w, in %v at position %d: x holds only the tokens from at.Start on that are run together",
+		err, phase, start)
+}

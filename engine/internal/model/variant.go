@@ -1,0 +1,98 @@
+package model
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/dopplernb/dopplernb/engine/internal/device"
+	"github.com/dopplernb/dopplernb/engine/internal/graph"
+	"github.com/dopplernb/dopplernb/engine/internal/runner"
+)
+
+// Variant is the choices that last as long as a model. It starts as a copy of its parent's,
+// so an option never changes a map or a slice in place.
+type Variant struct {
+	Recipe
+	device.Choice
+	runner.Listener
+	ContextLength int
+	Changes       []Change
+	TowerOptions  []func(*Variant) error
+}
+
+// With returns the variant that v describes. It allocates nothing on the device.
+func (m *Model) With(ctx context.Context, v Variant) (*Model, error) {
+	if v.Backend != m.Backend && v.Backend != device.WebGPU && v.Path != nil && v.Path == m.Path {
+		// The parent's kernels stay behind, but not what it computes.
+		v.Pipeline, v.Path = v.layerPipeline(), nil
+	}
+	derived, err := m.family.derive(ctx, m, v)
+	if err != nil {
+		return nil, err
+	}
+	derived.hold(m)
+	return derived, nil
+}
+
+// derive makes the model that a variant describes. Its parent is nil if it is the one being loaded.
+func (f *family) derive(ctx context.Context, parent *Model, v Variant) (m *Model, err error) {
+	m = &Model{Variant: v, Source: f.name, family: f}
+	if parent != nil && v.Choice == parent.Choice {
+		m.Device = parent.Device
+	} else if m.Device, err = v.Open(); err != nil {
+		return nil, err
+	}
+	if m.Path == nil && m.Device.Info().Backend == device.WebGPU {
+		if m.Path, err = f.files.path(); err != nil {
+			return nil, err
+		}
+	}
+	if m.Form, err = m.buildForm(ctx, parent); err != nil {
+		return nil, err
+	}
+	if parent == nil || m.ContextLength != parent.ContextLength {
+		if err := m.checkContext(); err != nil {
+			return nil, err
+		}
+	}
+	if m.Path != nil && (parent == nil || m.Path != parent.Path || m.Form != parent.Form) {
+		if err := m.Path.CheckTensors(slices.Concat(m.Given().Nodes, m.Given(m.Optional()...).Nodes)); err != nil {
+			return nil, err
+		}
+		for _, conflict := range m.Path.Conflicts(m.Graph) {
+			m.Warn(conflict)
+		}
+	}
+	m.Runner = runner.Model{Device: device.OnPath(m.Device, m.Path), Group: m.key + "\n" + m.Path.Key(), Graph: m.Graph}
+	if m.Runner.Changes, err = m.placeChanges(); err != nil {
+		return nil, err
+	}
+	if m.Runner.Pool, err = f.pool(m.Device); err != nil {
+		return nil, err
+	}
+	if m.TowerOptions != nil { // so that a fault in them shows now, and not at the first picture
+		if _, err := m.KeptTower(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return m, nil
+}
+
+// checkContext looks at a ContextLength that is more than the config states.
+func (m *Model) checkContext() error {
+	if m.Graph.Rows != graph.Tokens || m.ContextLength <= m.Transformer.ContextLength {
+		return nil
+	}
+	learned := m.Graph.Has(func(n *graph.Node) bool {
+		op, ok := n.Op.(graph.Lookup)
+		return ok && op.ByPosition
+	})
+	if learned {
+		return fmt.Errorf("ContextLength: got %d, but the model has embeddings for only %d positions",
+			m.ContextLength, m.Transformer.ContextLength)
+	}
+	m.Warn(fmt.Sprintf("ContextLength(%d) is more than the %d tokens that the model's config states",
+		m.ContextLength, m.Transformer.ContextLength))
+	return nil
+}

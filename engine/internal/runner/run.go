@@ -1,0 +1,147 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"time"
+
+	"github.com/dopplernb/dopplernb/engine/internal/backend"
+	"github.com/dopplernb/dopplernb/engine/internal/graph"
+)
+
+// Run is a prompt on its way through a model, in a session of its own.
+type Run struct {
+	model    *Model
+	session  *session
+	listener Listener
+	prompt   Prompt
+	done     int  // the slots that have run
+	reported bool // the listener has heard of a part of the prompt
+
+	owner   string // if set, the next run of that variant may reuse the caches
+	appends bool   // every cache is rewound by starting at an earlier slot
+	marked  int
+}
+
+// Work says what is wanted from some rows. Its functions may be nil.
+type Work struct {
+	Phase graph.Phase
+	Keep  []string
+	// Stateless says that the run ends with this work.
+	Stateless bool
+	// Wants chooses the slots whose logits, and other picked rows, are computed; nil chooses all.
+	Wants func(slot int) bool
+	// Observe receives the kept tensors, and owns their data. Names for one node get the same slice.
+	Observe func(Rows) error
+	// Force makes what Observe leaves in the data the tensor's value for the steps that follow.
+	Force bool
+	// Planned receives what each batch is about to run.
+	Planned func(*graph.Program, []backend.Step)
+	// Timed receives the time of each step.
+	Timed func(phase graph.Phase, step backend.Step, batch *backend.Batch, elapsed time.Duration)
+}
+
+// Run does some work on the whole of a prompt, and keeps nothing for later.
+func (m *Model) Run(ctx context.Context, prompt Prompt, work Work, listener Listener) error {
+	r := m.Begin(prompt, listener)
+	defer r.End()
+	work.Stateless = true
+	return r.Finish(ctx, work)
+}
+
+// Done is the number of slots that have run.
+func (r *Run) Done() int { return r.done }
+
+// Length is the number of slots in the prompt, with all that has been appended.
+func (r *Run) Length() int { return r.prompt.Length }
+
+// Tokens returns those that have run. Do not change them.
+func (r *Run) Tokens() []int { return r.prompt.Tokens[:r.done] }
+
+// Append continues the last sequence with more tokens, in place of any that have yet to run.
+func (r *Run) Append(tokens ...int) {
+	r.prompt.Tokens = append(r.Tokens(), tokens...)
+	r.prompt.Length = len(r.prompt.Tokens)
+}
+
+// Finish runs the rest of the prompt.
+func (r *Run) Finish(ctx context.Context, work Work) error { return r.Feed(ctx, r.prompt.Length, work) }
+
+// Feed runs the prompt as far as the slot end. Unless the graph is causal, a sequence has to end there.
+func (r *Run) Feed(ctx context.Context, end int, work Work) error {
+	request := graph.Request{Phase: work.Phase, Keep: work.Keep, Stateless: work.Stateless}
+	if work.Phase == graph.Prefill {
+		request.Inputs = r.prompt.Optional
+	}
+	plan, err := r.model.Plan(ctx, request)
+	if err != nil {
+		return err
+	}
+	defer r.model.Pool.Return(plan)
+	for r.done < end {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		batch, next, err := r.cut(plan, end, work)
+		if err != nil {
+			return err
+		}
+		r.connect(batch, plan, work)
+		if plan.Program.Has(graph.Is[graph.Input]) {
+			if batch.Inputs, err = r.prompt.Supply(ctx, r.done, next); err != nil {
+				return err
+			}
+		}
+		if err := plan.Run(ctx, r.session.Session, batch); err != nil {
+			return err
+		}
+		r.done = next
+		if work.Phase == graph.Prefill && (r.reported || r.done < r.prompt.Length) {
+			r.report(float64(r.done) / float64(r.prompt.Length))
+		}
+	}
+	return nil
+}
+
+// report tells the listener what share of the prompt has run.
+func (r *Run) report(share float64) {
+	job := r.prompt.Job
+	job.Total = cmp.Or(job.Total, int64(r.prompt.Length))
+	job.Done = int64(math.Round(share * float64(job.Total)))
+	r.reported = true
+	r.listener.Report(job)
+}
+
+// Mark saves the run as it is, in place of any earlier mark.
+func (r *Run) Mark() error {
+	r.marked = 0
+	if r.done == 0 {
+		return nil
+	}
+	err := r.session.Snapshot()
+	if err == nil {
+		r.marked = r.done
+	}
+	return err
+}
+
+// Rewind goes back to the mark, or with none to the start.
+func (r *Run) Rewind() error {
+	r.done = r.marked
+	if r.marked == 0 {
+		return nil
+	}
+	return r.session.Restore()
+}
+
+// ReadCache returns the last slots of a cache, as many as its readers can see.
+func (r *Run) ReadCache(cache *graph.Cache) (record *Record, err error) {
+	first := 0
+	if cache.Window > 0 {
+		first = max(0, r.done-cache.Window)
+	}
+	record = &Record{Name: cache.Name, Shape: cache.Shape, Positions: Span(first, r.done)}
+	record.Data, err = r.session.ReadCache(cache, first, r.done)
+	return record, err
+}

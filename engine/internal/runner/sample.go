@@ -1,0 +1,71 @@
+package runner
+
+import (
+	"context"
+	"slices"
+
+	"github.com/dopplernb/dopplernb/engine/internal/backend"
+	"github.com/dopplernb/dopplernb/engine/internal/graph"
+)
+
+// Sample runs the rest of the prompt, and chooses the token that follows it from the graph's first output.
+func (r *Run) Sample(ctx context.Context, work Work, sampling backend.Sampling) (int, error) {
+	var logits []float32
+	output, last, asked := r.model.Graph.Outputs[0], r.prompt.Length-1, work
+	shared := slices.Contains(work.Keep, output)
+	if !shared {
+		work.Keep = append(slices.Clip(work.Keep), output)
+	}
+	work.Wants = func(slot int) bool { return slot == last || asked.Wants != nil && asked.Wants(slot) }
+	work.Observe = func(rows Rows) error {
+		if end := len(rows.Positions) - 1; rows.Name == output && rows.Positions[end] == last {
+			logits = rows.Row(end)
+			if shared {
+				logits = slices.Clone(logits)
+			}
+		}
+		if asked.Observe == nil || rows.Name == output && !shared {
+			return nil
+		}
+		return asked.Observe(rows)
+	}
+	if err := r.Finish(ctx, work); err != nil {
+		return 0, err
+	}
+	return sampling.Sample(logits, r.Tokens(), r.done)
+}
+
+// Decode feeds token, samples the next and so on, until emit returns false or limit tokens are out.
+// The device runs ahead of the host if it can, and nothing is kept or patched.
+func (r *Run) Decode(
+	ctx context.Context, token, limit int, work Work, sampling backend.Sampling, emit func(token int) bool,
+) error {
+	work.Phase = graph.Decode
+	if len(work.Keep) == 0 && work.Timed == nil && !r.model.Edits() && limit > 0 {
+		plan, err := r.model.Plan(ctx, graph.Request{Phase: graph.Decode, Keep: r.model.Graph.Outputs[:1]})
+		if err != nil {
+			return err
+		}
+		defer r.model.Pool.Return(plan)
+		if decoder, ok := plan.Plan.(backend.Decoder); ok {
+			r.Append(token)
+			return decoder.Decode(ctx, r.session.Session, &backend.Run{
+				Start: r.done, Row: r.prompt.row(r.model.Graph, r.done), Limit: limit,
+				Sampling: sampling, Seen: slices.Clone(r.prompt.Tokens), Warn: r.listener.Warn,
+				Emit: func(next int) bool {
+					r.done++
+					r.Append(next)
+					return emit(next)
+				},
+			})
+		}
+	}
+	for range limit {
+		r.Append(token)
+		var err error
+		if token, err = r.Sample(ctx, work, sampling); err != nil || !emit(token) {
+			return err
+		}
+	}
+	return nil
+}
