@@ -150,7 +150,13 @@ func TestAConnectorCanBeTracedAndPatched(t *testing.T) {
 		require.Equal(t, "connector_out", must(Compare(ctx, m, doubled, ids, shown...)).First)
 
 		require.NotContains(t, must(doubled.Trace(ctx, "Hi", "*")).Names(), "connector_out")
-		require.ErrorContains(t, errorOf(m.Trace(ctx, "Hi", "connector_out")), "give a picture")
+		var warning string
+		blind := must(m.Trace(ctx, "Hi", "connector_out", OnWarning(func(message string) { warning = message })))
+		require.Equal(t, []int{0, m.Config.Width}, must(blind.Get("connector_out")).Shape())
+		require.Contains(t, warning, "only at a picture's tokens")
+		generated := must(m.Generate(ctx, ids, append(shown, Keep("connector_out"), MaxTokens(3))...))
+		requireNear(t, connected, must(generated.Trace.Get("connector_out")), on.tolerance)
+		require.Empty(t, must(m.Generate(ctx, "Hi", Keep("connector_out"), MaxTokens(3))).Trace.Names())
 	})
 }
 

@@ -98,8 +98,9 @@ func generate(ctx context.Context, m *model.Model, p runner.Prompt, s *call.Sett
 	g.Stats.NewTokens, g.Stats.Decode = len(g.Tokens), time.Since(start)-g.Stats.Prefill
 	g.Text = end.text.Close()
 	if recorder != nil {
-		g.Trace = trace.New(m, runner.Text(run.Tokens()))
-		g.Trace.Prompt = p.Length
+		g.Trace = trace.New(m, p)
+		g.Trace.Tokens = slices.Clone(run.Tokens())
+		g.Trace.Pieces = prompt.Pieces(m, run.Tokens())
 		g.Trace.Collect(m.Graph, work.Keep, recorder)
 	}
 	if g.Ended == atContext {
@@ -117,8 +118,8 @@ func keeping(m *model.Model, p runner.Prompt, s *call.Settings, limit int) (runn
 		}
 		return work, nil, nil
 	}
-	g := m.Given(p.Optional...)
-	kept, err := m.Choose(g, s.Keep, g.Names(), s.Layers)
+	g := m.Graph
+	kept, err := trace.Choose(m, p, s.Keep, s)
 	if err != nil {
 		return work, nil, err
 	}

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/dopplernb/dopplernb/engine/internal/arch"
 	"github.com/dopplernb/dopplernb/engine/internal/call"
@@ -22,8 +24,7 @@ func Run(ctx context.Context, m *model.Model, value any, pattern string, s *call
 	if err != nil {
 		return nil, err
 	}
-	g := m.Given(p.Optional...)
-	kept, err := m.Choose(g, pattern, g.Names(), s.Layers)
+	kept, err := Choose(m, p, pattern, s)
 	if err != nil {
 		return nil, err
 	}
@@ -34,9 +35,27 @@ func Run(ctx context.Context, m *model.Model, value any, pattern string, s *call
 	return record(ctx, m, p, kept, positions, s.Listener)
 }
 
+// Choose lists the tensors that match a pattern and have rows in a run of the prompt. A sparse tensor may be asked for
+// of any prompt, so that every one of a model's names can be, but it may leave the list empty.
+func Choose(m *model.Model, p runner.Prompt, pattern string, s *call.Settings) ([]string, error) {
+	g := m.Given(p.Optional...)
+	absent := func(name string) bool { return g.Node(name) == nil }
+	among := slices.DeleteFunc(m.Graph.Names(), func(name string) bool { return absent(name) && !m.Graph.Node(name).Sparse })
+	chosen, err := m.Choose(g, pattern, among, s.Layers)
+	chosen = slices.DeleteFunc(chosen, absent)
+	if err == nil && len(chosen) == 0 {
+		s.Warn(fmt.Sprintf("%q has rows only at a picture's tokens, and the prompt has none", strings.TrimSpace(pattern)))
+	}
+	return chosen, err
+}
+
 func record(
 	ctx context.Context, m *model.Model, p runner.Prompt, kept []string, positions []int, listener runner.Listener,
 ) (*Trace, error) {
+	t := New(m, p)
+	if len(kept) == 0 {
+		return t, nil
+	}
 	if err := CheckRoom(m.Graph, p, kept, cmp.Or(len(positions), p.Length)); err != nil {
 		return nil, err
 	}
@@ -45,7 +64,6 @@ func record(
 	if err := m.Runner.Run(ctx, p, work, listener); err != nil {
 		return nil, err
 	}
-	t := New(m, p)
 	t.Collect(m.Graph, kept, recorder)
 	return t, nil
 }
@@ -56,9 +74,9 @@ func CheckRoom(g *graph.Graph, p runner.Prompt, kept []string, rows int) error {
 	for _, name := range kept {
 		bytes += int64(4 * rows * p.Shape(g.Node(name)).Width(p.Length))
 	}
-	what := kept[0]
-	if len(kept) > 1 {
-		what = fmt.Sprintf("%d tensors", len(kept))
+	what := fmt.Sprintf("%d tensors", len(kept))
+	if len(kept) == 1 {
+		what = kept[0]
 	}
 	advice := "use a smaller picture"
 	if g.Rows != graph.Pixels {

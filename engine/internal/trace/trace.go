@@ -20,6 +20,8 @@ type Trace struct {
 	Pieces  []string
 	Prompt  int // how many of the rows ran in prefill
 	Records []*runner.Record
+
+	blank []*runner.Record // the model's sparse tensors that the prompt gives no rows, for Find
 }
 
 // New returns a trace, with no tensors yet, of a prompt that the model runs.
@@ -30,6 +32,12 @@ func New(m *model.Model, p runner.Prompt) *Trace {
 	}
 	if t.Tokens != nil {
 		t.Pieces = prompt.Pieces(m, t.Tokens)
+	}
+	g := m.Given(p.Optional...)
+	for _, n := range m.Graph.Nodes {
+		if n.Sparse && n.Name != "" && g.Node(n.Name) == nil {
+			t.blank = append(t.blank, &runner.Record{Name: n.Name, Shape: n.Shape})
+		}
 	}
 	return t
 }
@@ -57,8 +65,10 @@ func (t *Trace) Names() []string {
 
 // Find returns the tensor of that name.
 func (t *Trace) Find(name string) (*runner.Record, error) {
-	if i := slices.IndexFunc(t.Records, func(r *runner.Record) bool { return r.Name == name }); i >= 0 {
-		return t.Records[i], nil
+	for _, records := range [][]*runner.Record{t.Records, t.blank} {
+		if i := slices.IndexFunc(records, func(r *runner.Record) bool { return r.Name == name }); i >= 0 {
+			return records[i], nil
+		}
 	}
 	return nil, fmt.Errorf("%q is not in %v", name, t)
 }
