@@ -140,3 +140,16 @@ func (n *notebook) output(source string) string {
 	require.NoError(n.t, err, source)
 	return printed
 }
+
+// help returns what Shift-Tab shows at the end of source.
+func (n *notebook) help(source string) string {
+	request := header{"inspect " + source, "inspect_request"}
+	n.send("shell", request, map[string]any{"code": source, "cursor_pos": len(source)})
+	for {
+		var m message
+		require.NoError(n.t, n.socket.ReadJSON(&m))
+		if m.Parent == request && m.Header.Type == "inspect_reply" {
+			return fmt.Sprint(m.Content.Data[display.MIMEText])
+		}
+	}
+}

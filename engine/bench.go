@@ -9,7 +9,7 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/profile"
 )
 
-// Benchmark is a model's speed.
+// Benchmark is a model's speed: Prefill and Decode each have Median, Lowest and Highest, in tokens a second.
 type Benchmark struct {
 	Device          Device
 	Limits          Limits

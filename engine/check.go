@@ -12,7 +12,8 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/profile"
 )
 
-// KernelCheck is the result of Model.Check.
+// KernelCheck is the result of Model.Check. It says whether a kernel is right (OK, and each of the Cases), and how long
+// it takes (Time) beside the usual one (Baseline).
 type KernelCheck struct {
 	OK           bool
 	Kernel, Name string
@@ -60,7 +61,7 @@ func (m *Model) Check(ctx context.Context, kernel *Shader, name string, phase Ph
 	})
 }
 
-// Require returns an error, with the table, unless the kernel is right at every size that it allows.
+// Require fails, with the table, unless the kernel is right at every size that it allows.
 func (c *KernelCheck) Require() error {
 	if c.OK {
 		return nil

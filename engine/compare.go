@@ -49,7 +49,7 @@ func (t *Trace) subject() (compare.Subject, error) {
 //
 // For VAEs the prompt is a picture or latents, as for VAE.Trace, and an error is relative to its tensor's largest value.
 //
-// An error means that nothing could be concluded. Runs that differ give a Comparison that is not OK.
+// It fails only if nothing could be concluded. Runs that differ give a Comparison that is not OK.
 func Compare(ctx context.Context, reference, candidate Subject, prompt any, options ...Option) (*Comparison, error) {
 	var sides []compare.Subject
 	s := &call.Settings{}
@@ -85,7 +85,8 @@ func Compare(ctx context.Context, reference, candidate Subject, prompt any, opti
 	return c, nil
 }
 
-// Comparison is the result of Compare.
+// Comparison says where two runs part. OK is the verdict, First names the first tensor at fault, with its Phase and
+// Kernel, Tensors has every tensor's error, and KL and Top1 measure the effect on logits.
 type Comparison struct {
 	OK        bool
 	First     string // the first tensor at fault; empty if OK
@@ -115,7 +116,7 @@ type Difference struct {
 	OK bool
 }
 
-// Require returns an error, with the table of faults, unless the comparison is OK.
+// Require fails, with the table of faults, unless the comparison is OK.
 func (c *Comparison) Require() error {
 	if c.OK {
 		return nil

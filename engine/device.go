@@ -8,7 +8,7 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/device"
 )
 
-// Device is what runs a model.
+// Device is the backend and the hardware that run a model.
 type Device struct {
 	Backend   string // "webgpu", "cpu" or "xla"
 	Name      string // the adapter or processor
@@ -18,7 +18,7 @@ type Device struct {
 
 func (d Device) String() string { return fmt.Sprintf("%s (%s)", d.Backend, d.Name) }
 
-// Device describes the model's device.
+// Device says which backend and hardware run the model, and how many bytes are allocated there.
 func (m *Model) Device() Device { return describe(m.model.Device) }
 
 // FindDevice opens a backend's device, or says why it cannot. With no name it gives the one that Load would take.

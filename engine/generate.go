@@ -12,11 +12,11 @@ import (
 	prompts "github.com/dopplernb/dopplernb/engine/internal/prompt"
 )
 
-// Generation is the result of Generate or Chat.
+// Generation is the result of Generate or Chat. Text and Tokens hold only what is new, without the prompt.
 type Generation struct {
-	Text   string // without the end token or the stop string; empty, with a warning, if the model has no tokenizer
-	Tokens []int  // the new ones, down to the one that ended the text, as transformers gives them
-	Ended  string // why: "end token", "stop string", "max tokens" or "context"; empty after an error
+	Text   string // what is new, less the end token or stop string; empty, with a warning, if there is no tokenizer
+	Tokens []int  // the new ids, down to the one that ended the text, as transformers gives them
+	Ended  string // why: "end token", "stop string", "max tokens" or "context"
 	Stats  Stats
 	// Trace holds what Keep asked for, at the prompt's tokens and every new one but the last, which is never run.
 	Trace *Trace
@@ -24,7 +24,7 @@ type Generation struct {
 
 func (g *Generation) String() string { return g.Text }
 
-// Stats says how long a generation took.
+// Stats counts a generation's tokens, and times its prefill and decode.
 type Stats struct {
 	PromptTokens int
 	ReusedTokens int // of the prompt's, those that were still in the cache from an earlier Chat
@@ -55,16 +55,18 @@ func wrapGeneration(g *generate.Result, err error) (*Generation, error) {
 	return &Generation{Text: g.Text, Tokens: g.Tokens, Ended: g.Ended, Stats: Stats(g.Stats), Trace: newTrace(g.Trace)}, err
 }
 
-// Generate continues a prompt. If it fails or is cancelled on the way, it returns what it has with the error.
+// Generate continues a prompt: a string, or token ids as an []int. Sampling follows the model's own settings.
+//
+// In a program, a call that fails or is cancelled on the way returns what it has with the error, and Ended is empty.
 func (m *Model) Generate(ctx context.Context, prompt any, options ...Option) (*Generation, error) {
 	return predicting(m, "Generate", options, func(s *call.Settings) (*Generation, error) {
 		return wrapGeneration(generate.Text(ctx, m.model, prompt, s))
 	})
 }
 
-// Message is one turn of a chat.
+// Message is one turn of a chat. Its Role is "system", "user" or "assistant".
 type Message struct {
-	Role    string // "system", "user" or "assistant"
+	Role    string
 	Content string
 }
 

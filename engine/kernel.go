@@ -21,7 +21,8 @@ import (
 // The last two count from one, and are zero where they are not known.
 type KernelError = shader.Error
 
-// Shader is a WGSL kernel, with values for some of its override constants.
+// Shader is a WGSL kernel: its Name, Op and Source, values for some of its override Constants, and its Contract, the
+// constants and tensors that the host gives it. Printed, it is its contract and its source, which are a kernel again.
 type Shader struct {
 	Name      string
 	Op        string // what it computes, from its header; empty if it only runs alone
@@ -39,7 +40,10 @@ func newShader(parsed *shader.Kernel, source string) *Shader {
 	return &Shader{Name: parsed.Name, Op: parsed.Op, Source: source, Contract: webgpu.Contract(parsed), parsed: parsed, source: source}
 }
 
-// Kernel compiles WGSL into a kernel named "custom", on a software adapter if there is no GPU. A fault in it is a *KernelError.
+// Kernel compiles WGSL into a kernel named "custom", on a software adapter if there is no GPU.
+// A notebook's cell that starts with %%wgsl does the same.
+//
+// In a program, a fault in the source is a *KernelError.
 func Kernel(source string) (*Shader, error) {
 	parsed, err := kernelcheck.Compile("custom", source)
 	if err != nil {

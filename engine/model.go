@@ -27,15 +27,19 @@ var ErrClosed = runner.ErrClosed
 // Phase tells a prompt from the tokens generated after it.
 type Phase = graph.Phase
 
-// The phases.
 const (
+	// PrefillPhase runs a prompt, many tokens at a time.
 	PrefillPhase = graph.Prefill
-	DecodePhase  = graph.Decode
+	// DecodePhase generates, one token at a time.
+	DecodePhase = graph.Decode
 )
 
-// Model is a loaded model, or a variant of one.
+// Model is a loaded model, or a variant of one. A notebook shows it as a card.
+//
+// Wherever a method takes a prompt, that is a string or an []int of token ids.
 type Model struct {
-	// Config describes the model. Changing it changes nothing: that is what the option Config is for.
+	// Config holds the model's sizes: Layers, Heads, Width and the rest.
+	// Changing it changes nothing: that is what the option Config is for.
 	Config ModelConfig
 
 	model *model.Model
@@ -117,8 +121,8 @@ func summary(source, architecture string, parameters int64, format string, on De
 }
 
 // Close frees the model's memory: at once, or as soon as the calls that are running have ended. Closing what Load
-// returned closes its variants too; closing a variant frees only what no other model uses. A model that becomes
-// garbage is closed as well.
+// returned closes its variants too; closing a variant frees only what no other model uses. A model that no
+// variable holds is freed later by itself.
 func (m *Model) Close() error {
 	if m.model != nil {
 		m.model.Close()
@@ -130,10 +134,11 @@ func (m *Model) Close() error {
 func (m *Model) Names() []string { return m.model.Graph.Names() }
 
 // WeightNames lists the model's weights under the checkpoint's names, in the order of their first use.
+// Weight and SetWeight take those names.
 func (m *Model) WeightNames() []string { return m.model.WeightNames() }
 
-// Weight returns a weight as the model uses it, after Quantize and SetWeight but without adapters.
-// A matrix is [out, in], unpacked and unpermuted.
+// Weight returns a weight by its Hugging Face name, as the model uses it: after Quantize and SetWeight, but without
+// adapters. A matrix is [out, in], unpacked and unpermuted.
 func (m *Model) Weight(name string) (*tensor.Tensor, error) {
 	return within(m, "", nil, func(*call.Settings) (*tensor.Tensor, error) { return weight(m.model, name) })
 }

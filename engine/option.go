@@ -96,7 +96,7 @@ func OnWarning(warn func(message string)) Option {
 	return option("OnWarning", nil, func(s *call.Settings) { s.OnWarning = warn })
 }
 
-// Quiet stops a call from reporting its text and its progress as it goes.
+// Quiet stops a call from showing its text and its progress as it goes.
 //
 // For every call.
 func Quiet() Option {

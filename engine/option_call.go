@@ -88,6 +88,7 @@ func TemplateValue(name string, value any) Option {
 
 // Image shows a picture to a model that reads pictures; give it once for each. In a chat each goes where a message says
 // <image>, or else they all go before the first user message. With ids from ChatPrompt, give the same pictures again.
+// A notebook reads one from a file with ReadImage.
 //
 // For Generate, Chat, ChatPrompt, Logits, Trace, Cache, Probe, Compare and Profile.
 func Image(picture image.Image) Option {
@@ -101,8 +102,8 @@ func EmbedAs(promptName string) Option {
 	return option("EmbedAs", nil, func(s *call.Settings) { s.EmbedAs = promptName })
 }
 
-// Keep traces the tensors that match a pattern during a generation, and chooses those that a comparison lines up.
-// Keeps add up.
+// Keep traces the tensors that match a pattern during a generation, into its Trace, and chooses those that a
+// comparison lines up. Keeps add up.
 //
 // For Generate, Chat and Compare.
 func Keep(pattern string) Option {

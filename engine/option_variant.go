@@ -101,12 +101,12 @@ func Pipeline(jsonOrFile string) Option {
 	}}
 }
 
-// Site says where a patch is being applied.
+// Site tells a Patch where it is: the tensor's Name, its Layer, the Phase, and Start, the position of its first row.
 type Site struct {
 	Name  string
 	Layer int // -1 outside the layers
 	Phase Phase
-	Start int // the position of the first row
+	Start int
 }
 
 // Patch replaces each tensor that matches a pattern with what edit returns, which must have the same shape.

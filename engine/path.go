@@ -14,7 +14,8 @@ import (
 )
 
 // KernelPath is a table that picks the WebGPU kernel, its constants and the storage types for each op. It never changes
-// the mathematics. Its fields describe it, and changing them changes nothing: Set and Use return another path.
+// the mathematics. ID, Activations, Cache, Weights, Fuse and Rules describe it, and changing them changes nothing:
+// Set and Use return another path.
 type KernelPath struct {
 	ID, Name, Description string
 	Activations, Cache    string // "f32" or "f16"
@@ -40,7 +41,7 @@ type PathEntry struct{ ID, AliasOf, Status, Notes string }
 // PathChange is a setting, or an op in a phase, on which two paths differ.
 type PathChange struct{ At, From, To string }
 
-// Paths lists the built-in kernel paths.
+// Paths lists the built-in kernel paths, and Doppler's names for them.
 func Paths() ([]PathEntry, error) {
 	registry, err := kernelpath.Registry()
 	var entries []PathEntry

@@ -14,9 +14,10 @@ import (
 )
 
 // Trace is the tensors kept from one run. It lives on the host, and outlives its model.
+// A notebook shows it as a table of their statistics.
 type Trace struct {
-	Tokens []int    // all that were run; none in a trace of a VAE, whose tensors are [channels, height, width]
-	Pieces []string // the text of each
+	Tokens []int    // the ids that were run; none in a trace of a VAE, whose tensors are [channels, height, width]
+	Pieces []string // the text of each token
 
 	kept trace.Trace
 }
@@ -91,7 +92,8 @@ func (t *Trace) Save(file string) error {
 func ReadTrace(file string) (*Trace, error) { return wrapTrace(trace.Read(file)) }
 
 // Trace runs a prompt, and keeps the tensors that match a pattern, such as "layer.*.q_rope logits". A star matches any
-// run of characters, and spaces separate alternatives. Only as much of the model runs as those tensors need.
+// run of characters, and spaces separate alternatives; Names lists what there is. Only as much of the model runs as
+// those tensors need.
 func (m *Model) Trace(ctx context.Context, prompt any, pattern string, options ...Option) (*Trace, error) {
 	return within(m, "Trace", options, func(s *call.Settings) (*Trace, error) {
 		return wrapTrace(trace.Run(ctx, m.model, prompt, pattern, s))
@@ -99,7 +101,7 @@ func (m *Model) Trace(ctx context.Context, prompt any, pattern string, options .
 }
 
 // Logits returns the scores of the next token, [positions, vocabulary], at all of a prompt's positions or at those of
-// Positions. Only those are computed.
+// Positions. Only those are computed, so Positions(-1) is the cheapest.
 func (m *Model) Logits(ctx context.Context, prompt any, options ...Option) (*tensor.Tensor, error) {
 	return predicting(m, "Logits", options, func(s *call.Settings) (*tensor.Tensor, error) {
 		t, err := trace.Run(ctx, m.model, prompt, arch.Logits, s)

@@ -14,9 +14,10 @@ import (
 
 // VAE turns pictures into a diffusion model's latents, and latents into pictures. Like a Model it is immutable and safe
 // for concurrent use. Its tensors are [channels, height, width], and have the names of the diffusers modules that give
-// them.
+// them. A notebook shows it as a card.
 type VAE struct {
-	// Config describes the VAE. Changing it changes nothing: that is what the option Config is for.
+	// Config holds the VAE's figures: LatentChannels, Scale and the rest.
+	// Changing it changes nothing: that is what the option Config is for.
 	Config VAEConfig
 
 	model *model.Model
@@ -55,7 +56,7 @@ func LoadVAE(ctx context.Context, source string, options ...Option) (*VAE, error
 	return wrapVAE(load(ctx, model.VAE, source, "LoadVAE", options))
 }
 
-// With returns a variant of the VAE, which is itself unchanged.
+// With returns a variant of the VAE, which is itself unchanged. The two share their weights where they can.
 func (v *VAE) With(ctx context.Context, options ...Option) (*VAE, error) {
 	return wrapVAE(within(v, "VAE.With", options, func(s *call.Settings) (*model.Model, error) {
 		return v.model.With(ctx, s.Variant)
@@ -73,7 +74,7 @@ func (v *VAE) Close() error {
 	return nil
 }
 
-// Device describes the VAE's device.
+// Device says which backend and hardware run the VAE, and how many bytes are allocated there.
 func (v *VAE) Device() Device { return describe(v.model.Device) }
 
 // Names lists the tensors that can be traced and patched: the encoder's, then the decoder's.

@@ -68,13 +68,13 @@ func Draw(value any) *Figure {
 	case *Tensor:
 		return view.Tensor(v)
 	case *Model:
-		return view.Model(v.model)
+		return view.Model(v.inner)
 	case *VAE:
-		return view.VAE(v.vae)
+		return view.VAE(v.inner)
 	case *Picture:
 		return Gallery([]*Picture{v}, v.String())
 	case *Trace:
-		return must(view.Trace(v.trace))
+		return must(view.Trace(v.inner))
 	case []Reading:
 		return view.Readings(v)
 	case *Generation:

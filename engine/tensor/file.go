@@ -17,6 +17,7 @@ const safetensors = ".safetensors"
 
 // Read reads a .npy file, or a .safetensors file that holds one tensor. Values become float32:
 // any floats, integers or booleans from the first kind of file, and F32, F16 or BF16 from the second.
+// Tensor.Save writes either kind.
 func Read(file string) (*Tensor, error) {
 	if hasExtension(file, safetensors) {
 		all, err := ReadAll(file)

@@ -40,7 +40,8 @@ func init() {
 	}
 }
 
-// Full returns a tensor that holds one value everywhere. With no shape it is a scalar.
+// Full returns a tensor that holds one value everywhere: Full(0, 3, 4) is a matrix of zeros.
+// With no shape it is a scalar.
 func Full(value float64, shape ...int) *Tensor {
 	x := zeros("Full", shape)
 	for i := range x.data {

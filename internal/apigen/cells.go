@@ -1,0 +1,28 @@
+package main
+
+// leftOut is what cells do not get. They report text, progress and warnings themselves, and the rest serves cmd.
+var leftOut = []string{
+	"OnText", "OnProgress", "OnWarning", "Progress", "KernelError",
+	"Adapters", "CacheFolder", "FindDevice",
+}
+
+// embedded types get a wrapper that embeds engine's, and hides those methods that have to change.
+// A type that is neither embedded nor copied is an alias.
+var embedded = []string{"Benchmark", "Comparison", "KernelCheck", "KernelPath", "Shader"}
+
+// copied types get a wrapper with a copy of their fields, and with these hidden ones besides.
+var copied = map[string]string{
+	"Generation": "streamedIn context.Context // the cell that printed the text, which need not show it twice",
+	"Model":      "",
+	"Trace":      "",
+	"VAE":        "",
+}
+
+// borrowed gives the names in cells of the functions that they get from engine's subpackages.
+var borrowed = map[string]map[string]string{
+	"picture": {"FromTensor": "NewPicture", "Read": "ReadImage"},
+	"tensor": {
+		"Concat": "Concat", "Full": "Full", "Noise": "Noise", "Range": "Range", "Stack": "Stack",
+		"New": "NewTensor", "Read": "ReadTensor", "ReadAll": "ReadTensors", "SaveAll": "SaveTensors",
+	},
+}
