@@ -18,6 +18,10 @@ def jupyter_home(tmp_path_factory):
             patch.setenv(f"JUPYTER_{name}_DIR", str(home / name.lower()))
         patch.setenv("JUPYTER_PATH", str(home / "share" / "jupyter"))
         patch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+        # Where it can import this, jsonschema spends over a second of every client's start on a grammar of IRIs,
+        # which none of Jupyter's schemas uses.
+        (home / "rfc3987_syntax.py").write_text("raise ImportError")
+        patch.setenv("PYTHONPATH", str(home), prepend=os.pathsep)
         patch.setenv("no_proxy", "127.0.0.1,localhost", prepend=",")
         patch.delenv("DOPPLERNB_TOKEN", raising=False)
         installed = dopplernb("install", "--prefix", home)
