@@ -4,7 +4,6 @@ PYTHON ?= python3
 DOPPLERNB ?= bin/dopplernb
 GENERATE ?= bin/generate
 WITH_TOOLS := scripts/with-tools.sh
-PACKAGE_TIMEOUT := 30m
 
 # Set-up steps share .venv and the package manager, and tests share the GPU.
 .NOTPARALLEL:
@@ -44,13 +43,8 @@ lint: setup-lint setup-jupyter ## gofmt, go vet, golangci-lint, ruff and mypy
 	scripts/lint.sh
 
 test: setup lint build ## lint, then run the Go tests and the tests with real Jupyter clients
-	$(WITH_TOOLS) go test -timeout $(PACKAGE_TIMEOUT) ./...
-	$(WITH_TOOLS) go test -timeout $(PACKAGE_TIMEOUT) -race ./kernel/...
-	$(WITH_TOOLS) .venv/bin/pytest tests
-	.venv/bin/python benchmarks/kernel_latency.py --starts 3
+	scripts/test.sh
 
-# At full sizes the kernels' tests take over 20 minutes of processor time on software Vulkan.
-test-full: PACKAGE_TIMEOUT := 90m
 test-full: export DOPPLERNB_TEST_FULL = 1
 test-full: test ## the same, with the heavy sizes and the release's own notebooks too
 

@@ -18,9 +18,6 @@ var full = os.Getenv("DOPPLERNB_TEST_FULL") == "1"
 
 // open also checks, as the test ends, that it has left nothing in the plug-in.
 func open(t *testing.T) backend.Device {
-	if !full {
-		t.Setenv("XLA_FLAGS", "--xla_backend_optimization_level=0") // which halves the time spent compiling
-	}
 	device, err := Open()
 	if errors.Is(err, errNoPlugin) && os.Getenv("CI") != "true" {
 		t.Skip(err)
