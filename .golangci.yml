@@ -60,6 +60,16 @@ linters:
               desc: graphs and architectures know no device
             - pkg: github.com/dopplernb/dopplernb/wgsl
               desc: graphs and architectures know no GPU kernel
+        references:
+          files:
+            - "${base-path}/engine/internal/backend/*.go"
+            - "${base-path}/engine/internal/backend/{cpu,xla,ledger,contract}/**"
+            - "${base-path}/engine/internal/runner/**"
+          deny:
+            - pkg: github.com/dopplernb/dopplernb/engine/internal/kernelpath
+              desc: only webgpu has kernel paths
+            - pkg: github.com/dopplernb/dopplernb/engine/internal/shader
+              desc: only webgpu has WGSL
         webgpu:
           files: ["$all", "!${base-path}/engine/internal/backend/webgpu/**"]
           deny:

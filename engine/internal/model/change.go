@@ -52,7 +52,7 @@ func (m *Model) placeChanges() ([]runner.Change, error) {
 				one.Edit = c.apply
 			}
 			if err := m.Graph.Check(graph.Request{Changes: []graph.Change{one.Change}}); err != nil {
-				return nil, fmt.Errorf("Add: %w", err)
+				return nil, fmt.Errorf("the option Add: %w", err)
 			}
 			placed = append(placed, one)
 		}

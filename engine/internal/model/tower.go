@@ -38,7 +38,7 @@ func (m *Model) Tower(ctx context.Context) (_ *Model, err error) {
 	}
 	for _, apply := range m.TowerOptions {
 		if err := apply(&v); err != nil {
-			return nil, fmt.Errorf("Vision: %w", err)
+			return nil, fmt.Errorf("the option Vision: %w", err)
 		}
 	}
 	return m.With(ctx, v)

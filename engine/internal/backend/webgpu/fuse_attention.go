@@ -13,6 +13,10 @@ func rotatedAlike(q, k *graph.Node) bool {
 	return rotated && q != k && reflect.DeepEqual(q.Op, k.Op)
 }
 
+func cachedAlike(values, keys *graph.Node) bool {
+	return graph.Is[graph.Append](values) && slices.Equal(values.Shape, keys.Shape) && ringSize(values) == ringSize(keys)
+}
+
 // takeFresh has attention append its one token's key and value, and norm and rotate q and k if both are treated alike.
 func (f *fuser) takeFresh(s *step, n *graph.Node) {
 	q, keys, values := n.Inputs[0], n.Inputs[1], n.Inputs[2]
@@ -46,7 +50,7 @@ func (f *fuser) findRotations() map[*graph.Node]*rotation {
 			case rotations[n] != nil || n == keys:
 			case r.q == nil && rotatedAlike(n, r.k) && n.Last() == r.k.Last():
 				r.q = n
-			case r.values == nil && graph.Is[graph.Append](n) && slices.Equal(n.Shape, keys.Shape) && ringSize(n) == ringSize(keys):
+			case r.values == nil && cachedAlike(n, keys):
 				r.values = n
 			}
 		}
