@@ -16,7 +16,7 @@ func TestAnEmbeddingsStagesCanBeTracedAndPatched(t *testing.T) {
 	each(t, mainTargets, func(t *testing.T, on target) {
 		m, ctx := on.load(t, fixture("embeddinggemma")), t.Context()
 		trace := must(m.Trace(ctx, text, "final_norm pooled dense_* embedding"))
-		require.Equal(t, []string{"final_norm", "pooled", "dense_1", "dense_2", "embedding"}, trace.Names())
+		require.Equal(t, []string{"final_norm", "pooled", "dense_1_proj", "dense_1", "dense_2", "embedding"}, trace.Names())
 		require.Equal(t, []int{len(trace.Tokens) - 1}, must(trace.Positions("pooled")))
 		requireNear(t, must(trace.Get("final_norm")).Mean(0).Unsqueeze(0), must(trace.Get("pooled")), 1e-6)
 		plain := must(m.Embed(ctx, []string{text, "other"}))
@@ -28,6 +28,24 @@ func TestAnEmbeddingsStagesCanBeTracedAndPatched(t *testing.T) {
 
 		c := must(Compare(ctx, must(m.Trace(ctx, text, "*")), m, nil))
 		require.Equal(t, []any{true, 1e-3}, []any{c.OK, c.Tolerance}, "one row for a text is no partial trace")
+	})
+}
+
+func TestAPatternThatFitsOtherTensorsPassesOverAPooling(t *testing.T) {
+	m, ctx := onCPU.load(t, fixture("embeddinggemma")), t.Context()
+	require.Equal(t, []string{"embed_out"}, must(m.Trace(ctx, text, "embed*")).Names())
+	require.Equal(t, []string{"embed_out", "embedding"}, must(m.Trace(ctx, text, "embed* *ing")).Names())
+	require.Equal(t, m.Names(), must(m.Trace(ctx, text, "*", Positions(0))).Names())
+	halved := must(m.With(ctx, Patch("*", func(x *tensor.Tensor, _ Site) *tensor.Tensor { return x.Mul(0.5) })))
+	require.InDelta(t, 1, must(halved.Embed(ctx, []string{text})).Norm().Item(), 1e-6)
+}
+
+func TestAPoolingStaysInF32AndItsKernelsCanBeChecked(t *testing.T) {
+	each(t, []target{onFast}, func(t *testing.T, on target) {
+		m, ctx := on.load(t, fixture("bert"), Path("f16")), t.Context()
+		require.InDelta(t, 1, must(m.Embed(ctx, []string{text})).Norm().Item(), 1e-6)
+		kernel := must(m.KernelAt(ctx, "pooled", PrefillPhase))
+		require.NoError(t, must(m.Check(ctx, kernel, "pooled", PrefillPhase)).Require())
 	})
 }
 

@@ -149,6 +149,9 @@ func TestAConnectorCanBeTracedAndPatched(t *testing.T) {
 		requireNear(t, connected.Mul(2), embedded.Take(0, placeholders), 0)
 		require.Equal(t, "connector_out", must(Compare(ctx, m, doubled, ids, shown...)).First)
 
+		require.NotContains(t, must(m.Trace(ctx, ids, "*_out", shown...)).Names(), "connector_out")
+		last := must(m.Trace(ctx, ids, "*", append(shown, Positions(-1))...))
+		require.Equal(t, []int{0, m.Config.Width}, must(last.Get("connector_out")).Shape())
 		require.NotContains(t, must(doubled.Trace(ctx, "Hi", "*")).Names(), "connector_out")
 		var warning string
 		blind := must(m.Trace(ctx, "Hi", "connector_out", OnWarning(func(message string) { warning = message })))
@@ -168,6 +171,7 @@ func TestATowerHasPatchesAndNoVocabulary(t *testing.T) {
 	require.Equal(t, []any{runner.Span(0, 7*16), "#17"}, []any{trace.Tokens, trace.Pieces[17]})
 	require.NoError(t, trace.Save(file))
 	require.NoError(t, must(Compare(ctx, must(ReadTrace(file)), tower, picture)).Require())
+	require.ErrorContains(t, errorOf(Compare(ctx, trace, tower, nil)), "give Compare the picture")
 	require.ErrorContains(t, errorOf(tower.Bench(ctx)), "use Profile")
 	require.ErrorContains(t, errorOf(tower.Vision(ctx)), "reads no pictures")
 }

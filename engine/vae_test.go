@@ -128,6 +128,9 @@ func TestAVAEsTraceCanBeSavedAndCompared(t *testing.T) {
 	assert.Equal(t, []int{0, 1, 2}, must(trace.Positions(vae.DecoderOutput)), "its channels")
 	require.NoError(t, must(Compare(ctx, trace, must(v.Trace(ctx, photo, "decoder.*")), nil)).Require())
 
+	blind := must(v.With(ctx, Patch("encoder.conv_in", func(x *tensor.Tensor, _ Site) *tensor.Tensor { return x.Mul(0) })))
+	assert.Equal(t, "encoder.conv_in", must(Compare(ctx, trace, blind, nil)).First, "the trace holds its picture")
+
 	const weight = "decoder.up_blocks.0.1.conv1.weight"
 	changed := must(v.With(ctx, SetWeight(weight, must(v.Weight(weight)).Transpose(2, 3))))
 	assert.Equal(t, "decoder.up_blocks.0.1.conv1", must(Compare(ctx, changed, trace, nil)).First)

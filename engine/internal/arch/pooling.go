@@ -72,12 +72,13 @@ func (b *builder) pool(x *graph.Node) *graph.Node {
 		if s.weight.Columns() != x.Last() {
 			fail("a dense module's weight %s has shape %v, but its input has %d values", s.weight.Name, s.weight.Shape, x.Last())
 		}
+		dense++
+		name := fmt.Sprint("dense_", dense)
 		x = b.Linear(x, s.weight, s.bias, s.weight.Rows()).For("dense_proj")
 		if s.tanh {
-			x = b.Activate(x, graph.Tanh).For("dense_activation")
+			x = b.Activate(x.As(name+"_proj"), graph.Tanh).For("dense_activation")
 		}
-		dense++
-		x.As(fmt.Sprint("dense_", dense))
+		x.As(name)
 	}
 	return b.named(x, Embedding)
 }

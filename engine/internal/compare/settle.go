@@ -8,11 +8,13 @@ import (
 	"slices"
 
 	"github.com/dopplernb/dopplernb/engine/internal/arch"
+	"github.com/dopplernb/dopplernb/engine/internal/arch/vae"
 	"github.com/dopplernb/dopplernb/engine/internal/call"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
 	"github.com/dopplernb/dopplernb/engine/internal/names"
 	"github.com/dopplernb/dopplernb/engine/internal/prompt"
 	"github.com/dopplernb/dopplernb/engine/internal/runner"
+	"github.com/dopplernb/dopplernb/engine/picture"
 )
 
 // settlePrompt gives each model the prompt, which a trace may hold itself, and makes sure that both sides run the same.
@@ -39,13 +41,19 @@ func (p *pairing) settlePrompt(ctx context.Context, value any, s *call.Settings)
 	return sameTokens(given, ids)
 }
 
-// tracedPrompt is what the given trace was run on: its tokens, or the tensor that a model of pixels starts from.
+// tracedPrompt is what the given trace was run on: its tokens, or else the picture or the latents that it holds.
 func (p *pairing) tracedPrompt() (any, error) {
 	t := p.given.Trace
-	if t.Rows != graph.Pixels || len(p.models) == 0 {
+	switch {
+	case len(p.models) == 0 || p.tested.rows() == graph.Tokens:
 		return t.Tokens, nil
+	case p.tested.rows() == graph.Patches:
+		return nil, errors.New("give Compare the picture, since a tower's trace does not hold it")
 	}
-	record, err := t.Find(p.tested.Model.Given().Inputs()[0].Name)
+	if record, err := t.Find(vae.EncoderInput); err == nil && p.tested.Model.Graph.Node(vae.EncoderInput) != nil {
+		return picture.FromTensor(record.Tensor())
+	}
+	record, err := t.Find(vae.DecoderInput)
 	if err != nil {
 		return nil, fmt.Errorf("give Compare the picture or the latents, since %w", err)
 	}
@@ -83,7 +91,7 @@ func (p *pairing) settleSteps(asked *int) error {
 		p.prompt = t.Length() - p.steps
 	}
 	if asked != nil && *asked != p.steps {
-		return fmt.Errorf("Steps(%d) is not possible: these tokens, the context and the models allow %d", *asked, p.steps)
+		return fmt.Errorf("Steps(%d) is not possible: these models, their context and this prompt allow %d", *asked, p.steps)
 	}
 	return nil
 }

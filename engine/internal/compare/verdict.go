@@ -75,6 +75,10 @@ func (p *pairing) conclude(tolerance *float64) (*Result, error) {
 		return nil, errors.New("the two traces have no positions in common")
 	}
 	r.blame()
+	unchecked := func(n *graph.Node) bool { return n.Sparse && n.Name != "" && p.shapes[n.Name] == nil }
+	if r.First != nil && len(p.models) == 2 && p.tested.graph.Has(unchecked) {
+		r.Notes = append(r.Notes, `a fault in the connector shows where its result is used: Keep("*") looks inside it`)
+	}
 	return r, nil
 }
 
@@ -98,7 +102,7 @@ func (r *Result) blame() {
 func (p *pairing) partial() bool {
 	t := p.given.Trace
 	return t != nil && slices.ContainsFunc(t.Records, func(record *runner.Record) bool {
-		if n := p.tested.graph.Node(record.Name); n != nil && (n.Sparse || n.Rows == graph.Sequences) {
+		if n := p.tested.graph.Node(record.Name); n != nil && n.Scarce() {
 			return false
 		}
 		return len(record.Positions) < t.Length()

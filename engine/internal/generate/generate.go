@@ -101,7 +101,7 @@ func generate(ctx context.Context, m *model.Model, p runner.Prompt, s *call.Sett
 		g.Trace = trace.New(m, p)
 		g.Trace.Tokens = slices.Clone(run.Tokens())
 		g.Trace.Pieces = prompt.Pieces(m, run.Tokens())
-		g.Trace.Collect(m.Graph, work.Keep, recorder)
+		g.Trace.Collect(m.Graph, work.Keep, recorder, s.Listener)
 	}
 	if g.Ended == atContext {
 		s.Warn(fmt.Sprintf("the text ends because it has filled the context of %d tokens", m.Context()))

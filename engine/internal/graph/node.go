@@ -89,6 +89,9 @@ func qualify(layer int, name string) string {
 	return fmt.Sprintf("layer.%d.%s", layer, name)
 }
 
+// Scarce reports whether the tensor can lack a row for a token at which the others have one.
+func (n *Node) Scarce() bool { return n.Sparse || n.Rows == Sequences }
+
 // Origin is the node that computes what an alias names, and any other node itself.
 func (n *Node) Origin() *Node {
 	for Is[Alias](n) {

@@ -84,6 +84,9 @@ func (t trial) cut(size size, copies int) *excerpt {
 // adapt makes a node's copy a part of the excerpt, as an input unless it is computed there.
 func (e *excerpt) adapt(n *graph.Node, computed bool) {
 	n.Rows, n.Sparse, n.Shape = graph.Tokens, false, e.resize(n.Shape)
+	if computed && graph.Is[graph.Pick](n) {
+		n.Rows = graph.Picked
+	}
 	if n.Name == "" || !computed {
 		n.Name = fmt.Sprint(e.count)
 	}

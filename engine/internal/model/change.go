@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
-	"github.com/dopplernb/dopplernb/engine/internal/names"
 	"github.com/dopplernb/dopplernb/engine/internal/runner"
 	"github.com/dopplernb/dopplernb/engine/internal/weights"
 	"github.com/dopplernb/dopplernb/engine/tensor"
@@ -42,7 +41,7 @@ func Addition(pattern string, vector *tensor.Tensor) Change {
 func (m *Model) placeChanges() ([]runner.Change, error) {
 	var placed []runner.Change
 	for _, c := range m.Changes {
-		matched, err := names.Match(c.Pattern, m.Graph.Names())
+		matched, err := m.match(c.Pattern, m.Graph.Names())
 		if err != nil {
 			return nil, err
 		}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"sync/atomic"
 
 	"github.com/dopplernb/dopplernb/engine/internal/arch"
@@ -104,10 +105,31 @@ func (m *Model) Halves() (activations, caches bool) {
 	return path.Activations == weights.F16, path.Cache == weights.F16 && m.Graph.Caches() != nil
 }
 
-// Choose lists those of among, which are tensors or caches of g, that fit a pattern and, if they belong to a layer,
-// are in one of layers; nil is all of them. g is the model's graph for some prompt.
-func (m *Model) Choose(g *graph.Graph, pattern string, among []string, layers []int) ([]string, error) {
+// match lists those of among that fit a pattern. Each of its alternatives passes over the scarce tensors if it fits
+// any other: "*_out" means tensors with a row for each token, and "connector_*" the connector's.
+func (m *Model) match(pattern string, among []string) ([]string, error) {
 	matched, err := names.Match(pattern, among)
+	scarce := func(name string) bool { return m.Graph.Node(name) != nil && m.Graph.Node(name).Scarce() }
+	if err != nil || !slices.ContainsFunc(matched, scarce) {
+		return matched, err
+	}
+	usual := slices.DeleteFunc(slices.Clone(matched), scarce)
+	reaching := slices.DeleteFunc(strings.Fields(pattern), func(one string) bool {
+		return slices.ContainsFunc(usual, func(name string) bool { return graph.Matches(one, name) })
+	})
+	return slices.DeleteFunc(matched, func(name string) bool {
+		return scarce(name) && !graph.Matches(strings.Join(reaching, " "), name)
+	}), nil
+}
+
+// Choose lists those of among, which are tensors or caches of g, that fit a pattern and, if they belong to a layer,
+// are in one of layers; nil is all of them. g is the model's graph for some prompt. A star alone is every tensor.
+func (m *Model) Choose(g *graph.Graph, pattern string, among []string, layers []int) ([]string, error) {
+	pattern = strings.TrimSpace(pattern)
+	matched, err := m.match(pattern, among)
+	if pattern == "*" && err == nil {
+		matched = slices.Clone(among)
+	}
 	if err != nil {
 		_, here := names.Match(pattern, g.Names())
 		if _, anywhere := names.Match(pattern, m.Graph.Names()); here != nil && anywhere == nil {

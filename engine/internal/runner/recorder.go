@@ -68,7 +68,8 @@ func (r *Recorder) Observe(rows Rows) error {
 			s.data = make([]float32, 0, r.length*width)
 		}
 	}
-	if r.reach > 0 && len(s.slots) > 2*(len(r.positions)+r.reach) {
+	whole := rows.Node.Rows == graph.Sequences // such a row is no position's
+	if !whole && r.reach > 0 && len(s.slots) > 2*(len(r.positions)+r.reach) {
 		old := *s
 		*s = series{layout: old.layout, shape: old.shape}
 		for i, slot := range old.slots {
@@ -78,7 +79,7 @@ func (r *Recorder) Observe(rows Rows) error {
 		}
 	}
 	for i, slot := range rows.Positions {
-		if r.Wants(slot) {
+		if r.Wants(slot) || whole {
 			s.add(slot, rows.Row(i))
 		}
 	}
@@ -98,7 +99,7 @@ func (r *Recorder) Record(node *graph.Node, length int) *Record {
 		record.Shape = node.At(length)
 	}
 	positions := r.positions
-	if positions == nil {
+	if positions == nil || node.Rows == graph.Sequences {
 		positions = s.slots
 	}
 	var order []int

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/dopplernb/dopplernb/engine/internal/arch"
 	"github.com/dopplernb/dopplernb/engine/internal/call"
@@ -35,36 +34,31 @@ func Run(ctx context.Context, m *model.Model, value any, pattern string, s *call
 	return record(ctx, m, p, kept, positions, s.Listener)
 }
 
-// Choose lists the tensors that match a pattern and have rows in a run of the prompt. A sparse tensor may be asked for
-// of any prompt, so that every one of a model's names can be, but it may leave the list empty.
+// Choose lists the tensors that match a pattern. A sparse tensor may be asked for of any prompt, so that every one of a
+// model's names can be.
 func Choose(m *model.Model, p runner.Prompt, pattern string, s *call.Settings) ([]string, error) {
 	g := m.Given(p.Optional...)
-	absent := func(name string) bool { return g.Node(name) == nil }
-	among := slices.DeleteFunc(m.Graph.Names(), func(name string) bool { return absent(name) && !m.Graph.Node(name).Sparse })
-	chosen, err := m.Choose(g, pattern, among, s.Layers)
-	chosen = slices.DeleteFunc(chosen, absent)
-	if err == nil && len(chosen) == 0 {
-		s.Warn(fmt.Sprintf("%q has rows only at a picture's tokens, and the prompt has none", strings.TrimSpace(pattern)))
-	}
-	return chosen, err
+	among := slices.DeleteFunc(m.Graph.Names(), func(name string) bool {
+		return g.Node(name) == nil && !m.Graph.Node(name).Sparse
+	})
+	return m.Choose(g, pattern, among, s.Layers)
 }
 
 func record(
 	ctx context.Context, m *model.Model, p runner.Prompt, kept []string, positions []int, listener runner.Listener,
 ) (*Trace, error) {
-	t := New(m, p)
-	if len(kept) == 0 {
-		return t, nil
-	}
 	if err := CheckRoom(m.Graph, p, kept, cmp.Or(len(positions), p.Length)); err != nil {
 		return nil, err
 	}
 	recorder := runner.NewRecorder(positions, p.Length)
 	work := runner.Work{Keep: kept, Wants: recorder.Wants, Observe: recorder.Observe}
-	if err := m.Runner.Run(ctx, p, work, listener); err != nil {
-		return nil, err
+	if g := m.Given(p.Optional...); slices.ContainsFunc(kept, func(name string) bool { return g.Node(name) != nil }) {
+		if err := m.Runner.Run(ctx, p, work, listener); err != nil {
+			return nil, err
+		}
 	}
-	t.Collect(m.Graph, kept, recorder)
+	t := New(m, p)
+	t.Collect(m.Graph, kept, recorder, listener)
 	return t, nil
 }
 

@@ -21,7 +21,7 @@ type Trace struct {
 	Prompt  int // how many of the rows ran in prefill
 	Records []*runner.Record
 
-	blank []*runner.Record // the model's sparse tensors that the prompt gives no rows, for Find
+	blank []*runner.Record // the model's sparse tensors, with no rows, for Find to give if they have none
 }
 
 // New returns a trace, with no tensors yet, of a prompt that the model runs.
@@ -33,9 +33,8 @@ func New(m *model.Model, p runner.Prompt) *Trace {
 	if t.Tokens != nil {
 		t.Pieces = prompt.Pieces(m, t.Tokens)
 	}
-	g := m.Given(p.Optional...)
 	for _, n := range m.Graph.Nodes {
-		if n.Sparse && n.Name != "" && g.Node(n.Name) == nil {
+		if n.Sparse && n.Name != "" {
 			t.blank = append(t.blank, &runner.Record{Name: n.Name, Shape: n.Shape})
 		}
 	}
@@ -46,11 +45,14 @@ func New(m *model.Model, p runner.Prompt) *Trace {
 func (t *Trace) Length() int { return max(len(t.Tokens), t.Prompt) }
 
 // Collect adds the tensors of those names for which a recorder has rows.
-func (t *Trace) Collect(g *graph.Graph, names []string, recorder *runner.Recorder) {
+func (t *Trace) Collect(g *graph.Graph, names []string, recorder *runner.Recorder, listener runner.Listener) {
 	for _, name := range names {
 		if record := recorder.Record(g.Node(name), t.Length()); len(record.Positions) > 0 {
 			t.Records = append(t.Records, record)
 		}
+	}
+	if len(t.Records) == 0 && g.Node(names[0]).Sparse {
+		listener.Warn(names[0] + " has rows only at a picture's tokens, and none of those was traced")
 	}
 }
 

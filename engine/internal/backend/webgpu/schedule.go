@@ -106,7 +106,8 @@ func (s *schedule) chooseTypes() {
 	for _, step := range s.steps {
 		for _, n := range step.results {
 			t := path.Activations
-			_, sums := n.Op.(summary)
+			// What sums up a whole picture or text is small, and rounding it would cost the most.
+			sums := graph.Is[summary](n) || graph.Is[graph.Pool](n) || n.Rows == graph.Sequences
 			switch kind := n.Op.Kind(); {
 			case kind == "append":
 				if t = path.Cache; s.size.wideCaches {
