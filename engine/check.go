@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/dopplernb/dopplernb/engine/internal/call"
@@ -20,6 +21,8 @@ type KernelCheck struct {
 	Phase        Phase
 	Tolerance    float64
 	Cases        []KernelCase // the model's own size first
+	Batches      []int        // the numbers of rows at which each case ran
+	Keys         int          // the most cache slots that were filled; zero for an op that has no memory
 
 	Device         Device
 	Limits         Limits
@@ -55,7 +58,7 @@ func (m *Model) Check(ctx context.Context, kernel *Shader, name string, phase Ph
 			OK:     !slices.ContainsFunc(r.Cases, func(one kernelcheck.Case) bool { return !one.OK }),
 			Kernel: kernel.Name, Name: name, Phase: phase, Tolerance: r.Tolerance,
 			Cases:  convert(r.Cases, func(one kernelcheck.Case) KernelCase { return KernelCase(one) }),
-			Device: describe(r.Device), Limits: Limits(limits), Tokens: r.Tokens,
+			Device: describe(r.Device), Limits: Limits(limits), Tokens: r.Tokens, Batches: r.Batches, Keys: r.Keys,
 			Time: r.Timing.Times[0], Baseline: r.Timing.Times[1], Bytes: r.Timing.Bytes, FLOPs: r.Timing.FLOPs,
 		}, err
 	})
@@ -78,7 +81,10 @@ func (c *KernelCheck) String() string {
 			rows = append(rows, fmt.Sprintf("%s\t%.2e\t%s", one.Size, one.Error, verdict(one.OK)))
 		}
 	}
-	sizes := table(rows)
+	sizes := fmt.Sprintf("%s\nin batches of %s rows", table(rows), strings.ReplaceAll(strings.Trim(fmt.Sprint(c.Batches), "[]"), " ", ", "))
+	if c.Keys > 0 {
+		sizes += fmt.Sprintf(", with up to %d tokens in the cache", c.Keys)
+	}
 	if !c.OK && c.Cases[0].OK {
 		sizes += "\nIf it is meant only for some sizes, say which in its header, as in //! require K % 8 == 0"
 	}

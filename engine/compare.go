@@ -77,11 +77,13 @@ func Compare(ctx context.Context, reference, candidate Subject, prompt any, opti
 	if err != nil {
 		return nil, err
 	}
-	c := &Comparison{OK: r.First == nil, Tolerance: r.Tolerance, KL: r.KL, Top1: r.Top1, Notes: r.Notes}
+	c := &Comparison{Tolerance: r.Tolerance, KL: r.KL, Top1: r.Top1, Notes: r.Notes, Unchecked: r.Unchecked}
 	c.Tensors = convert(r.Tensors, func(d compare.Difference) Difference { return Difference(d) })
-	if !c.OK {
+	c.First = r.Missing
+	if r.First != nil {
 		c.First, c.Phase, c.Kernel = r.First.Name, r.First.Phase, r.First.Kernel
 	}
+	c.OK = c.First == ""
 	return c, nil
 }
 
@@ -99,6 +101,9 @@ type Comparison struct {
 	// Top1 the share of positions at which both have the same likeliest token. They are NaN with no logits to compare.
 	KL, Top1 float64
 	Notes    []string
+	// Unchecked lists the reference's tensors that the candidate lacks. If its output is one, that is First and the
+	// comparison is not OK, unless Keep has chosen what to compare.
+	Unchecked []string
 }
 
 // Difference is a tensor's error: the worst over its tokens, each relative to the largest value in the reference's row.
@@ -129,7 +134,11 @@ func (c *Comparison) String() string {
 	const most = 8
 	var text strings.Builder
 	shown := slices.Clone(c.Tensors)
-	if c.OK {
+	if slices.Contains(c.Unchecked, c.First) {
+		fmt.Fprintf(&text, "the reference's output, %s, has no counterpart in the candidate: give it one, "+
+			"or choose what to compare with Keep\n", c.First)
+	}
+	if !slices.ContainsFunc(shown, func(d Difference) bool { return !d.OK }) {
 		fmt.Fprintf(&text, "the runs agree at all %d tensors, of which these are furthest apart\n", len(c.Tensors))
 		slices.SortStableFunc(shown, func(a, b Difference) int { return cmp.Compare(b.Alone, a.Alone) })
 	} else {

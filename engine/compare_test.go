@@ -143,6 +143,24 @@ func TestCompareNeverPassesOnNothing(t *testing.T) {
 	}
 }
 
+func TestCompareNamesWhatWentUnchecked(t *testing.T) {
+	m, ctx := onCPU.load(t, fixture("llama")), t.Context()
+	whole, layers := must(m.Trace(ctx, text, "*_out logits")), must(m.Trace(ctx, text, "*_out"))
+	for _, reference := range []Subject{m, whole} {
+		c := must(Compare(ctx, reference, layers, nil))
+		require.Equal(t, []any{false, "logits"}, []any{c.OK, c.First})
+		require.Contains(t, c.Unchecked, "logits")
+		require.ErrorContains(t, c.Require(), "logits, has no counterpart")
+
+		chosen := must(Compare(ctx, reference, layers, nil, Keep("layer.*.layer_out")))
+		require.NoError(t, chosen.Require())
+		require.Contains(t, chosen.String(), "not checked, since the candidate lacks them")
+	}
+	c := must(Compare(ctx, layers, m, nil))
+	require.NoError(t, c.Require())
+	require.Contains(t, c.String(), "the candidate's logits is not checked")
+}
+
 // DOPPLERNB_TEST_PYTHON names a Python that has torch and transformers, which the project does not install.
 func TestTheTraceScriptKnowsEveryFamily(t *testing.T) {
 	python := os.Getenv("DOPPLERNB_TEST_PYTHON")

@@ -121,7 +121,7 @@ func Layers(layers ...int) Option {
 // Positions keeps the rows of these tokens only, in this order; -1 is the last. In a generation it chooses among what
 // Keep keeps.
 //
-// For Generate, Chat, Logits and Trace.
+// For Generate, Chat, Logits, Trace and Unembed.
 func Positions(positions ...int) Option {
 	positions = slices.Clone(positions)
 	return option("Positions", listed(positions), func(s *call.Settings) { s.Positions = positions })

@@ -23,7 +23,7 @@ var callsOf = map[string][]string{
 	"Patch":             {"Load", "With", "LoadVAE", "VAE.With"},
 	"Path":              {"Load", "With", "LoadVAE", "VAE.With"},
 	"Pipeline":          {"Load", "With"},
-	"Positions":         {"Generate", "Chat", "Logits", "Trace"},
+	"Positions":         {"Generate", "Chat", "Logits", "Trace", "Unembed"},
 	"PromptTokens":      {"Bench", "Plan", "Check"},
 	"Quantize":          {"Load", "With"},
 	"Quiet":             {"Bench", "Check", "Compare", "Generate", "Chat", "ChatPrompt", "Load", "With", "Plan", "Profile", "Embed", "Trace", "Logits", "Cache", "Unembed", "Probe", "LoadVAE", "VAE.With", "VAE.Decode", "VAE.Encode", "VAE.Trace", "VAE.Profile"},

@@ -106,19 +106,30 @@ type Site struct {
 	Name  string
 	Layer int // -1 outside the layers
 	Phase Phase
-	Start int
+	Start int // the position of the first row
+
+	Rows         int // how many positions, from Start on, the patch is given
+	PromptLength int // in tokens; those that are generated come after it
+}
+
+// Row returns the index of a position's row in what the patch is given, and whether it is there at all: a long prompt
+// comes in pieces, and each generated token alone. A negative position counts back from the end of the prompt.
+func (s Site) Row(position int) (row int, ok bool) {
+	if position < 0 {
+		position += s.PromptLength
+	}
+	row = position - s.Start
+	return row, 0 <= row && row < s.Rows
 }
 
 // Patch replaces each tensor that matches a pattern with what edit returns, which must have the same shape.
 // x is the tensor as Trace gives it, for one run of tokens, the first at position at.Start: a part of the prompt, or one
 // generated token. In a VAE it is the whole tensor, or one tile of it. Patches stack, in order.
+// To change one position, find its row with at.Row.
 //
 // For Load, With, LoadVAE and VAE.With.
 func Patch(pattern string, edit func(x *tensor.Tensor, at Site) *tensor.Tensor) Option {
-	change := model.Change{
-		Pattern: pattern,
-		Edit:    func(x *tensor.Tensor, at model.Site) *tensor.Tensor { return edit(x, Site(at)) },
-	}
+	change := model.Patch(pattern, func(x *tensor.Tensor, at model.Site) *tensor.Tensor { return edit(x, Site(at)) })
 	return option("Patch", unless(edit != nil, "the function is nil"), func(s *call.Settings) {
 		s.Changes = append(slices.Clip(s.Changes), change)
 	})

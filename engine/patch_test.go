@@ -48,8 +48,8 @@ func TestAPatchSplicesAcrossChunksAndSteps(t *testing.T) {
 		})))
 		g := must(spliced.Generate(t.Context(), make([]int, 600), MaxTokens(3), EndTokens(), Keep("logits")))
 		requireNear(t, must(source.Get("logits")), must(g.Trace.Get("logits")), on.tolerance)
-		site := func(phase Phase, start int) Site { return Site{"layer.0.layer_out", 0, phase, start} }
-		require.Equal(t, []Site{site(PrefillPhase, 0), site(PrefillPhase, 512), site(DecodePhase, 600), site(DecodePhase, 601)}, sites)
+		site := func(phase Phase, start, rows int) Site { return Site{"layer.0.layer_out", 0, phase, start, rows, 600} }
+		require.Equal(t, []Site{site(PrefillPhase, 0, 512), site(PrefillPhase, 512, 88), site(DecodePhase, 600, 1), site(DecodePhase, 601, 1)}, sites)
 	})
 }
 
@@ -160,4 +160,36 @@ func TestAVariantKeepsTheConfigThatItWasGiven(t *testing.T) {
 	require.Greater(t, must(must(m.With(t.Context(), Config("rope_scaling", scaling))).Logits(t.Context(), text)).RelativeError(want), 1e-3)
 	require.Zero(t, must(must(halved.With(t.Context(), Quiet())).Logits(t.Context(), text)).RelativeError(want))
 	require.ErrorContains(t, errorOf(m.With(t.Context(), Config("rope_theta", func() {}))), "rope_theta cannot be written")
+}
+
+// atPosition scales one position's row of a tensor.
+func atPosition(name string, position int, factor float64) Option {
+	return Patch(name, func(x *tensor.Tensor, at Site) *tensor.Tensor {
+		if row, ok := at.Row(position); ok {
+			return x.Put(0, row, x.Select(0, row).Mul(factor))
+		}
+		return x
+	})
+}
+
+func TestAPatchFindsAPositionInAPromptThatComesInPieces(t *testing.T) {
+	var warnings []string
+	m := onCPU.load(t, fixture("llama"), OnWarning(func(message string) { warnings = append(warnings, message) }))
+	v, ctx := must(m.With(t.Context(), atPosition("embed_out", -1, 0))), t.Context()
+	zeroed := func(length int) (positions []int) {
+		ids := profile.MadeUp(0, length, m.Config.Vocabulary)
+		rows := must(must(v.Generate(ctx, ids, MaxTokens(3), EndTokens(), Keep("embed_out"))).Trace.Get("embed_out"))
+		for position, size := range rows.Abs().Max(1).Floats() {
+			if size == 0 {
+				positions = append(positions, position)
+			}
+		}
+		return positions
+	}
+	require.Equal(t, []int{19}, zeroed(20))
+	require.Empty(t, warnings)
+	require.Equal(t, []int{599}, zeroed(600))
+	require.Equal(t, []int{699}, zeroed(700))
+	require.Len(t, warnings, 1)
+	require.Contains(t, warnings[0], "600 rows in pieces")
 }

@@ -121,7 +121,8 @@ func (m *Model) Cache(ctx context.Context, prompt any, pattern string, options .
 }
 
 // Unembed turns rows of the residual stream, [..., width], into logits [..., vocabulary] with the model's final norm and
-// output head. Of a layer's output that is the logit lens. Patches do not apply.
+// output head. Of a layer's output that is the logit lens. The variant's patches and additions from
+// final_norm on apply, and take a row's index for its position. Positions chooses among the rows of [tokens, width].
 func (m *Model) Unembed(ctx context.Context, x *tensor.Tensor, options ...Option) (*tensor.Tensor, error) {
 	return predicting(m, "Unembed", options, func(s *call.Settings) (*tensor.Tensor, error) {
 		return trace.Unembed(ctx, m.model, x, s)

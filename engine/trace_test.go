@@ -104,7 +104,13 @@ func TestUnembedOfTheLastLayerIsTheLogits(t *testing.T) {
 		last := want[m.Names()[slices.Index(m.Names(), arch.PreFinalNorm)-1]]
 		requireNear(t, tensor.Stack(want["logits"], want["logits"]), must(m.Unembed(t.Context(), tensor.Stack(last, last))), on.tolerance)
 		require.ErrorContains(t, errorOf(m.Unembed(t.Context(), tensor.Full(0, 2, 3))), "shape [2 3]")
-		require.ErrorContains(t, errorOf(m.Unembed(t.Context(), last, Positions(0))), "Positions does not apply to Unembed")
+		require.ErrorContains(t, errorOf(m.Unembed(t.Context(), last, Layers(0))), "Layers does not apply to Unembed")
+
+		edited := must(m.With(t.Context(), Add(arch.FinalNorm, tensor.Noise(1, m.Config.Width)), atPosition(arch.FinalNorm, 3, 2)))
+		logits := must(edited.Logits(t.Context(), text))
+		require.Greater(t, gap(t, want["logits"], logits), 0.1)
+		requireNear(t, logits, must(edited.Unembed(t.Context(), last)), on.tolerance)
+		requireNear(t, logits.Take(0, []int{5, 3}), must(edited.Unembed(t.Context(), last, Positions(5, 3))), on.tolerance)
 	})
 }
 

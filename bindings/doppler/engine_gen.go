@@ -583,7 +583,7 @@ func Layers(layers ...int) Option {
 // Positions keeps the rows of these tokens only, in this order; -1 is the last. In a generation it
 // chooses among what Keep keeps.
 //
-// For Generate, Chat, Logits and Trace.
+// For Generate, Chat, Logits, Trace and Unembed.
 func Positions(positions ...int) Option {
 	return engine.Positions(positions...)
 }
@@ -706,7 +706,7 @@ func Pipeline(jsonOrFile string) Option {
 // Patch replaces each tensor that matches a pattern with what edit returns, which must have the same
 // shape. x is the tensor as Trace gives it, for one run of tokens, the first at position at.Start:
 // a part of the prompt, or one generated token. In a VAE it is the whole tensor, or one tile of it.
-// Patches stack, in order.
+// Patches stack, in order. To change one position, find its row with at.Row.
 //
 // For Load, With, LoadVAE and VAE.With.
 func Patch(pattern string, edit func(x *Tensor, at Site) *Tensor) Option {
@@ -899,10 +899,11 @@ func (m *Model) Cache(prompt any, pattern string, options ...Option) *Trace {
 }
 
 // Unembed turns rows of the residual stream, [..., width], into logits [..., vocabulary] with the
-// model's final norm and output head. Of a layer's output that is the logit lens. Patches do not
-// apply.
+// model's final norm and output head. Of a layer's output that is the logit lens. The variant's
+// patches and additions from final_norm on apply, and take a row's index for its position. Positions
+// chooses among the rows of [tokens, width].
 //
-// Options: Quiet.
+// Options: Positions, Quiet.
 func (m *Model) Unembed(x *Tensor, options ...Option) *Tensor {
 	return must(unwrapModel(m).Unembed(Context(), x, reporting("Unembed", options)...))
 }

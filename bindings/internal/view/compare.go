@@ -59,6 +59,9 @@ func (c comparison) verdict() (string, figure.Tone) {
 		}
 		return title, figure.Good
 	}
+	if slices.Contains(c.Unchecked, c.First) {
+		return "Not checked: the reference's output, " + c.First + ", has no counterpart in the candidate", figure.Bad
+	}
 	title := "Differ: first at " + c.First + c.in(c.Phase)
 	if c.Kernel != "" {
 		title += ", computed by " + c.Kernel

@@ -108,7 +108,12 @@ func LogitLens(ctx context.Context, m *engine.Model, t *engine.Trace) (*figure.F
 		if err != nil {
 			return nil, err
 		}
-		logits, err := m.Unembed(ctx, residual)
+		// Each row goes back to its position, which a patch of the final norm may depend on.
+		rows := make([]int, len(t.Tokens))
+		for row, position := range positions {
+			rows[position] = row
+		}
+		logits, err := m.Unembed(ctx, residual.Take(0, rows), engine.Positions(positions...))
 		if err != nil {
 			return nil, err
 		}

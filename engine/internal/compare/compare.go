@@ -36,6 +36,8 @@ type pairing struct {
 	names         []string
 	shapes        map[string]graph.Shape
 	notes         []string
+	unchecked     []string
+	missing       string
 
 	wanted      map[string][][]float32 // the given side's rows, by name and position
 	differences map[place]*Difference

@@ -25,6 +25,7 @@ type pass struct {
 	work   runner.Work
 	visit  visitor
 	leader *pass
+	fed    int
 
 	// A pass that pauses runs only when its follower needs a tensor, and only as far as that one.
 	pauses bool
@@ -34,10 +35,29 @@ type pass struct {
 	err    error
 }
 
-// feed runs the rows before the slot end, or, if the pass pauses, readies them for reach.
-func (p *pass) feed(ctx context.Context, phase graph.Phase, end int) error {
-	run := func(yield func(name string) bool) {
+// through runs the batches that the model would take by itself, until the slot end has been reached.
+// The leader goes first, and no further ahead than one of its own batches, which bounds the rows that are held.
+func (p *pass) through(ctx context.Context, phase graph.Phase, end int) error {
+	for p != nil && p.fed < end {
 		p.work.Phase = phase
+		next, err := p.Next(ctx, p.work)
+		if err != nil {
+			return err
+		}
+		if err := p.leader.through(ctx, phase, next); err != nil {
+			return err
+		}
+		if err := p.feed(ctx, next); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// feed runs the rows before the slot end, or, if the pass pauses, readies them for reach.
+func (p *pass) feed(ctx context.Context, end int) error {
+	p.fed = end
+	run := func(yield func(name string) bool) {
 		p.work.Observe = func(rows runner.Rows) error {
 			if err := p.leader.reach(rows.Name); err != nil {
 				return err

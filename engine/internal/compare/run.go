@@ -3,28 +3,23 @@ package compare
 import (
 	"context"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 
 	"github.com/dopplernb/dopplernb/engine/internal/arch"
 	"github.com/dopplernb/dopplernb/engine/internal/backend"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
+	"github.com/dopplernb/dopplernb/engine/internal/host"
 	"github.com/dopplernb/dopplernb/engine/internal/runner"
 	"github.com/dopplernb/dopplernb/engine/internal/trace"
 )
 
-// chunkRows bounds the host's memory: that many rows of every tensor are held at once.
-const chunkRows = 256
-
 func (p *pairing) run(ctx context.Context, listener runner.Listener) error {
-	p.wanted, p.differences, p.kernels = map[string][][]float32{}, map[place]*Difference{}, newKernels()
-	for _, name := range p.names {
-		p.wanted[name] = make([][]float32, p.prompt+p.steps)
-	}
-	if p.given.Trace != nil {
-		p.visitTrace(p.given.Trace, p.want)
-	}
+	p.differences, p.kernels = map[place]*Difference{}, newKernels()
+	p.choice = choice{divergences: map[int]float64{}, agreements: map[int]bool{}}
 	if p.tested.Trace != nil {
+		p.reset()
 		p.visitTrace(p.tested.Trace, p.accumulate)
 		for _, d := range p.differences {
 			d.Alone = d.Accumulated
@@ -32,8 +27,32 @@ func (p *pairing) run(ctx context.Context, listener runner.Listener) error {
 		p.notes = append(p.notes, "traces cannot be run again, so each op's error includes that of its inputs")
 		return nil
 	}
+	// How a prompt is cut into batches, and so which kernels run at which sizes, depends on how many logits are wanted.
+	// Logits wants them all, and Generate only the last.
+	if !p.tested.Model.Generates() || p.prompt == 1 {
+		return p.round(ctx, listener, nil, p.steps)
+	}
+	if err := p.round(ctx, listener, nil, 0); err != nil {
+		return err
+	}
+	return p.round(ctx, listener.Quiet(), func(slot int) bool { return slot == p.prompt-1 }, p.steps)
+}
 
-	// The tested model runs freely, and then with each tensor put back to the given value.
+// reset leaves no row wanted but a given trace's.
+func (p *pairing) reset() {
+	p.wanted = map[string][][]float32{}
+	for _, name := range p.names {
+		p.wanted[name] = make([][]float32, p.prompt+p.steps)
+	}
+	if p.given.Trace != nil {
+		p.visitTrace(p.given.Trace, p.want)
+	}
+}
+
+// round runs the prompt, with the picked rows that wants chooses, and then some decode steps.
+// The tested model runs freely, and then with each tensor put back to the given value.
+func (p *pairing) round(ctx context.Context, listener runner.Listener, wants func(slot int) bool, steps int) error {
+	p.reset()
 	var passes []*pass
 	if p.given.Model != nil {
 		passes = append(passes, p.newPass(p.given, listener.Quiet(), p.want))
@@ -43,25 +62,51 @@ func (p *pairing) run(ctx context.Context, listener runner.Listener) error {
 	passes = append(passes, p.newPass(p.tested, listener.Quiet(), p.accumulate), forced)
 	for i, one := range passes {
 		defer one.end()
+		one.work.Wants = wants
 		if i > 0 {
 			one.leader = passes[i-1]
 		}
-		// A picture cannot be cut into chunks, and its tensors may well be more than the host can hold at once.
+		// A picture is one batch, and its tensors may well be more than the host can hold at once.
 		one.pauses = p.tested.rows() == graph.Pixels && one != forced
 	}
-
-	for start := 0; start < p.prompt+p.steps; {
-		end := p.chunkEnd(start)
-		next := p.choice.next
-		for _, one := range passes {
-			if start == one.Length() {
-				one.Append(next)
-			}
-			if err := one.feed(ctx, p.phase(start), end); err != nil {
-				return err
-			}
+	if err := p.checkBatch(ctx, forced); err != nil {
+		return err
+	}
+	if err := forced.through(ctx, graph.Prefill, p.prompt); err != nil {
+		return err
+	}
+	for slot := p.prompt; slot < p.prompt+steps; slot++ {
+		token := p.choice.next
+		if p.given.Trace != nil {
+			token = p.given.Trace.Tokens[slot]
 		}
-		start = end
+		for _, one := range passes {
+			one.Append(token)
+		}
+		if err := forced.through(ctx, graph.Decode, slot+1); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkBatch makes sure that the host can hold a batch of the given model's tensors.
+func (p *pairing) checkBatch(ctx context.Context, forced *pass) error {
+	if p.given.Model == nil || p.tested.rows() == graph.Pixels {
+		return nil
+	}
+	rows, err := forced.Next(ctx, forced.work)
+	if err != nil {
+		return err
+	}
+	var bytes int64
+	for _, name := range p.names {
+		if p.given.graph.Node(name).Rows != graph.Picked { // those are few, or the batch is small
+			bytes += int64(4 * rows * p.shapes[name].Width(rows))
+		}
+	}
+	if err := host.CheckMemory(fmt.Sprintf("comparing %d tensors, %d rows at a time,", len(p.names), rows), bytes); err != nil {
+		return fmt.Errorf("%w: choose fewer with Keep or Layers, or shorten the prompt", err)
 	}
 	return nil
 }
@@ -78,20 +123,14 @@ func (p *pairing) newPass(s *side, listener runner.Listener, visit visitor) *pas
 	planned := func(program *graph.Program, steps []backend.Step) {
 		p.kernels.note(s.Model, program, steps, s == p.given)
 	}
+	prompt := s.prompt
+	if prompt.Length > p.prompt { // the rest of a trace's tokens are decoded
+		prompt.Length, prompt.Tokens = p.prompt, prompt.Tokens[:p.prompt]
+	}
 	return &pass{
-		Run:  s.Model.Runner.Begin(s.prompt, listener),
+		Run:  s.Model.Runner.Begin(prompt, listener),
 		work: runner.Work{Keep: p.names, Planned: planned}, visit: visit, seen: map[string]bool{},
 	}
-}
-
-func (p *pairing) chunkEnd(start int) int {
-	switch {
-	case start >= p.prompt:
-		return start + 1
-	case p.tested.graph.Causal:
-		return min(p.prompt, start+chunkRows)
-	}
-	return p.prompt
 }
 
 func (p *pairing) phase(position int) graph.Phase {
@@ -113,7 +152,7 @@ func (p *pairing) accumulate(name string, position int, row []float32) {
 	d := p.difference(p.phase(position), name)
 	d.Accumulated = max(d.Accumulated, runner.RowError(p.shapes[name], reference, candidate))
 	if name == arch.Logits {
-		p.choice.weigh(reference, candidate)
+		p.choice.weigh(position, reference, candidate)
 	}
 }
 
@@ -124,7 +163,9 @@ func (p *pairing) force(name string, position int, row []float32) {
 		return
 	}
 	d := p.difference(p.phase(position), name)
-	d.Alone = max(d.Alone, runner.RowError(p.shapes[name], reference, candidate))
+	if alone := runner.RowError(p.shapes[name], reference, candidate); !(alone <= d.Alone) && !math.IsNaN(d.Alone) {
+		d.Alone, d.Kernel = alone, p.kernels.names[place{d.Phase, name}] // batches of other sizes have other kernels
+	}
 	if !p.shapes[name].ByKey() {
 		copy(row, p.wanted[name][position])
 	}
@@ -150,13 +191,13 @@ func (p *pairing) difference(phase graph.Phase, name string) *Difference {
 
 // choice sums up how the two sides' logits choose tokens.
 type choice struct {
-	divergence float64
-	agreed, of int
-	next       int // the reference's likeliest token at the latest position
+	divergences map[int]float64 // by position
+	agreements  map[int]bool
+	next        int // the reference's likeliest token at the latest position
 }
 
-// weigh adds one position.
-func (c *choice) weigh(reference, candidate []float32) {
+// weigh adds one position, in place of what an earlier round found there.
+func (c *choice) weigh(position int, reference, candidate []float32) {
 	ours, theirs := likeliest(reference), likeliest(candidate)
 	var ourSum, theirSum, gap float64
 	for i := range reference {
@@ -168,12 +209,20 @@ func (c *choice) weigh(reference, candidate []float32) {
 			gap += weight * (a - b)
 		}
 	}
-	c.divergence += max(gap/ourSum+math.Log(theirSum/ourSum), 0)
+	c.divergences[position] = max(gap/ourSum+math.Log(theirSum/ourSum), 0)
+	c.agreements[position] = ours == theirs
 	c.next = ours
-	c.of++
-	if ours == theirs {
-		c.agreed++
+}
+
+// means returns the mean divergence, and the share of positions that agree. Both are NaN if there are none.
+func (c *choice) means() (divergence, agreement float64) {
+	for _, position := range slices.Sorted(maps.Keys(c.divergences)) {
+		divergence += c.divergences[position]
+		if c.agreements[position] {
+			agreement++
+		}
 	}
+	return divergence / float64(len(c.divergences)), agreement / float64(len(c.divergences))
 }
 
 func likeliest(logits []float32) int { return max(slices.Index(logits, slices.Max(logits)), 0) }

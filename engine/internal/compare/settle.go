@@ -105,21 +105,16 @@ func (p *pairing) settleNames(s *call.Settings) (err error) {
 		return fmt.Errorf("the two sides have no tensor names in common: the reference has %v…, and the candidate %v…",
 			ours[:min(3, len(ours))], theirs[:min(3, len(theirs))])
 	}
-	// A model beside a trace is expected to have more.
-	if len(given) > len(common) || len(p.models) != 1 && len(tested) > len(common) {
-		p.notes = append(p.notes, fmt.Sprintf("%d names are in common, of the reference's %d and the candidate's %d",
-			len(common), len(ours), len(theirs)))
-	}
+	p.noteUnchecked(ours, theirs, s.Keep != "")
 	if s.Keep == "" && len(p.models) == 2 {
 		common = slices.DeleteFunc(common, p.unasked)
 	}
 
-	pattern, gate := cmp.Or(s.Keep, "*"), arch.Logits
+	pattern, gate := cmp.Or(s.Keep, "*"), p.gate()
 	switch {
 	case len(p.models) > 0:
 		first := p.models[0]
 		p.names, err = first.Model.Choose(first.graph, pattern, common, s.Layers)
-		gate = first.Model.Gate
 	case s.Layers != nil:
 		err = errors.New("the option Layers needs a model: choose among two traces' tensors with Keep")
 	default:
@@ -129,6 +124,34 @@ func (p *pairing) settleNames(s *call.Settings) (err error) {
 		p.names = append(p.names, gate)
 	}
 	return err
+}
+
+// gate is the output that is compared whatever else is.
+func (p *pairing) gate() string {
+	switch {
+	case len(p.models) > 0:
+		return p.models[0].Model.Gate
+	case p.given.rows() == graph.Pixels:
+		return vae.DecoderOutput
+	}
+	return arch.Logits
+}
+
+// noteUnchecked names the reference's tensors that the candidate lacks. If the output is one, the comparison fails,
+// unless the user has chosen what to compare, or the reference is a model that embeds, whose head is beside the point.
+func (p *pairing) noteUnchecked(ours, theirs []string, chosen bool) {
+	p.unchecked = slices.DeleteFunc(slices.Clone(ours), func(name string) bool { return slices.Contains(theirs, name) })
+	gate, m := p.gate(), p.reference.Model
+	switch {
+	case len(p.unchecked) > 0:
+		p.notes = append(p.notes, fmt.Sprintf("not checked, since the candidate lacks them: %d of the reference's %d tensors, %s",
+			len(p.unchecked), len(ours), names.Summary(p.unchecked)))
+	case slices.Contains(theirs, gate) && !slices.Contains(ours, gate):
+		p.notes = append(p.notes, fmt.Sprintf("the candidate's %s is not checked, since the reference lacks it", gate))
+	}
+	if slices.Contains(p.unchecked, gate) && !chosen && (m == nil || m.Pooling == nil) {
+		p.missing = gate
+	}
 }
 
 // unasked reports whether a tensor is compared only on request, as long forms and sparse ones are, and is not patched.

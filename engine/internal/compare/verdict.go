@@ -1,6 +1,7 @@
 package compare
 
 import (
+	"cmp"
 	"errors"
 	"math"
 	"slices"
@@ -23,6 +24,8 @@ type Result struct {
 	First     *Difference // the tensor at fault, or nil
 	KL, Top1  float64
 	Notes     []string
+	Unchecked []string // the reference's tensors that the candidate lacks
+	Missing   string   // the one of those that is its output, which fails the comparison
 }
 
 // Difference is a tensor's error in one phase.
@@ -53,17 +56,15 @@ func (p *pairing) conclude(tolerance *float64) (*Result, error) {
 	}
 	alone, cached = call.First(alone, tolerance), call.First(cached, tolerance)
 
-	r := &Result{Tolerance: alone, KL: math.NaN(), Top1: math.NaN(), Notes: p.notes}
-	if c := p.choice; c.of > 0 {
-		r.KL, r.Top1 = c.divergence/float64(c.of), float64(c.agreed)/float64(c.of)
-	}
+	r := &Result{Tolerance: alone, Notes: p.notes, Unchecked: p.unchecked, Missing: p.missing}
+	r.KL, r.Top1 = p.choice.means()
 	for _, phase := range []graph.Phase{graph.Prefill, graph.Decode} {
 		for _, name := range p.names {
 			d := p.differences[place{phase, name}]
 			if d == nil {
 				continue
 			}
-			d.Kernel, d.Tolerance = p.kernels.names[place{phase, name}], alone
+			d.Kernel, d.Tolerance = cmp.Or(d.Kernel, p.kernels.names[place{phase, name}]), alone
 			if p.tested.Model != nil && p.readsRounded(p.tested.graph.Node(name), phase, alike, map[*graph.Node]bool{}) {
 				d.Tolerance = cached
 			}

@@ -26,6 +26,8 @@ type Report struct {
 	Tolerance float64
 	Cases     []Case
 	Device    backend.Device
+	Batches   []int
+	Keys      int
 	Tokens    int
 	Timing    *Timing // on the path with the kernel, and then on the one without
 }
@@ -50,7 +52,7 @@ func Check(
 	if err != nil {
 		return nil, err
 	}
-	trial, err := newTrial(ctx, m, base, kernel, name, phase)
+	trial, largest, err := newTrial(ctx, m, base, kernel, name, phase)
 	if err != nil {
 		return nil, err
 	}
@@ -63,6 +65,11 @@ func Check(
 		r.Tolerance = compare.HalfTolerance
 	}
 	r.Tolerance = call.First(r.Tolerance, s.Tolerance)
+	length := profile.DefaultLength(trial.device)
+	depth := call.First(length, s.Depth)
+	r.Tokens = profile.BatchRows(phase, cmp.Or(s.PromptTokens, length))
+	trial.write(r.Tokens, largest, depth, m.Context())
+	r.Batches, r.Keys = trial.extent()
 	for _, size := range trial.sizes() {
 		one := Case{Size: trial.describe(size)}
 		one.Error, err = trial.worstError(ctx, size, path, cpu.Open())
@@ -74,37 +81,34 @@ func Check(
 		one.OK = one.Error <= r.Tolerance
 		r.Cases = append(r.Cases, one)
 	}
-
-	length := profile.DefaultLength(trial.device)
-	r.Tokens = profile.BatchRows(phase, cmp.Or(s.PromptTokens, length))
-	r.Timing, err = trial.time(ctx, r.Tokens, call.First(length, s.Depth), path, base)
+	r.Timing, err = trial.time(ctx, r.Tokens, depth, path, base)
 	return r, err
 }
 
-// newTrial finds the step that a kernel would run if it were put into a path.
+// newTrial finds the step that a kernel would run if it were put into a path, and the most rows that it would have.
 func newTrial(
 	ctx context.Context, m *model.Model, base *kernelpath.Path, kernel kernelpath.Kernel, name string, phase graph.Phase,
-) (trial, error) {
-	t := trial{phase: phase, causal: m.Graph.Causal}
+) (t trial, largest int, err error) {
+	t = trial{phase: phase, causal: m.Graph.Causal}
 	if err := requireName(m, name); err != nil {
-		return t, err
+		return t, largest, err
 	}
 	path, err := base.Place(kernelpath.Step{Tensor: name}, kernel, phase)
 	if err != nil {
-		return t, err
+		return t, largest, err
 	}
 	err = visitSteps(ctx, m, path, name, phase, func(s step) {
 		if s.kernel.Source == kernel.Source {
-			t.nodes = s.Nodes
+			t.nodes, largest = s.Nodes, s.largest(m)
 		}
 	})
 	if err != nil {
-		return t, err
+		return t, largest, err
 	}
 	if t.nodes == nil {
-		return t, fmt.Errorf("kernel %s would never run at %s: the ops there cannot be fused into one %s",
+		return t, largest, fmt.Errorf("kernel %s would never run at %s: the ops there cannot be fused into one %s",
 			kernel.Name, name, kernel.Op)
 	}
 	t.device, err = device.AnyWebGPU()
-	return t, err
+	return t, largest, err
 }

@@ -50,9 +50,28 @@ func At(ctx context.Context, m *model.Model, name string, phase graph.Phase) (*F
 // step is a step that computes a node.
 type step struct {
 	backend.Step
-	node     *graph.Node
-	kernel   *shader.Kernel
-	contract func() string
+	node   *graph.Node
+	kernel *shader.Kernel
+	plan   backend.Plan
+	index  int
+	rows   int
+}
+
+func (s step) contract() string { return webgpu.StepContract(s.plan, s.rows, s.index) }
+
+// largest is the most rows that a batch of the model gives the step. A sequence that is not causal has no such bound
+// but the context, so there it is that of a large tile.
+func (s step) largest(m *model.Model) int {
+	const largeTile = 4096
+	most := min(m.Context(), largeTile)
+	if m.Graph.Causal {
+		most = min(most, graph.MaxRows)
+	}
+	rows, picks := s.plan.Limits(most)
+	if s.node.Rows == graph.Picked {
+		rows = min(rows, picks)
+	}
+	return min(most, rows)
 }
 
 // visitSteps shows the steps that compute a tensor, in a variant of the model on webgpu and on a path.
@@ -88,7 +107,7 @@ func visitSteps(
 	return v.WithPlan(ctx, request, func(plan backend.Plan) {
 		for i, s := range plan.Steps(rows) {
 			if kernel := webgpu.StepKernel(plan, rows, i); kernel != nil && s.Nodes.Has(same) {
-				visit(step{s, n, kernel, func() string { return webgpu.StepContract(plan, rows, i) }})
+				visit(step{s, n, kernel, plan, i, rows})
 			}
 		}
 	})

@@ -18,10 +18,70 @@ import (
 
 // trial is the nodes of one step, in the phase and on the device where a kernel is to be tried on them.
 type trial struct {
-	nodes  graph.Nodes
-	phase  graph.Phase
-	causal bool
-	device backend.Device
+	nodes   graph.Nodes
+	phase   graph.Phase
+	causal  bool
+	device  backend.Device
+	scripts []script
+}
+
+// script is the batches of one sequence: the caches are filled to depth, and then so many rows run at a time.
+// In a trial of decode, a few steps follow.
+type script struct {
+	depth   int
+	batches []int
+}
+
+// decodeSteps is how many follow each script.
+const decodeSteps = 3
+
+// write settles the scripts: small batches, those that are timed, and the largest that the model's plan can launch,
+// at the timed depth and at a great one. No sequence but the first passes the context.
+func (t *trial) write(timed, largest, depth, context int) {
+	const tail, deep = 389, 4099 // a long batch that ends within a tile; past any block of keys
+	switch {
+	case t.remembers():
+		t.scripts = []script{{batches: []int{1, 3, 67, 230}}}
+	case t.phase == graph.Decode:
+		t.scripts = []script{{batches: []int{3}}} // so that no position is zero
+	default:
+		t.scripts = []script{{batches: []int{1, 3, 67}}}
+	}
+	if t.phase == graph.Prefill {
+		for _, rows := range slices.Compact(slices.Sorted(slices.Values([]int{timed, min(tail, largest), largest}))) {
+			t.scripts = append(t.scripts, script{batches: []int{rows}})
+		}
+	}
+	if !t.remembers() || !t.causal {
+		return
+	}
+	if t.phase == graph.Decode {
+		t.scripts = append(t.scripts, script{depth: depth}, script{depth: max(min(deep, context-decodeSteps), 0)})
+	} else if context > 67 {
+		t.scripts = append(t.scripts, script{depth: min(deep, context-67), batches: []int{67}})
+	}
+}
+
+// extent lists the numbers of rows on which the kernel is tried, and gives the most keys that a row then sees.
+func (t trial) extent() (batches []int, keys int) {
+	for _, s := range t.scripts {
+		batches = append(batches, s.batches...)
+		length := s.depth
+		for _, rows := range s.batches {
+			length += rows
+		}
+		if t.phase == graph.Decode {
+			length += decodeSteps
+		}
+		keys = max(keys, length)
+	}
+	if t.phase == graph.Decode {
+		batches = []int{1}
+	}
+	if !t.remembers() {
+		keys = 0
+	}
+	return slices.Compact(slices.Sorted(slices.Values(batches))), keys
 }
 
 // hasCache reports whether the step has a cache of keys or values.
@@ -84,8 +144,15 @@ func (e *excerpt) feed(ctx context.Context, run *runner.Run, count int, work run
 		vocabulary = lookup.Table.Rows()
 	}
 	run.Append(profile.MadeUp(run.Done(), run.Done()+count, vocabulary)...)
-	work.Keep = e.Outputs
 	return run.Finish(ctx, work)
+}
+
+// fill runs count more tokens, only as far as the caches need.
+func (e *excerpt) fill(ctx context.Context, run *runner.Run, count int) error {
+	if count == 0 {
+		return nil
+	}
+	return e.feed(ctx, run, count, runner.Work{})
 }
 
 // worstError is the worst relative error of any row that the step computes on the path, against a reference device.
@@ -117,48 +184,54 @@ func (t trial) worstError(ctx context.Context, size size, path *kernelpath.Path,
 	return worst, nil
 }
 
-// results runs batches of a few sizes, and returns the rows of the excerpt's outputs and caches, by their nodes' names.
+// results plays the scripts, and returns the rows of the excerpt's outputs and caches, by their nodes' names.
 func (t trial) results(
 	ctx context.Context, e *excerpt, on backend.Device, path *kernelpath.Path, planned func(*graph.Program, []backend.Step),
 ) (map[string][][]float32, error) {
-	batches := []int{1, 3, 67}
-	switch {
-	case t.remembers():
-		batches = append(batches, 230)
-	case t.phase == graph.Decode:
-		batches = []int{3} // so that no position is zero
-	}
 	results := map[string][][]float32{}
 	add := func(name string, record *runner.Record) {
 		for i := range record.Positions {
 			results[name] = append(results[name], record.Row(i))
 		}
 	}
-	work := runner.Work{Planned: planned, Observe: func(rows runner.Rows) error {
+	work := runner.Work{Keep: e.Outputs, Planned: planned, Observe: func(rows runner.Rows) error {
 		add(rows.Name, &rows.Record)
 		return nil
 	}}
 	run, end := e.begin(on, path)
 	defer end()
-	for _, count := range batches {
-		if err := e.feed(ctx, run, count, work); err != nil {
+	for _, s := range t.scripts {
+		if err := t.play(ctx, e, run, s, work); err != nil {
 			return nil, err
 		}
-	}
-	if t.phase == graph.Decode {
-		work.Phase = graph.Decode
-		if err := e.feed(ctx, run, 3, work); err != nil {
-			return nil, err
+		for _, n := range e.appends {
+			record, err := run.ReadCache(n.Op.(graph.Append).Cache)
+			if err != nil {
+				return nil, err
+			}
+			add(n.Name, record)
 		}
-	}
-	for _, n := range e.appends {
-		record, err := run.ReadCache(n.Op.(graph.Append).Cache)
-		if err != nil {
-			return nil, err
-		}
-		add(n.Name, record)
 	}
 	return results, nil
+}
+
+func (t trial) play(ctx context.Context, e *excerpt, run *runner.Run, s script, work runner.Work) error {
+	if err := run.Rewind(); err != nil {
+		return err
+	}
+	if err := e.fill(ctx, run, s.depth); err != nil {
+		return err
+	}
+	for _, count := range s.batches {
+		if err := e.feed(ctx, run, count, work); err != nil {
+			return err
+		}
+	}
+	if t.phase == graph.Prefill {
+		return nil
+	}
+	work.Phase = graph.Decode
+	return e.feed(ctx, run, decodeSteps, work)
 }
 
 // Timing is what a step costs at the least, and the time that it took on each of some paths.
@@ -190,7 +263,7 @@ func (t trial) time(ctx context.Context, rows, depth int, paths ...*kernelpath.P
 	for _, path := range paths {
 		run, end := e.begin(t.device, path)
 		defer end()
-		if err := e.feed(ctx, run, depth, runner.Work{}); err != nil {
+		if err := e.fill(ctx, run, depth); err != nil {
 			return nil, err
 		}
 		if err := run.Mark(); err != nil {
@@ -209,7 +282,7 @@ func (t trial) time(ctx context.Context, rows, depth int, paths ...*kernelpath.P
 			if err := run.Rewind(); err != nil {
 				return nil, err
 			}
-			if err := e.feed(ctx, run, rows, runner.Work{Phase: t.phase, Timed: timed}); err != nil {
+			if err := e.feed(ctx, run, rows, runner.Work{Phase: t.phase, Keep: e.Outputs, Timed: timed}); err != nil {
 				return nil, err
 			}
 		}

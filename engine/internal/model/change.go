@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
 	"github.com/dopplernb/dopplernb/engine/internal/runner"
@@ -17,13 +18,21 @@ type Site struct {
 	Layer int
 	Phase graph.Phase
 	Start int
+
+	Rows, PromptLength int
 }
 
 // Change is an intervention at the tensors that match a pattern: a function of the user's, or a vector to add.
 type Change struct {
-	Pattern string
-	Edit    func(*tensor.Tensor, Site) *tensor.Tensor
+	pattern string
+	edit    func(*tensor.Tensor, Site) *tensor.Tensor
 	vector  *weights.Tensor
+	warned  *atomic.Bool // that edit is shown a prompt in pieces
+}
+
+// Patch returns the change that a user's function makes.
+func Patch(pattern string, edit func(*tensor.Tensor, Site) *tensor.Tensor) Change {
+	return Change{pattern: pattern, edit: edit, warned: &atomic.Bool{}}
 }
 
 // Addition returns the change that adds a vector.
@@ -33,7 +42,7 @@ func Addition(pattern string, vector *tensor.Tensor) Change {
 		shape = shape[1:]
 	}
 	name := fmt.Sprintf("vector %v %x", shape, sha256.Sum256(data)) // so that equal vectors share a plan
-	return Change{Pattern: pattern, vector: weights.FromBytes(name, weights.F32, data, shape...)}
+	return Change{pattern: pattern, vector: weights.FromBytes(name, weights.F32, data, shape...)}
 }
 
 // placeChanges finds the tensors that the model's changes apply to. A vector that does not fit is refused now,
@@ -41,13 +50,13 @@ func Addition(pattern string, vector *tensor.Tensor) Change {
 func (m *Model) placeChanges() ([]runner.Change, error) {
 	var placed []runner.Change
 	for _, c := range m.Changes {
-		matched, err := m.match(c.Pattern, m.Graph.Names())
+		matched, err := m.match(c.pattern, m.Graph.Names())
 		if err != nil {
 			return nil, err
 		}
 		for _, name := range matched {
 			one := runner.Change{Change: graph.Change{Name: name, Vector: c.vector}}
-			if c.Edit != nil {
+			if c.edit != nil {
 				one.Edit = c.apply
 			}
 			if err := m.Graph.Check(graph.Request{Changes: []graph.Change{one.Change}}); err != nil {
@@ -59,13 +68,20 @@ func (m *Model) placeChanges() ([]runner.Change, error) {
 	return placed, nil
 }
 
-func (c Change) apply(phase graph.Phase, rows runner.Rows) error {
+func (c Change) apply(phase graph.Phase, rows runner.Rows, listener runner.Listener) error {
+	if rows.Split && listener.OnWarning != nil && !c.warned.Swap(true) {
+		listener.Warn(fmt.Sprintf("the patch of %s is given this prompt's %d rows in pieces, so x's last row is not always "+
+			"the prompt's: at.Row(position) finds a position's row, and -1 is the prompt's last", rows.Name, rows.PromptLength))
+	}
 	record := rows.Record
 	if record.Layout != runner.ByPixel { // which Tensor copies
 		record.Data = slices.Clone(record.Data) // the user may keep x, and tensors never change
 	}
 	x, start := record.Tensor(), rows.Positions[0]
-	y := c.Edit(x, Site{Name: rows.Name, Layer: rows.Node.Layer, Phase: phase, Start: start})
+	y := c.edit(x, Site{
+		Name: rows.Name, Layer: rows.Node.Layer, Phase: phase,
+		Start: start, Rows: len(rows.Positions), PromptLength: rows.PromptLength,
+	})
 	switch {
 	case y == x:
 		return nil

@@ -85,6 +85,27 @@ func nearNames(pattern string, names []string) string {
 	return strings.Join(near, ", ")
 }
 
+// Summary lists a few of some names for a message, with one pattern for all the layers that have a name.
+func Summary(names []string) string {
+	const most = 6
+	var patterns []string
+	for _, name := range slices.Backward(names) { // what is nearest the output matters most
+		if strings.HasPrefix(name, "layer.") && slices.ContainsFunc(names, func(other string) bool {
+			return other != name && Stage(other) == Stage(name)
+		}) {
+			name = "layer.*." + Stage(name)
+		}
+		if !slices.Contains(patterns, name) {
+			patterns = append(patterns, name)
+		}
+		if len(patterns) > most {
+			patterns[most] = "…"
+			break
+		}
+	}
+	return strings.Join(patterns, ", ")
+}
+
 // InLayers keeps the names outside the layers, and those in some of a model's layers, of which it has count.
 func InLayers(names []string, layers []int, count int) ([]string, error) {
 	layers, err := Resolve("layer", layers, count)

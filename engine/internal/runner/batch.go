@@ -50,7 +50,7 @@ func (r *Run) cut(plan *Plan, end int, work Work) (batch *backend.Batch, next in
 		return nil, 0, fmt.Errorf("a sequence of %d %v has to run all at once, but this device takes only %d "+
 			"with these tensors kept: keep fewer, or shorten it", rows[0].End-rows[0].First, g.Rows, min(maxRows, maxPicks))
 	}
-	batch.Later = end - batch.Keys()
+	batch.Later = r.prompt.Length - batch.Keys()
 	return batch, batch.Keys(), nil
 }
 
@@ -78,7 +78,7 @@ func (r *Run) connect(batch *backend.Batch, plan *Plan, work Work) {
 		change := r.model.Changes[plan.Program.Edits[n]]
 		// A patch is told only where its rows start.
 		for _, part := range r.runs(r.rows(batch, n, change.Name, data)) {
-			if err := change.Edit(work.Phase, part); err != nil {
+			if err := change.Edit(work.Phase, part, r.listener); err != nil {
 				return err
 			}
 		}
@@ -109,7 +109,8 @@ func (r *Run) rows(batch *backend.Batch, n *graph.Node, name string, data []floa
 	default:
 		record.Positions = Span(batch.Start, batch.Keys())
 	}
-	return Rows{Record: record, Node: n}
+	split := batch.Rows != nil && batch.Start < r.length && (batch.Start > 0 || batch.Keys() < r.length)
+	return Rows{Record: record, Node: n, PromptLength: r.length, Split: split}
 }
 
 // runs cuts rows where their positions have gaps, and leaves out those at which a sparse tensor means nothing.

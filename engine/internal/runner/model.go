@@ -27,7 +27,7 @@ type Model struct {
 type Change struct {
 	graph.Change
 	// Edit changes rows in place. Their positions are consecutive.
-	Edit func(phase graph.Phase, rows Rows) error
+	Edit func(phase graph.Phase, rows Rows, listener Listener) error
 }
 
 // Plan lends the plan for a request, with the model's changes. Give it back with Pool.Return.
@@ -70,7 +70,11 @@ func (m *Model) Edits() bool {
 	return slices.ContainsFunc(m.Changes, func(c Change) bool { return c.Edit != nil })
 }
 
-// From returns the part of the model that follows from one tensor, which is its input, without the model's changes.
+// From returns the part of the model that follows from one tensor, which is its input, with the changes after that.
 func (m *Model) From(name string) *Model {
-	return &Model{Pool: m.Pool, Device: m.Device, Group: m.Group, Part: name, Graph: m.Graph.From(name)}
+	tail := &Model{Pool: m.Pool, Device: m.Device, Group: m.Group, Part: name, Graph: m.Graph.From(name)}
+	tail.Changes = slices.DeleteFunc(slices.Clone(m.Changes), func(c Change) bool {
+		return c.Name == name || tail.Graph.Node(c.Name) == nil
+	})
+	return tail
 }

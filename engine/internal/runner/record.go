@@ -33,7 +33,9 @@ type Record struct {
 // Rows is the part of a tensor that one batch has. Its positions are slots.
 type Rows struct {
 	Record
-	Node *graph.Node
+	Node         *graph.Node
+	PromptLength int
+	Split        bool // the batch holds a part of the prompt, and not all of it
 }
 
 // Row returns the values of Positions[i].

@@ -17,6 +17,7 @@ type Run struct {
 	listener Listener
 	prompt   Prompt
 	done     int  // the slots that have run
+	length   int  // of the prompt, without the tokens that were decoded after it
 	reported bool // the listener has heard of a part of the prompt
 
 	owner   string // if set, the next run of that variant may reuse the caches
@@ -68,13 +69,31 @@ func (r *Run) Append(tokens ...int) {
 // Finish runs the rest of the prompt.
 func (r *Run) Finish(ctx context.Context, work Work) error { return r.Feed(ctx, r.prompt.Length, work) }
 
-// Feed runs the prompt as far as the slot end. Unless the graph is causal, a sequence has to end there.
-func (r *Run) Feed(ctx context.Context, end int, work Work) error {
+func (r *Run) plan(ctx context.Context, work Work) (*Plan, error) {
 	request := graph.Request{Phase: work.Phase, Keep: work.Keep, Stateless: work.Stateless}
 	if work.Phase == graph.Prefill {
 		request.Inputs = r.prompt.Optional
 	}
-	plan, err := r.model.Plan(ctx, request)
+	return r.model.Plan(ctx, request)
+}
+
+// Next is the slot at which Finish would end its first batch.
+func (r *Run) Next(ctx context.Context, work Work) (int, error) {
+	plan, err := r.plan(ctx, work)
+	if err != nil {
+		return 0, err
+	}
+	defer r.model.Pool.Return(plan)
+	_, next, err := r.cut(plan, r.prompt.Length, work)
+	return next, err
+}
+
+// Feed runs the prompt as far as the slot end. Unless the graph is causal, a sequence has to end there.
+func (r *Run) Feed(ctx context.Context, end int, work Work) error {
+	if work.Phase == graph.Prefill {
+		r.length = r.prompt.Length
+	}
+	plan, err := r.plan(ctx, work)
 	if err != nil {
 		return err
 	}

@@ -104,7 +104,7 @@ func TestPlansAreSharedBoundedAndPinned(t *testing.T) {
 	base := plan(*m)
 	m.Pool.Pin(base)
 	for range 3 {
-		m.Pool.Return(plan(*m, Change{graph.Change{Name: "embed_out"}, func(graph.Phase, Rows) error { return nil }}))
+		m.Pool.Return(plan(*m, Change{graph.Change{Name: "embed_out"}, func(graph.Phase, Rows, Listener) error { return nil }}))
 	}
 	require.Equal(t, 2, device.compiled, "patches at one name share a plan")
 
@@ -134,7 +134,7 @@ func TestAGroupsPlansGoWithItsLastClaim(t *testing.T) {
 func TestARecorderOfTheLastRowsStaysSmall(t *testing.T) {
 	node, r := &graph.Node{Name: "x", Shape: []int{1}}, NewRecorder([]int{-2, 3}, 1)
 	for slot := range 1000 {
-		require.NoError(t, r.Observe(Rows{Record{"x", ByRow, node.Shape, []int{slot}, []float32{float32(slot)}}, node}))
+		require.NoError(t, r.Observe(Rows{Record: Record{"x", ByRow, node.Shape, []int{slot}, []float32{float32(slot)}}, Node: node}))
 		require.Less(t, len(r.series["x"].data), 10)
 	}
 	require.Equal(t, []float32{998, 3}, r.Record(node, 1000).Data)

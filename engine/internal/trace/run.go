@@ -125,17 +125,28 @@ func Unembed(ctx context.Context, m *model.Model, x *tensor.Tensor, s *call.Sett
 		return nil, fmt.Errorf("the tensor has shape %v, but the residual stream has rows of %d", shape, width)
 	}
 	rows := x.Len() / width
-	if err := host.CheckMemory(fmt.Sprintf("unembedding %d rows", rows), int64(4*rows*logits.Last())); err != nil {
+	if s.Positions != nil && len(shape) != 2 {
+		return nil, fmt.Errorf("the option Positions chooses among rows [tokens, width], but the tensor has shape %v", shape)
+	}
+	positions, err := names.Resolve("position", s.Positions, rows)
+	if err != nil {
+		return nil, err
+	}
+	wanted := cmp.Or(len(positions), rows)
+	if err := host.CheckMemory(fmt.Sprintf("unembedding %d rows", wanted), int64(4*wanted*logits.Last())); err != nil {
 		return nil, fmt.Errorf("%w: give it fewer at a time", err)
 	}
-	values, recorder := x.Floats(), runner.NewRecorder(nil, rows)
+	values, recorder := x.Floats(), runner.NewRecorder(positions, rows)
 	p := runner.Prompt{Length: rows, Supply: func(_ context.Context, from, to int) (map[string][]float32, error) {
 		return map[string][]float32{arch.PreFinalNorm: values[from*width : to*width]}, nil
 	}}
-	work := runner.Work{Keep: []string{arch.Logits}, Observe: recorder.Observe}
+	work := runner.Work{Keep: []string{arch.Logits}, Wants: recorder.Wants, Observe: recorder.Observe}
 	if err := m.Runner.From(arch.PreFinalNorm).Run(ctx, p, work, s.Quiet()); err != nil {
 		return nil, err
 	}
 	shape[len(shape)-1] = logits.Last()
+	if positions != nil {
+		shape[0] = len(positions)
+	}
 	return runner.Adopt(recorder.Record(logits, rows).Data, shape...), nil
 }
