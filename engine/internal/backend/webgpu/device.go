@@ -11,7 +11,7 @@ import (
 	"os"
 	"strings"
 	"sync"
-	"time"
+	"sync/atomic"
 
 	"github.com/dopplernb/dopplernb/engine/internal/backend"
 	"github.com/dopplernb/dopplernb/engine/internal/backend/webgpu/gpu"
@@ -35,7 +35,8 @@ type Device struct {
 	platform  *platform
 	pipelines pipelineCache
 	weights   weightStore
-	tick      func() (time.Duration, error) // of 2³⁰ timestamps
+
+	toldOfClock atomic.Bool // a warning has said that the host times the steps
 }
 
 // Adapters lists the machine's adapters, the best first.
@@ -73,7 +74,6 @@ func newDevice(raw *gpu.Device, adapterType string) (*Device, error) {
 	}
 	d := &Device{gpu: raw, platform: platform}
 	d.pipelines = pipelineCache{pipelines: map[[3]string]*pipeline{}, programs: map[string]*compiled{}, mostIdle: mostIdlePrograms}
-	d.tick = sync.OnceValues(d.calibrate)
 	return d, nil
 }
 

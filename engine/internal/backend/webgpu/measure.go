@@ -2,8 +2,6 @@ package webgpu
 
 import (
 	"context"
-	"encoding/binary"
-	"fmt"
 	"slices"
 	"time"
 
@@ -11,35 +9,6 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/shader"
 	"github.com/dopplernb/dopplernb/engine/internal/weights"
 )
-
-// calibrate times the device's clock against the host's, because the binding does not give its period.
-func (d *Device) calibrate() (time.Duration, error) {
-	// Of a few readings, the one with the shortest round trip is the surest.
-	read := func() (ticks uint64, at time.Time, err error) {
-		shortest := time.Hour
-		for i := 0; i < 4 && err == nil; i++ {
-			var c gpu.Commands
-			offset, start := c.Stamp(), time.Now()
-			err = d.gpu.Do(&c, func(data []byte) error {
-				if took := time.Since(start); took < shortest {
-					shortest, at, ticks = took, start.Add(took/2), binary.LittleEndian.Uint64(data[offset:])
-				}
-				return nil
-			})
-		}
-		return ticks, at, err
-	}
-	first, start, err := read()
-	if err != nil {
-		return 0, err
-	}
-	time.Sleep(100 * time.Millisecond)
-	last, end, err := read()
-	if err == nil && last <= first {
-		err = fmt.Errorf("the clock of %s does not run, so its kernels cannot be timed", d.gpu.Name)
-	}
-	return time.Duration(float64(end.Sub(start)) * (1 << 30) / float64(max(last-first, 1))), err
-}
 
 // Measure finds how fast the device reads memory that is not in its cache, and how fast it multiplies in f32.
 func (d *Device) Measure(ctx context.Context) (bytesPerSecond, flopsPerSecond float64, err error) {
@@ -86,7 +55,7 @@ func (d *Device) timePasses(ctx context.Context, p *pipeline, sizes map[string]i
 	if err != nil {
 		return nil, err
 	}
-	tick, err := d.tick()
+	clock := d.gpu.Clock()
 	times := slices.Repeat([]time.Duration{time.Hour}, len(all))
 	for i := 0; i < 5*len(all) && err == nil; i++ {
 		pass, grids := i/5, make([][3]uint32, len(all))
@@ -96,15 +65,9 @@ func (d *Device) timePasses(ctx context.Context, p *pipeline, sizes map[string]i
 		c.Launch(group, grids)
 		after := c.Stamp()
 		err = d.gpu.Do(&c, func(data []byte) error {
-			times[pass] = min(times[pass], between(data, before, after, tick))
+			times[pass] = min(times[pass], clock.Between(data, before, after))
 			return ctx.Err()
 		})
 	}
 	return times, err
-}
-
-// between is the time from one stamp in a submission's data to another.
-func between(data []byte, before, after int, tick time.Duration) time.Duration {
-	ticks := binary.LittleEndian.Uint64(data[after:]) - binary.LittleEndian.Uint64(data[before:])
-	return time.Duration(float64(ticks) * float64(tick) / (1 << 30))
 }

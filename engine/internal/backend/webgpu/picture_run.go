@@ -126,7 +126,7 @@ func (s *session) bindPainting(p *painting, b *binding) error {
 func (r *run) pictureStep(ctx context.Context, index int) error {
 	p, elapsed := r.painting, time.Duration(0)
 	for i, piece := range p.pieces[index] {
-		err := r.timed(func() {
+		r.timed(func() {
 			offset := 0
 			for _, lines := range piece.gather {
 				r.commands.Copy(p.place(r.session, lines, 4), r.session.scratch[gathered], offset)
@@ -146,10 +146,7 @@ func (r *run) pictureStep(ctx context.Context, index int) error {
 				return nil
 			})
 		}
-		if err == nil {
-			err = r.pace(ctx)
-		}
-		if err != nil {
+		if err := r.pace(ctx); err != nil {
 			return err
 		}
 	}

@@ -149,7 +149,7 @@ func (r *run) attempt(ctx context.Context) error {
 		case r.painting != nil:
 			err = r.pictureStep(ctx, i)
 		default:
-			err = r.deviceStep(i, step, groups, grids)
+			r.deviceStep(i, step, groups, grids)
 		}
 		for _, n := range step.results {
 			if err == nil && r.batch.Observe != nil && sched.plan.program.Kept[n] != nil {
@@ -185,9 +185,9 @@ func (r *run) pace(ctx context.Context) error {
 	return errors.Join(r.flush(r.session.device.platform.Ahead), ctx.Err())
 }
 
-func (r *run) deviceStep(index int, step *step, groups []*gpu.Group, grids grids) error {
+func (r *run) deviceStep(index int, step *step, groups []*gpu.Group, grids grids) {
 	r.count(float64(step.rowWork(r.extent) * r.extent.counts[step.results[0].Rows]))
-	return r.timed(func() {
+	r.timed(func() {
 		for _, l := range step.launches {
 			r.commands.Launch(groups[l.index], grids.of(l))
 		}
@@ -195,20 +195,23 @@ func (r *run) deviceStep(index int, step *step, groups []*gpu.Group, grids grids
 }
 
 // timed adds commands. If the batch is being timed, report will be told how long they took.
-func (r *run) timed(add func(), report func(time.Duration)) error {
+func (r *run) timed(add func(), report func(time.Duration)) {
 	if r.batch.Timed == nil {
 		add()
-		return nil
+		return
 	}
 	before := r.commands.Stamp()
 	add()
 	after := r.commands.Stamp()
-	tick, err := r.session.device.tick()
+	d := r.session.device
+	clock := d.gpu.Clock()
+	if clock.OnHost && r.batch.Warn != nil && !d.toldOfClock.Swap(true) {
+		r.batch.Warn(d.gpu.Name + " has no timestamps that work, so the host times each step, and a round trip to the device is part of its time")
+	}
 	r.arrivals = append(r.arrivals, func(data []byte) error {
-		report(between(data, before, after, tick))
+		report(clock.Between(data, before, after))
 		return nil
 	})
-	return err
 }
 
 // count adds a launch's work to the submission's. Even the least counts for some, which bounds their number.

@@ -162,14 +162,13 @@ func (s sweep) prepare(b *testing.B, session *session, sched *schedule) *trial {
 
 // race times the trials in turn, with the device never idle: an idle GPU drops its clock to a fraction.
 func race(b *testing.B, session *session, trials []*trial) {
-	tick, err := session.device.tick()
-	require.NoError(b, err)
+	clock := session.device.gpu.Clock()
 	q := &queue{session: session}
 	for start, round := time.Now(), 0; round < 3 || time.Since(start) < 600*time.Millisecond; round++ {
 		for _, t := range trials {
 			commands := t.commands
 			require.NoError(b, q.submit(&commands, func(data, _ []byte) error {
-				t.best = min(t.best, between(data, t.before, t.after, tick))
+				t.best = min(t.best, clock.Between(data, t.before, t.after))
 				return nil
 			}))
 			require.NoError(b, q.land(3))

@@ -2,7 +2,6 @@ package gpu
 
 import (
 	"errors"
-	"fmt"
 
 	"github.com/cogentcore/webgpu/wgpu"
 )
@@ -49,7 +48,7 @@ func (c *Commands) Read(from Range) int {
 	return offset
 }
 
-// Stamp notes the device's clock once all earlier commands are done, and returns the offset of that uint64 in the mapping.
+// Stamp notes the time once all earlier commands are done, and returns an offset in the mapping, for the device's Clock.
 func (c *Commands) Stamp() int {
 	c.list = append(c.list, command{stamp: true, offset: c.read})
 	c.stamps++
@@ -62,13 +61,29 @@ func (c *Commands) ReadSize() int { return c.read }
 
 // Submit starts the commands. If they read anything, it goes to readback, and the result maps it.
 func (d *Device) Submit(c *Commands, readback *Buffer) (*Mapping, error) {
+	if c.stamps > 0 && d.Clock().OnHost {
+		ticks, err := d.newTicks(c.stamps)
+		if err != nil {
+			return nil, err
+		}
+		defer ticks.Free()
+		if c, err = d.stampOnHost(c, readback, ticks); err != nil {
+			return nil, err
+		}
+	}
+	return d.submit(c, readback)
+}
+
+func (d *Device) newTicks(stamps int) (*Buffer, error) {
+	return d.NewBuffer((8*stamps + Alignment - 1) / Alignment * Alignment)
+}
+
+// submit leaves any stamps to the device.
+func (d *Device) submit(c *Commands, readback *Buffer) (*Mapping, error) {
 	e := &encoder{readback: readback}
 	if c.stamps > 0 {
-		if !d.timestamps {
-			return nil, fmt.Errorf("%s has no timestamps, so its kernels cannot be timed", d.Name)
-		}
 		var err error
-		if e.ticks, err = d.NewBuffer((8*c.stamps + Alignment - 1) / Alignment * Alignment); err != nil {
+		if e.ticks, err = d.newTicks(c.stamps); err != nil {
 			return nil, err
 		}
 		defer e.ticks.Free()

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -33,8 +34,12 @@ var Adapters = sync.OnceValue(func() []Adapter {
 	var adapters []Adapter
 	for _, raw := range newInstance().EnumerateAdapters(nil) {
 		info := raw.GetInfo()
+		name, driver := info.DriverDescription, info.Name
+		if runtime.GOOS == "linux" && runtime.GOARCH == "arm64" {
+			name, driver = driver, name // there the binding links wgpu 22, which has the two in their right fields
+		}
 		adapters = append(adapters, Adapter{
-			Name: info.DriverDescription, Driver: info.Name, API: info.BackendType.String(),
+			Name: name, Driver: driver, API: info.BackendType.String(),
 			Type: info.AdapterType.String(), Hardware: info.AdapterType != wgpu.AdapterTypeCPU, raw: raw,
 		})
 	}
@@ -53,6 +58,7 @@ type Device struct {
 	WorkgroupBytes int
 
 	timestamps bool
+	clock      func() Clock
 	allocated  atomic.Int64
 
 	mu    sync.Mutex // the binding reports errors through one stack of scopes for the whole device
@@ -62,6 +68,11 @@ type Device struct {
 
 // Open opens an adapter.
 func Open(adapter Adapter) (*Device, error) {
+	// Metal's timestamps are reported to hang the device on macOS 26, so they are never tried.
+	return open(adapter, adapter.API != "metal" && adapter.raw.HasFeature(wgpu.FeatureNameTimestampQuery))
+}
+
+func open(adapter Adapter, timestamps bool) (*Device, error) {
 	// Asking for the adapter's own limits fails, so only those that matter are raised.
 	offered, limits := adapter.raw.GetLimits().Limits, wgpu.DefaultLimits()
 	limits.MaxStorageBufferBindingSize = min(offered.MaxStorageBufferBindingSize, offered.MaxBufferSize, 1<<31-Alignment)
@@ -73,8 +84,9 @@ func Open(adapter Adapter) (*Device, error) {
 	limits.MaxComputeWorkgroupSizeY = offered.MaxComputeWorkgroupSizeY
 	d := &Device{
 		Adapter: adapter, BindingLimit: int(limits.MaxBufferSize), WorkgroupBytes: int(limits.MaxComputeWorkgroupStorageSize),
-		timestamps: adapter.raw.HasFeature(wgpu.FeatureNameTimestampQuery),
+		timestamps: timestamps,
 	}
+	d.clock = sync.OnceValue(d.chooseClock)
 	descriptor := &wgpu.DeviceDescriptor{RequiredLimits: &wgpu.RequiredLimits{Limits: limits}}
 	if d.timestamps {
 		descriptor.RequiredFeatures = []wgpu.FeatureName{wgpu.FeatureNameTimestampQuery}

@@ -82,6 +82,8 @@ type Mapping struct {
 	buffer *Buffer
 	size   int
 	flag   unsafe.Pointer
+
+	patience time.Duration // how long Use waits; zero for as long as it takes
 }
 
 // startMap needs the device's lock.
@@ -93,7 +95,10 @@ func (b *Buffer) startMap(mode wgpu.MapMode, size int) *Mapping {
 // Use waits for the mapping, lends its bytes to use, and ends it. It must be called exactly once.
 func (m *Mapping) Use(use func([]byte) error) error {
 	d := m.buffer.device
-	status := m.wait()
+	status, done := m.wait()
+	if !done {
+		return fmt.Errorf("%s did not finish its work in %v", d.Name, m.patience)
+	}
 	d.mu.Lock()
 	if status != 0 {
 		m.buffer.mapped = false
@@ -112,8 +117,7 @@ func (m *Mapping) Use(use func([]byte) error) error {
 }
 
 // wait polls without blocking, because a blocking poll gives up after five seconds and then takes the work for done.
-func (m *Mapping) wait() uint32 {
-	defer C.free(m.flag)
+func (m *Mapping) wait() (status uint32, done bool) {
 	d := m.buffer.device
 	for start, probes := time.Now(), 0; ; {
 		d.mu.Lock()
@@ -125,7 +129,11 @@ func (m *Mapping) wait() uint32 {
 		}
 		d.mu.Unlock()
 		if state := C.map_state(m.flag); state != 0 {
-			return uint32(state) - 1
+			C.free(m.flag)
+			return uint32(state) - 1, true
+		}
+		if m.patience > 0 && time.Since(start) > m.patience {
+			return 0, false // the flag stays, since the callback may yet set it
 		}
 		// A software driver needs the core that spinning would take, and time.Sleep takes at least a millisecond.
 		if waited := time.Since(start); d.Hardware && waited < 4*time.Millisecond {

@@ -1,0 +1,64 @@
+package gpu
+
+import (
+	"os"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// openWith opens a device that asks for timestamps or does not, and believes that it has them or does not.
+func openWith(t *testing.T, asks, believes bool) *Device {
+	t.Helper()
+	if Adapters() == nil && os.Getenv("CI") == "" {
+		t.Skip("no adapter")
+	}
+	require.NotEmpty(t, Adapters())
+	d, err := open(Adapters()[0], asks)
+	require.NoError(t, err)
+	d.timestamps = believes
+	return d
+}
+
+func TestEveryClockTimesWorkAndKeepsWhatItReads(t *testing.T) {
+	for name, c := range map[string]struct{ asks, believes bool }{
+		"timestamps":         {true, true},
+		"no timestamps":      {false, false},
+		"refused timestamps": {false, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			d := openWith(t, c.asks, c.believes)
+			assert.Equal(t, !c.asks, d.Clock().OnHost)
+			from, err := d.NewBuffer(32 << 20)
+			require.NoError(t, err)
+			to, err := d.NewBuffer(from.Size)
+			require.NoError(t, err)
+			require.NoError(t, from.Write(0, []byte("word")))
+
+			var commands Commands
+			word := Range{Buffer: to, Size: 4}
+			early := commands.Read(word)
+			before := commands.Stamp()
+			commands.Copy(from.Whole(), to, 0)
+			between := commands.Read(word)
+			after := commands.Stamp()
+			late := commands.Read(word)
+			start := time.Now()
+			require.NoError(t, d.Do(&commands, func(data []byte) error {
+				assert.Equal(t, make([]byte, 4), data[early:][:4])
+				assert.Equal(t, "word", string(data[between:][:4]))
+				assert.Equal(t, "word", string(data[late:][:4]))
+				took := d.Clock().Between(data, before, after)
+				assert.Greater(t, took, time.Microsecond, "no memory is that fast")
+				assert.Less(t, took, 2*time.Since(start))
+				return nil
+			}))
+
+			from.Free()
+			to.Free()
+			assert.Zero(t, d.Allocated())
+		})
+	}
+}
