@@ -188,7 +188,7 @@ func (t *Tensor) TakeRows(order []int) *Tensor {
 }
 
 // Concat returns the matrix of the rows of all parts, which must have as many
-// columns as each other. Parts of different types become F32.
+// columns as each other. Parts of different types become F32. Rows that lie in one part are read where they are.
 func Concat(name string, parts ...*Tensor) *Tensor {
 	parts = slices.Clone(parts)
 	first, key, rows := parts[0], []byte("concat "+name), 0
@@ -217,9 +217,12 @@ func Concat(name string, parts ...*Tensor) *Tensor {
 			Name: name, Shape: []int{rows, first.Columns()}, Type: format,
 			evict: func(from, to int) { each(from, to, (*Tensor).evictRows) },
 			read: func(from, to int) []byte {
-				out := make([]byte, 0, (to-from)*format.RowBytes(first.Columns()))
-				each(from, to, func(part *Tensor, a, b int) { out = append(out, part.As(format).read(a, b)...) })
-				return out
+				var pieces [][]byte
+				each(from, to, func(part *Tensor, a, b int) { pieces = append(pieces, part.As(format).read(a, b)) })
+				if len(pieces) == 1 {
+					return pieces[0]
+				}
+				return slices.Concat(pieces...)
 			},
 		}
 	})

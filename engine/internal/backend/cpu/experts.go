@@ -60,12 +60,12 @@ func (r *run) expertLinear(op graph.ExpertLinear, out, x vector.Matrix, ids []fl
 			copy(inputs[e].Row(i), x.Row(user/(len(ids)/x.Rows)))
 		}
 	}
-	weight, panels := r.packed(op.Weight), (out.Columns+panelRows-1)/panelRows
+	experts, panels := r.experts[op.Weight], (out.Columns+panelRows-1)/panelRows
 	r.split(len(chosen)*panels, 1, func(w *worker, turn, _ int) {
 		e, from := chosen[turn/panels], turn%panels*panelRows
 		columns := min(panelRows, out.Columns-from)
 		products := vector.Dense(w.results.floats(len(users[e])*columns), columns)
-		r.multiply(w, products, inputs[e], weight.from(e*out.Columns+from))
+		r.multiply(w, products, inputs[e], r.packed(experts[e]).from(from))
 		for i, user := range users[e] {
 			copy(out.Row(user)[from:], products.Row(i))
 		}

@@ -16,12 +16,14 @@ type plan struct {
 	buffers  map[*graph.Node]int // which of a session's buffers holds each node
 	matrices map[*weights.Tensor][]byte
 	vectors  map[*weights.Tensor][]float32
+	experts  map[*weights.Tensor][]*weights.Tensor // the matrices of a stack
 }
 
 func (d *device) Compile(ctx context.Context, program *graph.Program) (backend.Plan, error) {
 	p := &plan{
 		device: d, program: program, buffers: assignBuffers(program.Nodes),
 		matrices: map[*weights.Tensor][]byte{}, vectors: map[*weights.Tensor][]float32{},
+		experts: map[*weights.Tensor][]*weights.Tensor{},
 	}
 	for _, n := range program.Nodes {
 		if err := ctx.Err(); err != nil {
@@ -29,6 +31,9 @@ func (d *device) Compile(ctx context.Context, program *graph.Program) (backend.P
 			return nil, err
 		}
 		matrices, vectors := n.Op.Weights()
+		if op, ok := n.Op.(graph.ExpertLinear); ok {
+			matrices = p.splitExperts(op.Weight)
+		}
 		for _, w := range matrices {
 			hold(d, &d.matrices, p.matrices, w, w.Bytes, 1)
 		}
@@ -37,6 +42,17 @@ func (d *device) Compile(ctx context.Context, program *graph.Program) (backend.P
 		}
 	}
 	return p, nil
+}
+
+// splitExperts gives the matrices of a stack [E, out, in]. Each is held apart, since most files store them apart,
+// and the stack as a whole would be a copy.
+func (p *plan) splitExperts(stack *weights.Tensor) []*weights.Tensor {
+	experts, rows := make([]*weights.Tensor, stack.Shape[0]), stack.Shape[1]
+	for e := range experts {
+		experts[e] = stack.RowRange(e*rows, (e+1)*rows)
+	}
+	p.experts[stack] = experts
+	return experts
 }
 
 // hold adds a weight, whose elements have that size, to those that a plan holds.
