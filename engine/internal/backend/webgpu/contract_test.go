@@ -13,6 +13,7 @@ import (
 
 	"github.com/dopplernb/dopplernb/engine/internal/backend"
 	"github.com/dopplernb/dopplernb/engine/internal/backend/contract"
+	"github.com/dopplernb/dopplernb/engine/internal/backend/webgpu/gpu"
 	"github.com/dopplernb/dopplernb/engine/internal/kernelpath"
 	"github.com/dopplernb/dopplernb/engine/internal/shader"
 	"github.com/dopplernb/dopplernb/engine/internal/weights"
@@ -125,11 +126,23 @@ func TestHardwarePlatform(t *testing.T) {
 	}
 	twin, err := newDevice(d.gpu, "discrete-gpu")
 	require.NoError(t, err)
+	require.Equal(t, "gpu", twin.platform.ID)
 	t.Run("behaviour", func(t *testing.T) {
 		contract.Behaviour(t, twin.On(pathNamed(t, "fast")), optionsFor(pathNamed(t, "fast")))
 	})
 	check(t, twin, some(d, "fusion/* model/* norm/* experts/*", "model/a*"), pathNamed(t, "fast"),
 		"matvec_qkv", "matvec_gated", "matmul_tiled", "matmul_qkv", "matmul_gated", "attention_online", "attention_tiled")
+}
+
+// The device refuses a kernel that passes any of its limits.
+func TestOnlyTheGuaranteedLimits(t *testing.T) {
+	raw, err := gpu.OpenGuaranteed(open(t).gpu.Adapter)
+	require.NoError(t, err)
+	d, err := newDevice(raw, "integrated-gpu")
+	require.NoError(t, err)
+	require.Equal(t, "small", d.platform.ID)
+	chosen := some(d, "attention/* fusion/* model/* norm/* experts/* recurrent/* picture/decoder", "model/aligned")
+	check(t, d, chosen, pathNamed(t, "fast"), "matvec", "matmul_tiled", "matmul_gated", "attention_online")
 }
 
 // The tiles that a GPU takes for long prompts, which the cases' short batches and small sizes would not meet.

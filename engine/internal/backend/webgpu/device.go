@@ -68,7 +68,7 @@ func Open(options Options) (*Device, error) {
 }
 
 func newDevice(raw *gpu.Device, adapterType string) (*Device, error) {
-	platform, err := findPlatform(raw.Name, adapterType)
+	platform, err := findPlatform(raw, adapterType)
 	if err != nil {
 		return nil, err
 	}

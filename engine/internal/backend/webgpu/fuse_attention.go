@@ -24,6 +24,9 @@ func (f *fuser) takeFresh(s *step, n *graph.Node) {
 	if f.program.Phase != graph.Decode || !s.kernel.Declares("FRESH") || keys == values || !appendable(keys) || !appendable(values) {
 		return
 	}
+	if !f.device.platform.has(kernelpath.RoPEAppend) {
+		return // attention would bind all that it does, and more
+	}
 	k := keys.Inputs[0]
 	s.shapes["FRESH"] = true
 	f.takeHeads(s, q, keys, values, rotatedAlike(q, k) && f.free(q) && f.free(k))

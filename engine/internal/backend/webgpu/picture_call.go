@@ -125,6 +125,8 @@ func (f *fuser) convolutionKernel(n *graph.Node, op graph.Conv2D) *shader.Kernel
 	switch {
 	case op.Groups > 1 || in%4 != 0 || out < few:
 		return shader.Builtin("conv2d")
+	case !f.device.platform.has("conv2d_winograd"):
+		return shader.Builtin("conv2d_tiled")
 	case op.Size == 3 && op.Pad == 1 && op.Stride == 1 && in >= few && in%8 == 0 && out%4 == 0 && in*out*transformedBytes <= f.device.gpu.BindingLimit:
 		return shader.Builtin("conv2d_winograd")
 	}

@@ -1,11 +1,13 @@
 package webgpu
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
 	"slices"
 	"strings"
 
+	"github.com/dopplernb/dopplernb/engine/internal/backend/webgpu/gpu"
 	"github.com/dopplernb/dopplernb/engine/internal/jsonfile"
 	"github.com/dopplernb/dopplernb/engine/internal/shader"
 	"github.com/dopplernb/dopplernb/presets"
@@ -16,6 +18,7 @@ type platform struct {
 	ID           string
 	AdapterTypes []string
 	AdapterName  string // a part of the name; a platform that has one wins over one that has none
+	Needs        struct{ WorkgroupBytes, Invocations, Bindings int }
 	DefaultPath  string
 
 	FewRows         int     // the most rows for which Few is faster than Many
@@ -25,11 +28,13 @@ type platform struct {
 	Ahead           int // submissions left in flight while the next is encoded
 	GuardLoops      bool
 
+	Without   []string                     // kernels that bind more than the device may, and whose work others can do
 	Few, Many map[string]string            // the kernel for an op, where it is not the one named like the op
 	Tuning    map[string]map[string]string // for the kernels in a key, their constants as expressions of their shapes
 }
 
-func findPlatform(name, adapterType string) (*platform, error) {
+// findPlatform gives the first file that fits a device.
+func findPlatform(d *gpu.Device, adapterType string) (*platform, error) {
 	files, err := fs.Glob(presets.Files, "platforms/*.json")
 	if err != nil {
 		return nil, err
@@ -44,15 +49,25 @@ func findPlatform(name, adapterType string) (*platform, error) {
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", file, err)
 		}
-		if slices.Contains(p.AdapterTypes, adapterType) && strings.Contains(name, p.AdapterName) && (best == nil || best.AdapterName == "") {
+		if p.fits(d, adapterType) && (best == nil || best.AdapterName == "" && p.AdapterName != "") {
 			best = p
 		}
 	}
 	if best == nil {
-		return nil, fmt.Errorf("no platform preset fits %s, an adapter of type %s", name, adapterType)
+		return nil, fmt.Errorf("no platform preset fits %s, an adapter of type %s", d.Name, adapterType)
 	}
 	return best, nil
 }
+
+func (p *platform) fits(d *gpu.Device, adapterType string) bool {
+	return slices.Contains(p.AdapterTypes, adapterType) &&
+		strings.Contains(d.Name, p.AdapterName) &&
+		d.WorkgroupBytes >= p.Needs.WorkgroupBytes &&
+		d.Invocations >= p.Needs.Invocations &&
+		d.Bindings >= p.Needs.Bindings
+}
+
+func (p *platform) has(kernel string) bool { return !slices.Contains(p.Without, kernel) }
 
 // kernel returns nil if the platform does not fuse that op at that size.
 func (p *platform) kernel(op string, many bool) *shader.Kernel {
@@ -60,10 +75,10 @@ func (p *platform) kernel(op string, many bool) *shader.Kernel {
 	if many {
 		table = p.Many
 	}
-	if name, ok := table[op]; ok {
+	if name := cmp.Or(table[op], op); p.has(name) {
 		return shader.Builtin(name)
 	}
-	return shader.Builtin(op)
+	return nil
 }
 
 // tune adds the platform's constants for a kernel to values, in the kernel's order, where none is set yet.

@@ -16,7 +16,7 @@ func openWith(t *testing.T, asks, believes bool) *Device {
 		t.Skip("no adapter")
 	}
 	require.NotEmpty(t, Adapters())
-	d, err := open(Adapters()[0], asks)
+	d, err := open(Adapters()[0], guaranteed, asks)
 	require.NoError(t, err)
 	d.timestamps = believes
 	return d

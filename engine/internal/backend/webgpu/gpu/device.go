@@ -56,6 +56,8 @@ type Device struct {
 	Adapter
 	BindingLimit   int // bytes in one binding, and in one buffer
 	WorkgroupBytes int
+	Invocations    int // in a workgroup
+	Bindings       int // of storage, in a kernel
 
 	timestamps bool
 	clock      func() Clock
@@ -69,12 +71,26 @@ type Device struct {
 // Open opens an adapter.
 func Open(adapter Adapter) (*Device, error) {
 	// Metal's timestamps are reported to hang the device on macOS 26, so they are never tried.
-	return open(adapter, adapter.API != "metal" && adapter.raw.HasFeature(wgpu.FeatureNameTimestampQuery))
+	timestamps := adapter.API != "metal" && adapter.raw.HasFeature(wgpu.FeatureNameTimestampQuery)
+	return open(adapter, adapter.raw.GetLimits().Limits, timestamps)
 }
 
-func open(adapter Adapter, timestamps bool) (*Device, error) {
+// OpenGuaranteed opens an adapter as if it had only what WebGPU guarantees.
+func OpenGuaranteed(adapter Adapter) (*Device, error) { return open(adapter, guaranteed, false) }
+
+var guaranteed = wgpu.Limits{
+	MaxStorageBufferBindingSize:       128 << 20,
+	MaxBufferSize:                     256 << 20,
+	MaxStorageBuffersPerShaderStage:   8,
+	MaxComputeWorkgroupStorageSize:    16384,
+	MaxComputeInvocationsPerWorkgroup: 256,
+	MaxComputeWorkgroupSizeX:          256,
+	MaxComputeWorkgroupSizeY:          256,
+}
+
+func open(adapter Adapter, offered wgpu.Limits, timestamps bool) (*Device, error) {
 	// Asking for the adapter's own limits fails, so only those that matter are raised.
-	offered, limits := adapter.raw.GetLimits().Limits, wgpu.DefaultLimits()
+	limits := wgpu.DefaultLimits()
 	limits.MaxStorageBufferBindingSize = min(offered.MaxStorageBufferBindingSize, offered.MaxBufferSize, 1<<31-Alignment)
 	limits.MaxBufferSize = limits.MaxStorageBufferBindingSize
 	limits.MaxStorageBuffersPerShaderStage = min(offered.MaxStorageBuffersPerShaderStage, 24)
@@ -83,7 +99,11 @@ func open(adapter Adapter, timestamps bool) (*Device, error) {
 	limits.MaxComputeWorkgroupSizeX = offered.MaxComputeWorkgroupSizeX
 	limits.MaxComputeWorkgroupSizeY = offered.MaxComputeWorkgroupSizeY
 	d := &Device{
-		Adapter: adapter, BindingLimit: int(limits.MaxBufferSize), WorkgroupBytes: int(limits.MaxComputeWorkgroupStorageSize),
+		Adapter:        adapter,
+		BindingLimit:   int(limits.MaxBufferSize),
+		WorkgroupBytes: int(limits.MaxComputeWorkgroupStorageSize),
+		Invocations:    int(limits.MaxComputeInvocationsPerWorkgroup),
+		Bindings:       int(limits.MaxStorageBuffersPerShaderStage),
 		timestamps: timestamps,
 	}
 	d.clock = sync.OnceValue(d.chooseClock)
