@@ -1,6 +1,7 @@
 package tensor
 
 import (
+	"fmt"
 	"math"
 	"slices"
 )
@@ -82,6 +83,9 @@ func (x *Tensor) combine(operation string, other any, f func(a, b float32) float
 	shape, ok := broadcast(x.shape, y.shape)
 	if !ok {
 		fail(operation, "shapes %v and %v do not broadcast: from the last axis on, lengths must be equal or 1", x.shape, y.shape)
+	}
+	if !slices.Equal(shape, x.shape) && !slices.Equal(shape, y.shape) { // both were stretched, which is the usual slip
+		operation = fmt.Sprintf("%s of shapes %v and %v", operation, x.shape, y.shape)
 	}
 	result := zeros(operation, shape)
 	eachRow(result, strides(x.shape, shape), strides(y.shape, shape), func(row []float32, a, b run) {

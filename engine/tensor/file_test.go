@@ -32,7 +32,7 @@ func TestReadsWhatNumPyWrites(t *testing.T) {
 		"empty":    Full(0, 0, 3),
 	} {
 		for _, content := range fixtures(t, pattern) {
-			got, err := decodeNPY(content)
+			got, _, err := decodeNPY(content)
 			require.NoError(t, err)
 			assert.Equal(t, want, got, "%q", content[:80])
 		}
@@ -66,7 +66,6 @@ func TestBadFilesNameTheCause(t *testing.T) {
 	edited := func(old, replacement string) []byte { return bytes.Replace(good, []byte(old), []byte(replacement), 1) }
 	for message, content := range map[string][]byte{
 		"not a .npy file":                []byte("version https://git-lfs"),
-		"zip archive":                    []byte("PK\x03\x04"),
 		"version 9.0":                    edited("Y\x01", "Y\x09"),
 		"header claims 118 bytes":        good[:40],
 		"takes 96 bytes, but 95 follow":  good[:len(good)-1],
@@ -79,7 +78,7 @@ func TestBadFilesNameTheCause(t *testing.T) {
 		"is not a list of up to 64":      edited("(2, 3, 4)", "(2, x, 4)"),
 		"truncated before its header":    good[:8],
 	} {
-		_, err := decodeNPY(content)
+		_, _, err := decodeNPY(content)
 		assert.ErrorContains(t, err, message)
 	}
 }
@@ -89,14 +88,14 @@ func FuzzNPY(f *testing.F) {
 		f.Add(content)
 	}
 	f.Fuzz(func(t *testing.T, content []byte) {
-		x, err := decodeNPY(content)
+		x, _, err := decodeNPY(content)
 		if err != nil {
 			return
 		}
 		require.LessOrEqual(t, x.Len(), len(content))
 		var written bytes.Buffer
 		require.NoError(t, encodeNPY(&written, x))
-		again, err := decodeNPY(written.Bytes())
+		again, _, err := decodeNPY(written.Bytes())
 		require.NoError(t, err)
 		require.Equal(t, fmt.Sprint(x.shape, x), fmt.Sprint(again.shape, again))
 	})

@@ -6,13 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/x448/float16"
 
 	"github.com/dopplernb/dopplernb/engine/internal/weights"
 )
@@ -26,52 +23,50 @@ var (
 	npyShape = regexp.MustCompile(`['"]shape['"]\s*:\s*\(([^)]*)\)`)
 )
 
-// npyNumbers converts the bits of each number type, whose name ends in its size in bytes.
-var npyNumbers = map[string]func(bits uint64) float32{
-	"f2": func(bits uint64) float32 { return float16.Frombits(uint16(bits)).Float32() },
-	"f4": func(bits uint64) float32 { return math.Float32frombits(uint32(bits)) },
-	"f8": func(bits uint64) float32 { return float32(math.Float64frombits(bits)) },
-	"i1": integer[int8], "i2": integer[int16], "i4": integer[int32], "i8": integer[int64],
-	"u1": integer[uint64], "u2": integer[uint64], "u4": integer[uint64], "u8": integer[uint64],
-	"b1": integer[uint64],
+// npyNumbers gives safetensors' name for each of NumPy's number types.
+var npyNumbers = map[string]string{
+	"f2": "F16", "f4": "F32", "f8": "F64",
+	"i1": "I8", "i2": "I16", "i4": "I32", "i8": "I64",
+	"u1": "U8", "u2": "U16", "u4": "U32", "u8": "U64",
+	"b1": "BOOL",
 }
 
-func integer[T int8 | int16 | int32 | int64 | uint64](bits uint64) float32 { return float32(T(bits)) }
-
-func decodeNPY(content []byte) (*Tensor, error) {
+// decodeNPY also counts the values that did not survive as a float32.
+func decodeNPY(content []byte) (x *Tensor, lost int, err error) {
 	header, body, err := splitNPY(content)
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
 	kind, order, lengths := npyType.FindStringSubmatch(header), npyOrder.FindStringSubmatch(header), npyShape.FindStringSubmatch(header)
 	if kind == nil || order == nil || lengths == nil {
-		return nil, fmt.Errorf("its header %.80q lacks descr, fortran_order or shape: the file is corrupt", header)
+		return nil, 0, fmt.Errorf("its header %.80q lacks descr, fortran_order or shape: the file is corrupt", header)
 	}
-	convert, known := npyNumbers[kind[2]]
+	number, known := weights.FindNumber(npyNumbers[kind[2]])
 	if !known {
-		return nil, fmt.Errorf("it holds %.40s, and only floats, integers and booleans can be read: save array.astype('float32')", kind[0])
+		return nil, 0, fmt.Errorf("it holds %.40s, and only floats, integers and booleans can be read: save array.astype('float32')", kind[0])
 	}
 	shape, err := parseShape(lengths[1])
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
 	n, err := count(shape)
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
-	size := int(kind[2][1] - '0')
+	size := number.Size
 	if len(body) != n*size {
-		return nil, fmt.Errorf("shape %v takes %d bytes, but %d follow the header: the file is truncated or corrupt, or holds several arrays",
+		return nil, 0, fmt.Errorf("shape %v takes %d bytes, but %d follow the header: the file is truncated or corrupt, or holds several arrays",
 			shape, n*size, len(body))
 	}
-	x := &Tensor{shape, make([]float32, n)}
-	var word [8]byte
+	if err := checkRoom(shape, valueBytes*n); err != nil {
+		return nil, 0, err
+	}
+	x = &Tensor{shape, make([]float32, n)}
 	for i := range x.data {
-		copy(word[:], body[i*size:][:size])
-		if kind[1] == ">" {
-			slices.Reverse(word[:size])
+		var survives bool
+		if x.data[i], survives = number.Read(body[i*size:], kind[1] == ">"); !survives {
+			lost++
 		}
-		x.data[i] = convert(binary.LittleEndian.Uint64(word[:]))
 	}
 	if order[1] == "True" { // the first axis moves fastest
 		reversed := x.Shape()
@@ -80,14 +75,12 @@ func decodeNPY(content []byte) (*Tensor, error) {
 		slices.Reverse(steps)
 		x = x.gather("Read", shape, steps)
 	}
-	return x, nil
+	return x, lost, nil
 }
 
 func splitNPY(content []byte) (header string, body []byte, err error) {
 	rest, ok := bytes.CutPrefix(content, []byte(npyMagic))
 	switch {
-	case bytes.HasPrefix(content, []byte("PK")):
-		return "", nil, errors.New("this is a zip archive, such as .npz or .pt: write one array with numpy.save, or several with safetensors")
 	case !ok:
 		return "", nil, fmt.Errorf("not a .npy file: it starts with %q", content[:min(len(content), 16)])
 	case len(rest) < 6:

@@ -54,7 +54,12 @@ func (x *Tensor) top(operation string, k int) (*Tensor, []int) {
 	if k < 1 || k > x.shape[last] {
 		fail(operation, "cannot take %d from each row of shape %v", k, x.shape)
 	}
-	values := zeros(operation, x.resized(last, k))
+	const indexBytes = 8
+	shape := x.resized(last, k)
+	if err := checkRoom(shape, (valueBytes+indexBytes)*product(shape)); err != nil {
+		fail(operation, "%v", err)
+	}
+	values := zeros(operation, shape)
 	indices := make([]int, 0, len(values.data))
 	for row := range slices.Chunk(x.data, x.shape[last]) {
 		for _, i := range largest(row, k) {

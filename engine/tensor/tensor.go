@@ -2,8 +2,8 @@
 // and what patches are made of.
 //
 // Axes and indices may be negative, and then count from the end. Arithmetic broadcasts as NumPy's does.
-// Sums are taken in float64 and rounded once. Misuse, such as shapes that do not fit, panics with an error
-// that names the shapes; only the functions that touch files return errors.
+// Sums are taken in float64 and rounded once. Misuse, such as shapes that do not fit or a result that is larger
+// than memory, panics with an error that names the shapes; only the functions that touch files return errors.
 package tensor
 
 import (
@@ -12,10 +12,14 @@ import (
 	"slices"
 
 	"github.com/dopplernb/dopplernb/engine/internal/adopt"
+	"github.com/dopplernb/dopplernb/engine/internal/host"
 )
 
-// maxValues turns a mistaken shape into an error. Running out of memory would end the process instead.
-const maxValues = 1 << 32
+const (
+	// maxValues turns a mistaken shape into an error on any machine.
+	maxValues  = 1 << 32
+	valueBytes = 4
+)
 
 // Tensor is an immutable, row-major array of float32. It is safe for concurrent use.
 type Tensor struct {
@@ -129,8 +133,20 @@ func product(lengths []int) int {
 	return n
 }
 
+// checkRoom refuses a result that is sure not to fit, since running out of memory would end the process.
+func checkRoom(shape []int, bytes int) error {
+	const worthAsking = 1 << 20
+	if bytes < worthAsking {
+		return nil
+	}
+	return host.CheckMemory(fmt.Sprint("a result of shape ", shape), int64(bytes))
+}
+
 func zeros(operation string, shape []int) *Tensor {
 	n, err := count(shape)
+	if err == nil {
+		err = checkRoom(shape, valueBytes*n)
+	}
 	if err != nil {
 		fail(operation, "%v", err)
 	}

@@ -86,7 +86,9 @@ func (c *Checkpoint) openFolder() error {
 	if err != nil {
 		return err
 	}
-	isWeights := func(name string) bool { return strings.HasSuffix(name, ".safetensors") || weights.IsIndex(name) }
+	isWeights := func(name string) bool {
+		return strings.HasSuffix(strings.TrimSuffix(name, ".index.json"), ".safetensors")
+	}
 	switch {
 	case c.has(configFile) && slices.ContainsFunc(names, isWeights):
 	case c.has(rdrr.ManifestFile):

@@ -100,7 +100,7 @@ func TestWhatIsNoModelIsExplained(t *testing.T) {
 		"is not a model's folder":             {"notes.txt": ""},
 		"is a LoRA adapter":                   {"adapter_config.json": "{}"},
 		"is a diffusion pipeline":             {"model_index.json": "{}"},
-		"PyTorch's pickles are not read":      {"config.json": "{}", "pytorch_model.bin": ""},
+		"pytorch_model.bin is empty":          {"config.json": "{}", "pytorch_model.bin": ""},
 		"config.json: line 1":                 model(files{"config.json": "{"}),
 		"tokenizer.json is a Git LFS pointer": model(files{"tokenizer.json": "version https://git-lfs.github.com/spec/v1"}),
 		`"temperature" cannot be a JSON`:      model(files{"generation_config.json": `{"temperature": "warm"}`}),
@@ -142,6 +142,15 @@ func TestFetchTakesOnlyWhatIsNeeded(t *testing.T) {
 		{quantised, "@main:Q8_0", "m-Q8_0-00001-of-00002.gguf", "m-Q8_0-00001-of-00002.gguf m-Q8_0-00002-of-00002.gguf"},
 		{pipeline, "", "vae", "vae/config.json vae/diffusion_pytorch_model.safetensors"},
 		{doppler, "/models/m", "models/m", "models/m/manifest.json models/m/shard.bin models/m/tokenizer.json"},
+		{repository("config.json pytorch_model.bin training_args.bin", nil), "", "", "config.json pytorch_model.bin"},
+		{
+			repository("config.json a.bin b.bin", files{"pytorch_model.bin.index.json": `{"weight_map": {"x": "a.bin"}}`}),
+			"", "", "a.bin config.json pytorch_model.bin.index.json",
+		},
+		{
+			repository("config.json model.safetensors D/config.json D/pytorch_model.bin", files{"modules.json": `[{"path": "D"}]`}),
+			"", "", "D/config.json D/pytorch_model.bin config.json model.safetensors modules.json",
+		},
 		{repository("adapter_config.json adapter_model.safetensors optimizer.pt", nil), "", "", "adapter_config.json adapter_model.safetensors"},
 	} {
 		server := hubtest.New(t, c.files)

@@ -221,9 +221,14 @@ func (s *selection) moduleFiles(ctx context.Context) ([]string, error) {
 	err = jsonfile.Read(file, &modules)
 	var names []string
 	for _, module := range modules {
-		if path.Clean(module.Path) != "." {
-			names = append(names, path.Join(module.Path, configFile), path.Join(module.Path, "model.safetensors"))
+		if path.Clean(module.Path) == "." {
+			continue
 		}
+		tensors := path.Join(module.Path, "model.safetensors")
+		if !s.has(tensors) {
+			tensors = path.Join(module.Path, "pytorch_model.bin")
+		}
+		names = append(names, path.Join(module.Path, configFile), tensors)
 	}
 	return names, err
 }

@@ -25,7 +25,11 @@ func (l *limit) lower(bytes int64, source string) {
 	}
 }
 
-var system = sync.OnceValue(func() limit { return readLimit(os.DirFS("/")) })
+var system = sync.OnceValue(func() limit {
+	least := readLimit(os.DirFS("/"))
+	least.lower(installedMemory(), "this machine has")
+	return least
+})
 
 // CheckMemory returns an error if a job's bytes are more than the machine, a container or GOMEMLIMIT allows the whole process.
 func CheckMemory(job string, bytes int64) error {

@@ -105,7 +105,7 @@ func openVAE(ctx context.Context, source string, v *Variant) (*files, error) {
 }
 
 func readVAE(path string) (*files, error) {
-	if filepath.Ext(path) != ".safetensors" {
+	if !weights.IsFile(path) {
 		c, err := checkpoint.Open(path)
 		if err != nil {
 			return nil, err

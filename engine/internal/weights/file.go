@@ -17,8 +17,9 @@ import (
 type File struct {
 	Path string
 
-	lock sync.RWMutex
-	data []byte // nil once closed
+	lock   sync.RWMutex
+	data   []byte // nil once closed
+	mapped bool   // or else it is a part of an archive, unpacked into memory
 }
 
 // Map maps a file for reading until the set is closed.
@@ -42,7 +43,7 @@ func (s *Set) Map(path string) (*File, error) {
 	if err = errors.Join(err, handle.Close()); err != nil {
 		return nil, fmt.Errorf("mapping %s: %w", path, err)
 	}
-	file := &File{Path: path, data: data}
+	file := &File{Path: path, data: data, mapped: true}
 	s.files = append(s.files, file)
 	return file, jsonfile.CheckNotPointer(path, data)
 }
@@ -129,7 +130,7 @@ func clip(spans []Span, start, end int) []Span {
 func (s Span) Evict() {
 	s.File.lock.RLock()
 	defer s.File.lock.RUnlock()
-	if s.File.data != nil {
+	if s.File.data != nil && s.File.mapped {
 		start := s.Offset - s.Offset%os.Getpagesize()
 		_ = unix.Madvise(s.File.data[start:s.Offset+s.Size], unix.MADV_DONTNEED) // only advice
 	}

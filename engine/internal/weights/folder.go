@@ -13,18 +13,48 @@ import (
 )
 
 const (
-	extension      = ".safetensors"
-	indexExtension = ".safetensors.index.json"
+	extension   = ".safetensors"
+	indexSuffix = ".index.json"
 )
 
-// Open maps a safetensors file, the shards that an index file lists, or the
+var torchExtensions = []string{".bin", ".pt", ".pth", ".ckpt"}
+
+// otherFiles start the names of what transformers' Trainer saves beside a model, and of other programs' .bin files.
+var otherFiles = []string{"training_args", "optimizer", "scheduler", "rng_state", "scaler", "openvino_", "ggml"}
+
+// Open maps a safetensors or PyTorch file, whatever its name, the shards that an index file lists, or the
 // weights of a model's folder (see EntryFile). Other files in the folder are ignored.
-func Open(path string) (*Set, error) {
+// Of a training checkpoint it takes only the model's state_dict.
+func Open(path string) (*Set, error) { return NewSet(path).filled() }
+
+// OpenWhole is Open, but takes every tensor of a training checkpoint.
+func OpenWhole(path string) (*Set, error) {
 	set := NewSet(path)
-	if err := set.open(path); err != nil {
-		return nil, errors.Join(err, set.Close())
+	set.whole = true
+	return set.filled()
+}
+
+func (s *Set) filled() (*Set, error) {
+	if err := s.open(s.Source); err != nil {
+		return nil, errors.Join(err, s.Close())
 	}
-	return set, nil
+	return s, nil
+}
+
+// readFile adds the tensors of a file that wanted accepts.
+func (s *Set) readFile(path string, wanted func(name string) bool) error {
+	file, err := s.Map(path)
+	if err != nil {
+		return err
+	}
+	read := s.readSafetensors
+	if data := file.Bytes(); !isSafetensors(data) && (IsZip(data) || isPickle(data)) {
+		read = s.readTorch
+	}
+	if err := read(file, wanted); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return nil
 }
 
 func (s *Set) open(path string) error {
@@ -44,14 +74,14 @@ func (s *Set) open(path string) error {
 		path = filepath.Join(path, name)
 	}
 	if !IsIndex(path) {
-		return s.readSafetensors(path, nil)
+		return s.readFile(path, func(string) bool { return true })
 	}
 	index, err := ReadIndex(path)
 	if err != nil {
 		return err
 	}
 	for _, shard := range index.Shards() {
-		err := s.readSafetensors(filepath.Join(filepath.Dir(path), shard), func(name string) bool {
+		err := s.readFile(filepath.Join(filepath.Dir(path), shard), func(name string) bool {
 			// A tensor that the index forgot is kept, so that it is reported if it goes unused.
 			return index[name] == shard || index[name] == ""
 		})
@@ -67,38 +97,81 @@ func (s *Set) open(path string) error {
 	return nil
 }
 
-// EntryFile picks, from the names in a folder, the one safetensors file or index that
-// holds the model: the name that transformers, diffusers or PEFT gives it, or else the only one.
+// EntryFile picks, from the names in a folder, the one file or index that holds the model: the name that
+// transformers, diffusers or PEFT gives it, or else the only one. In each case safetensors come before PyTorch's files.
 func EntryFile(names []string) (string, error) {
-	for _, stem := range []string{"model", "diffusion_pytorch_model", "adapter_model"} {
-		for _, name := range []string{stem + extension, stem + indexExtension} {
-			if slices.Contains(names, name) {
-				return name, nil
-			}
+	for _, usual := range []string{
+		"model.safetensors", "diffusion_pytorch_model.safetensors", "adapter_model.safetensors",
+	} {
+		if name, ok := withOrWithoutIndex(names, usual); ok {
+			return name, nil
 		}
 	}
-	matching := func(suffixes ...string) []string {
-		return slices.DeleteFunc(slices.Clone(names), func(name string) bool {
-			return name[0] == '.' || !slices.ContainsFunc(suffixes, func(s string) bool { return strings.HasSuffix(name, s) })
-		})
-	}
-	candidates := matching(indexExtension)
-	if len(candidates) == 0 {
-		candidates = matching(extension)
-	}
-	switch pickles := matching(".bin", ".pt", ".pth", ".ckpt"); {
-	case len(candidates) == 1 && !strings.Contains(candidates[0], "-of-0"):
+	candidates := matching(names, extension)
+	if len(candidates) == 1 && !isShard(candidates[0]) {
 		return candidates[0], nil
-	case len(candidates) > 0:
-		return "", fmt.Errorf("found %s, but no model%s or model%s to say which hold the model", strings.Join(candidates, ", "), extension, indexExtension)
-	case len(pickles) > 0:
-		return "", fmt.Errorf("found %s but no %s file; PyTorch's pickles are not read, so convert it with save_pretrained", pickles[0], extension)
 	}
-	return "", fmt.Errorf("found no %s file", extension)
+	for _, usual := range []string{"pytorch_model.bin", "diffusion_pytorch_model.bin", "adapter_model.bin"} {
+		if name, ok := withOrWithoutIndex(names, usual); ok {
+			return name, nil
+		}
+	}
+	if len(candidates) == 0 {
+		candidates = matching(names, torchExtensions...)
+	}
+	switch {
+	case len(candidates) == 0:
+		return "", fmt.Errorf("found no %s file, and none of PyTorch's", extension)
+	case len(candidates) == 1 && !isShard(candidates[0]):
+		return candidates[0], nil
+	}
+	return "", fmt.Errorf("found %s, but no model.safetensors or model.safetensors.index.json, nor pytorch_model.bin "+
+		"or its index, to say which hold the model", strings.Join(candidates, ", "))
+}
+
+func withOrWithoutIndex(names []string, name string) (string, bool) {
+	if slices.Contains(names, name) {
+		return name, true
+	}
+	return name + indexSuffix, slices.Contains(names, name+indexSuffix)
+}
+
+func isShard(name string) bool { return strings.Contains(name, "-of-0") }
+
+func hasExtension(name string, extensions ...string) bool {
+	return slices.Contains(extensions, strings.ToLower(filepath.Ext(name)))
+}
+
+// matching returns the indexes of files with these extensions or, if there is none, those files.
+func matching(names []string, extensions ...string) []string {
+	var files, indexes []string
+	for _, name := range names {
+		stem, isIndex := strings.CutSuffix(name, indexSuffix)
+		isOther := slices.ContainsFunc(otherFiles, func(start string) bool { return strings.HasPrefix(name, start) })
+		switch {
+		case name[0] == '.' || !hasExtension(stem, extensions...) || isOther && !hasExtension(stem, extension):
+		case isIndex:
+			indexes = append(indexes, name)
+		default:
+			files = append(files, name)
+		}
+	}
+	if len(indexes) > 0 {
+		return indexes
+	}
+	return files
+}
+
+// IsFile reports whether a name is that of a safetensors or PyTorch file.
+func IsFile(name string) bool {
+	return hasExtension(name, extension) || hasExtension(name, torchExtensions...)
 }
 
 // IsIndex reports whether a file's name is that of a list of shards.
-func IsIndex(name string) bool { return strings.HasSuffix(name, indexExtension) }
+func IsIndex(name string) bool {
+	stem, ok := strings.CutSuffix(name, indexSuffix)
+	return ok && IsFile(stem)
+}
 
 // Index gives, for each tensor, the file that holds it, relative to the index.
 type Index map[string]string

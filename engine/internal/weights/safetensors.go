@@ -28,39 +28,48 @@ type headerEntry struct {
 	Offsets []int  `json:"data_offsets"`
 }
 
-// readSafetensors adds a file's tensors to the set: all of them, or those that wanted accepts.
-func (s *Set) readSafetensors(path string, wanted func(name string) bool) error {
-	file, err := s.Map(path)
+func isSafetensors(data []byte) bool { return len(data) > lengthBytes && data[lengthBytes] == '{' }
+
+// readSafetensors adds the tensors of a file that wanted accepts.
+func (s *Set) readSafetensors(file *File, wanted func(name string) bool) error {
+	entries, start, err := parseHeader(file.Bytes(), s.Metadata)
 	if err != nil {
 		return err
 	}
-	entries, start, err := parseHeader(file.Bytes(), s.Metadata)
-	if err != nil {
-		return fmt.Errorf("%s: %w", path, err)
-	}
 	for _, e := range entries {
-		if wanted != nil && !wanted(e.name) {
+		if !wanted(e.name) {
 			continue
 		}
-		format, err := ParseType(e.DType)
-		if err != nil || format.BlockValues() > 1 {
-			s.refuse(e.name, fmt.Errorf("%s: tensor %s has type %s, and only F32, F16 and BF16 can be read from safetensors; convert it, or use a GGUF file for quantised weights",
-				path, e.name, e.DType))
+		number, ok := FindNumber(strings.ToUpper(e.DType))
+		if !ok {
+			s.refuse(e.name, unreadable(file.Path, e.name, e.DType))
 			continue
 		}
-		t, err := FromSpans(e.name, format, e.Shape, Span{file, start + e.Offsets[0], e.Offsets[1] - e.Offsets[0]})
-		if err != nil {
-			return fmt.Errorf("%s: %w", path, err)
+		if _, err := StoredSize(F32, e.Shape); err != nil {
+			return fmt.Errorf("tensor %s: %w", e.name, err)
 		}
-		s.Put(t)
+		span := Span{file, start + e.Offsets[0], e.Offsets[1] - e.Offsets[0]}
+		if size := product(e.Shape) * number.Size; size != span.Size {
+			return fmt.Errorf("tensor %s is %s %v, which takes %d bytes, but %d are stored: the file is corrupt",
+				e.name, e.DType, e.Shape, size, span.Size)
+		}
+		a := &array{number: number, shape: e.Shape, strides: packedStrides(e.Shape), span: span}
+		if err := s.putArray(file.Path, e.name, a); err != nil {
+			return err
+		}
 	}
 	return nil
 }
 
+func unreadable(path, name, kind string) error {
+	return fmt.Errorf("%s: tensor %s has type %s, and only floats of 16 to 64 bits, integers and booleans can be read; "+
+		"convert it, or use a GGUF file for quantised weights", path, name, kind)
+}
+
 // parseHeader returns a file's tensors and the offset of their data, and adds its metadata to metadata.
 func parseHeader(data []byte, metadata map[string]string) ([]headerEntry, int, error) {
-	if len(data) <= lengthBytes || data[lengthBytes] != '{' {
-		return nil, 0, fmt.Errorf("not a safetensors file: it starts with %q", data[:min(len(data), 16)])
+	if !isSafetensors(data) {
+		return nil, 0, fmt.Errorf("not a safetensors file, nor one of PyTorch's: it starts with %q", data[:min(len(data), 16)])
 	}
 	length := binary.LittleEndian.Uint64(data)
 	if length > maxHeaderBytes || int(length) > len(data)-lengthBytes {

@@ -119,13 +119,19 @@ func TestEntryFile(t *testing.T) {
 	for names, want := range map[string]string{
 		"diffusion_pytorch_model.fp16.safetensors diffusion_pytorch_model.safetensors": "diffusion_pytorch_model.safetensors",
 		"._mine.safetensors mine.safetensors":                                          "mine.safetensors",
+		"pytorch_model.bin model.safetensors":                                          "model.safetensors",
+		"pytorch_model.bin mine.safetensors":                                           "mine.safetensors",
+		"pytorch_model.bin.index.json pytorch_model-00001-of-00001.bin":                "pytorch_model.bin.index.json",
+		"Mine.PT optimizer.pt rng_state_0.pth training_args.bin":                       "Mine.PT",
 	} {
 		got, err := EntryFile(strings.Fields(names))
 		require.NoError(t, err)
 		assert.Equal(t, want, got)
 	}
-	_, err := EntryFile([]string{"config.json", "pytorch_model.bin"})
-	assert.ErrorContains(t, err, "found pytorch_model.bin but no .safetensors file")
+	_, err := EntryFile([]string{"config.json", "training_args.bin"})
+	assert.ErrorContains(t, err, "found no .safetensors file, and none of PyTorch's")
+	_, err = EntryFile([]string{"a.pt", "b.pt"})
+	assert.ErrorContains(t, err, "found a.pt, b.pt, but")
 }
 
 func FuzzSafetensors(f *testing.F) {

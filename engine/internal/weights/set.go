@@ -16,11 +16,13 @@ type Set struct {
 
 	entries map[string]entry
 	files   []*File
+	whole   bool // a training checkpoint gives all its tensors, and not only the model's
 }
 
 // entry is a tensor, or the reason why one that is stored cannot be used.
 type entry struct {
 	tensor *Tensor
+	array  *array // nil unless the tensor is from safetensors or PyTorch
 	err    error
 }
 
@@ -48,13 +50,16 @@ func (s *Set) Has(name string) bool {
 	return ok
 }
 
-// Get returns a tensor. It fails for a missing name, and for a type that cannot be read, such as I64.
+// Get returns a tensor. It fails for a missing name, and for a type that no weight has, such as I64.
 func (s *Set) Get(name string) (*Tensor, error) {
 	e, ok := s.entries[name]
 	if !ok {
 		return nil, fmt.Errorf("%s has no tensor %s", s.Source, name)
 	}
-	return e.tensor, e.err
+	if e.err != nil {
+		return nil, e.err
+	}
+	return e.tensor, nil
 }
 
 // Close unmaps the set's files. No slice from a tensor's Bytes may be used afterwards.

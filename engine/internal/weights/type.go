@@ -1,6 +1,6 @@
 // Package weights holds a model's tensors as their files store them.
 //
-// It knows the number formats and reads and writes safetensors. A tensor stays
+// It knows the number formats, reads safetensors and PyTorch's files, and writes the first. A tensor stays
 // packed and memory-mapped; what is derived from it (a transpose, a range of
 // rows, another format) is computed each time it is read, so that loading a
 // model never holds a second copy of it.
