@@ -3,22 +3,53 @@ package picture
 import (
 	"bytes"
 	"encoding/binary"
+	"math"
+	"regexp"
 )
 
-// orientation returns a file's EXIF orientation, or zero. Like a viewer, it passes over damaged metadata.
+const exifPrefix = "Exif\x00\x00"
+
+var xmpOrientation = regexp.MustCompile(`tiff:Orientation(?:="|>)([0-9])`)
+
+// orientation returns the orientation in a file's EXIF data, or else in its XMP, or zero.
+// Like a viewer, it passes over damaged metadata.
 func orientation(file []byte, format string) int {
-	const (
-		headerBytes    = 8
-		entryBytes     = 12
-		orientationTag = 0x0112
-	)
-	exif := map[string]func([]byte) []byte{"jpeg": jpegExif, "png": pngExif}[format]
-	if exif == nil {
-		return 0
+	const orientationTag = 0x0112
+	exif, xmp := metadata(file, format)
+	for bytes.HasPrefix(exif, []byte(exifPrefix)) {
+		exif = exif[len(exifPrefix):]
 	}
-	tiff := exif(file)
+	if field, ok := findField(exif, orientationTag); ok {
+		return field.whole()
+	}
+	if match := xmpOrientation.FindSubmatch(xmp); match != nil {
+		return int(match[1][0] - '0')
+	}
+	return 0
+}
+
+// field is an entry of a TIFF directory, which is also what EXIF data is.
+type field struct {
+	order  binary.ByteOrder
+	kind   uint16
+	values []byte
+}
+
+// The kinds of field that hold numbers.
+const (
+	kindShort, kindLong, kindRational                   = 3, 4, 5
+	kindSignedShort, kindSignedLong, kindSignedRational = 8, 9, 10
+	kindFloat, kindDouble                               = 11, 12
+)
+
+// kindBytes is the size of a value of each kind.
+var kindBytes = [...]int{0, 1, 1, 2, 4, 8, 1, 1, 2, 4, 8, 4, 8}
+
+// findField looks in the first directory.
+func findField(tiff []byte, tag uint16) (field, bool) {
+	const headerBytes, entryBytes, inlineBytes = 8, 12, 4
 	if len(tiff) < headerBytes {
-		return 0
+		return field{}, false
 	}
 	var order binary.ByteOrder = binary.BigEndian
 	if tiff[0] == 'I' {
@@ -27,33 +58,46 @@ func orientation(file []byte, format string) int {
 	directory := skip(tiff, int(order.Uint32(tiff[4:])))
 	entries := skip(directory, 2)
 	for i := 0; len(entries) >= entryBytes && i < int(order.Uint16(directory)); i, entries = i+1, entries[entryBytes:] {
-		if order.Uint16(entries) == orientationTag {
-			return int(order.Uint16(entries[8:]))
+		kind := order.Uint16(entries[2:])
+		if order.Uint16(entries) != tag || int(kind) >= len(kindBytes) {
+			continue
+		}
+		size, values := kindBytes[kind]*int(order.Uint32(entries[4:])), entries[8:]
+		if size > inlineBytes {
+			values = skip(tiff, int(order.Uint32(values)))
+		}
+		if 0 < size && size <= len(values) {
+			return field{order, kind, values[:size]}, true
 		}
 	}
-	return 0
+	return field{}, false
+}
+
+// whole returns the field's first value if that is a small whole number, and else zero.
+func (f field) whole() int {
+	var value float64
+	switch f.kind {
+	case kindShort, kindSignedShort:
+		value = float64(f.order.Uint16(f.values))
+	case kindLong, kindSignedLong:
+		value = float64(f.order.Uint32(f.values))
+	case kindRational, kindSignedRational:
+		value = float64(f.order.Uint32(f.values)) / float64(f.order.Uint32(f.values[4:]))
+	case kindFloat:
+		value = float64(math.Float32frombits(f.order.Uint32(f.values)))
+	case kindDouble:
+		value = math.Float64frombits(f.order.Uint64(f.values))
+	}
+	if value != math.Trunc(value) || value < 0 || value > math.MaxUint16 {
+		return 0
+	}
+	return int(value)
 }
 
 func skip(data []byte, count int) []byte { return data[min(count, len(data)):] }
 
-func jpegExif(file []byte) []byte {
-	const application1, startOfScan = 0xe1, 0xda
-	for rest := skip(file, 2); len(rest) >= 4 && rest[0] == 0xff && rest[1] != startOfScan; rest = skip(rest, 2+int(binary.BigEndian.Uint16(rest[2:]))) {
-		if tiff, ok := bytes.CutPrefix(rest[4:], []byte("Exif\x00\x00")); ok && rest[1] == application1 {
-			return tiff
-		}
-	}
-	return nil
-}
-
-func pngExif(file []byte) []byte {
-	for rest := skip(file, 8); len(rest) >= 8; rest = skip(rest, 12+int(binary.BigEndian.Uint32(rest))) {
-		if string(rest[4:8]) == "eXIf" {
-			return rest[8:]
-		}
-	}
-	return nil
-}
+// first returns up to count bytes.
+func first(data []byte, count int) []byte { return data[:min(count, len(data))] }
 
 // upright undoes an EXIF orientation: 2 to 4 mirror the picture, and 5 to 8 also swap its axes.
 func (p *Picture) upright(orientation int) *Picture {

@@ -1,6 +1,7 @@
 package picture
 
 import (
+	"bufio"
 	"bytes"
 	"errors"
 	"fmt"
@@ -13,12 +14,18 @@ import (
 	"path/filepath"
 	"strings"
 
+	"golang.org/x/image/bmp"
+	"golang.org/x/image/tiff"
+
 	"github.com/dopplernb/dopplernb/engine/internal/host"
 	"github.com/dopplernb/dopplernb/internal/atomicfile"
 )
 
-// Read reads a PNG or JPEG file: grey, palette or colour, of 8 or 16 bits. It is turned upright as its EXIF data says,
-// and what is transparent is laid over white. Colour profiles are not applied.
+// maxFileBytes is twice what the largest picture takes with four channels of 16 bits.
+const maxFileBytes = 1 << 30
+
+// Read reads a PNG, JPEG, WebP, BMP or TIFF file: grey, palette or colour, of 8 or 16 bits. It is turned upright as its
+// EXIF or XMP data says, and what is transparent is laid over white. Colour profiles are not applied.
 func Read(file string) (*Picture, error) {
 	f, err := os.Open(file)
 	if err != nil {
@@ -33,31 +40,71 @@ func Read(file string) (*Picture, error) {
 }
 
 func decode(r io.Reader) (*Picture, error) {
-	var data bytes.Buffer
-	// The header comes first, so that a false size cannot exhaust memory.
-	config, format, err := image.DecodeConfig(io.TeeReader(r, &data))
+	const magicBytes = 32
+	stream := bufio.NewReader(r)
+	start, err := stream.Peek(magicBytes)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	_, format, err := image.DecodeConfig(bytes.NewReader(start))
 	if errors.Is(err, image.ErrFormat) {
-		return nil, errors.New("it is neither a PNG nor a JPEG file: convert it to one of them")
+		return nil, errors.New("it is not a PNG, JPEG, WebP, BMP or TIFF file: convert it to one of them")
 	}
-	var source image.Image
-	if err == nil {
-		if err := host.CheckPicture(config.Width, config.Height); err != nil {
-			return nil, err
-		}
-		if _, err = data.ReadFrom(r); err == nil {
-			source, _, err = image.Decode(bytes.NewReader(data.Bytes()))
-		}
+	file, err := io.ReadAll(io.LimitReader(stream, maxFileBytes+1))
+	if err != nil {
+		return nil, err
 	}
-	if errors.As(err, new(jpeg.UnsupportedError)) || errors.As(err, new(png.UnsupportedError)) {
-		return nil, fmt.Errorf("%w: save it as a plain PNG or JPEG file", err)
-	} else if err != nil {
-		return nil, fmt.Errorf("the %s file is broken or cut short: %w", strings.ToUpper(format), err)
+	if len(file) > maxFileBytes {
+		return nil, fmt.Errorf("it is past the limit of %d MB for a picture's file", maxFileBytes>>20)
+	}
+	if format == "bmp" {
+		file = plainBMP(file)
+	}
+	// The header comes first, so that a false size cannot exhaust memory.
+	config, _, err := image.DecodeConfig(bytes.NewReader(file))
+	if err != nil {
+		return nil, explain(format, err)
+	}
+	if err := host.CheckPicture(config.Width, config.Height); err != nil {
+		return nil, err
+	}
+	source, err := decodePixels(file, format, config)
+	if err != nil {
+		return nil, explain(format, err)
 	}
 	p, err := FromImage(source)
 	if err != nil {
 		return nil, err
 	}
-	return p.upright(orientation(data.Bytes(), format)), nil
+	return p.upright(orientation(file, format)), nil
+}
+
+func decodePixels(file []byte, format string, config image.Config) (image.Image, error) {
+	const samplesTag, planesTag, separate = 277, 284, 2
+	switch format {
+	case "webp":
+		return decodeWebP(file, image.Rect(0, 0, config.Width, config.Height))
+	case "tiff":
+		samples, _ := findField(file, samplesTag)
+		planes, _ := findField(file, planesTag)
+		if planes.whole() == separate && samples.whole() > 1 { // which package tiff would take for mixed
+			return nil, tiff.UnsupportedError("colours in separate planes")
+		}
+	}
+	source, _, err := image.Decode(bytes.NewReader(file))
+	return source, err
+}
+
+// explain tells a file that is not supported from one that is broken.
+func explain(format string, err error) error {
+	if errors.Is(err, bmp.ErrUnsupported) {
+		err = fmt.Errorf("%w, such as one with run lengths or 16 bits a pixel", err)
+	}
+	if errors.Is(err, bmp.ErrUnsupported) || errors.As(err, new(tiff.UnsupportedError)) ||
+		errors.As(err, new(jpeg.UnsupportedError)) || errors.As(err, new(png.UnsupportedError)) {
+		return fmt.Errorf("%w: save it as a plain PNG or JPEG file", err)
+	}
+	return fmt.Errorf("the %s file is broken or cut short: %w", strings.ToUpper(format), err)
 }
 
 // colours returns a function that gives an image's premultiplied colours in 16 bits.

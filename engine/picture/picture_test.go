@@ -24,14 +24,20 @@ func read(t *testing.T, file string) *Picture {
 	return p
 }
 
+func fixture(t testing.TB, name string) []byte {
+	file, err := os.ReadFile(filepath.Join("testdata", name))
+	require.NoError(t, err)
+	return file
+}
+
 func TestFilesReadAsInPillow(t *testing.T) {
 	expected, err := tensor.ReadAll("testdata/expected.safetensors")
 	require.NoError(t, err)
-	require.Len(t, expected, 17)
+	require.Len(t, expected, 45)
 	for name, want := range expected {
 		t.Run(name, func(t *testing.T) {
 			// JPEG decoders round differently, and Pillow rounds to eight bits what it lays over white.
-			levels := map[string]float64{".jpg": 3, ".png": 0.51}[filepath.Ext(name)] + 1e-3
+			levels := map[string]float64{".jpg": 3, ".png": 0.51, ".webp": 0.51, ".tiff": 0.51, ".bmp": 0.51}[filepath.Ext(name)] + 1e-3
 			got := read(t, "testdata/grey.png").Resize(4, 11)
 			if name == "deep.png" {
 				levels = 1e-3
@@ -78,7 +84,10 @@ func TestBadPicturesAreRefused(t *testing.T) {
 	for message, content := range map[string][]byte{
 		"PNG file is broken":       png[:len(png)/2],
 		"JPEG file is broken":      jpeg[:len(jpeg)-30],
-		"neither a PNG nor a JPEG": []byte("<html>"),
+		"is not a PNG, JPEG, WebP": []byte("<html>"),
+		"WEBP file is broken":      fixture(t, "lossy.webp")[:60],
+		"BMP file is broken":       fixture(t, "colour.bmp")[:100],
+		"separate planes: save it": fixture(t, "planes.tif"),
 		"past the limit of 8192":   huge,
 	} {
 		file := filepath.Join(t.TempDir(), "bad.png")
@@ -96,12 +105,27 @@ func TestBadPicturesAreRefused(t *testing.T) {
 }
 
 func FuzzOrientation(f *testing.F) {
-	for _, name := range []string{"turned_6.jpg", "turned_7.png"} {
-		file, err := os.ReadFile(filepath.Join("testdata", name))
-		require.NoError(f, err)
-		f.Add(file)
+	for _, name := range []string{"turned_6.jpg", "turned_7.png", "raw_profile.png", "xmp.webp", "turned_8.tiff"} {
+		f.Add(fixture(f, name))
 	}
 	f.Fuzz(func(t *testing.T, file []byte) {
-		assert.GreaterOrEqual(t, min(orientation(file, "jpeg"), orientation(file, "png")), 0)
+		for _, format := range []string{"jpeg", "png", "webp", "tiff"} {
+			assert.GreaterOrEqual(t, orientation(file, format), 0)
+		}
+	})
+}
+
+func FuzzDecode(f *testing.F) {
+	for _, name := range []string{"lossy_alpha.webp", "animated.webp", "masks.bmp", "palette.bmp", "lzw.tiff"} {
+		f.Add(fixture(f, name))
+	}
+	f.Fuzz(func(t *testing.T, file []byte) {
+		config, _, err := image.DecodeConfig(bytes.NewReader(file))
+		if err == nil && config.Width*config.Height > 1<<16 {
+			return // sound, but slow
+		}
+		if p, err := decode(bytes.NewReader(file)); err == nil {
+			assert.Len(t, p.values, channels*p.width*p.height)
+		}
 	})
 }
