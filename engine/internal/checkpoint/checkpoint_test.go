@@ -126,6 +126,7 @@ func TestFetchTakesOnlyWhatIsNeeded(t *testing.T) {
 	embedder := repository("config.json model.safetensors 1_Pooling/config.json 2_Dense/config.json 2_Dense/model.safetensors old/config.json",
 		files{"modules.json": `[{"path": ""}, {"path": "1_Pooling"}, {"path": "2_Dense"}, {"path": "3_Normalize"}]`})
 	quantised := repository("config.json m-Q4_K_M.gguf m-Q8_0-00001-of-00002.gguf m-Q8_0-00002-of-00002.gguf mmproj-Q8_0.gguf", nil)
+	drafted := repository("m-MTP-Q8_0.gguf mtp-m-Q8_0.gguf eagle3-m-Q8_0.gguf d/dflash-m-Q4_K_M.gguf DSpark-m-Q8_0.gguf", nil)
 	pipeline := repository(`model_index.json all.safetensors unet/config.json vae/config.json vae/diffusion_pytorch_model.safetensors
 		vae/diffusion_pytorch_model.fp16.safetensors`, nil)
 	doppler := repository("models/m/shard.bin models/m/tokenizer.json models/other/shard.bin",
@@ -140,6 +141,9 @@ func TestFetchTakesOnlyWhatIsNeeded(t *testing.T) {
 		{quantised, "", "m-Q4_K_M.gguf", "m-Q4_K_M.gguf"},
 		{quantised, "/m-Q4_K_M.gguf", "m-Q4_K_M.gguf", "m-Q4_K_M.gguf"},
 		{quantised, "@main:Q8_0", "m-Q8_0-00001-of-00002.gguf", "m-Q8_0-00001-of-00002.gguf m-Q8_0-00002-of-00002.gguf"},
+		{drafted, "", "m-MTP-Q8_0.gguf", "m-MTP-Q8_0.gguf"},
+		{drafted, ":Q8_0", "m-MTP-Q8_0.gguf", "m-MTP-Q8_0.gguf"},
+		{drafted, "/mtp-m-Q8_0.gguf", "mtp-m-Q8_0.gguf", "mtp-m-Q8_0.gguf"},
 		{pipeline, "", "vae", "vae/config.json vae/diffusion_pytorch_model.safetensors"},
 		{doppler, "/models/m", "models/m", "models/m/manifest.json models/m/shard.bin models/m/tokenizer.json"},
 		{repository("config.json pytorch_model.bin training_args.bin", nil), "", "", "config.json pytorch_model.bin"},
@@ -162,6 +166,19 @@ func TestFetchTakesOnlyWhatIsNeeded(t *testing.T) {
 		}
 		assert.Equal(t, strings.Fields(c.want), slices.Sorted(slices.Values(server.Downloads())))
 	}
+}
+
+func TestAnIDNeedsNoOwner(t *testing.T) {
+	server := hubtest.New(t, model(files{"README.md": "", "tokenizer.json": strings.Repeat(" ", 2000)}))
+	for _, offline := range []string{"0", "1"} {
+		t.Setenv("HF_HUB_OFFLINE", offline)
+		path, err := checkpoint.Fetch(t.Context(), hubtest.OldName+"@main", checkpoint.Options{})
+		require.NoError(t, err)
+		assert.Contains(t, path, "models--"+hubtest.OldName, "which is where huggingface_hub keeps it")
+	}
+	assert.ElementsMatch(t, []string{"config.json", "tokenizer.json", "model.safetensors"}, server.Downloads())
+	_, err := checkpoint.Fetch(t.Context(), "typo", checkpoint.Options{})
+	assert.ErrorIs(t, err, fs.ErrNotExist)
 }
 
 func TestASourceMeansTheSameFilesOffline(t *testing.T) {
@@ -205,7 +222,8 @@ func TestLocalSourcesComeFirst(t *testing.T) {
 	}
 	for source, message := range map[string]string{
 		"":                  "the source is empty",
-		"gpt2":              `"gpt2" is not a Hub id`,
+		"typo":              "typo: file does not exist, so it was taken for a Hub id",
+		"typo.pt":           `"typo.pt" is not a Hub id`,
 		"./typo":            "typo does not exist",
 		"owner/typo.gguf":   "typo.gguf does not exist, and",
 		"owner/typo":        "typo does not exist, so it was taken for a Hub id",

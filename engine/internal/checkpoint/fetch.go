@@ -33,10 +33,13 @@ type Options struct {
 	Accept func(config []byte) error
 	// Progress is called on the caller's goroutine while files download.
 	Progress func(hub.Progress)
+	// Warn hears of long waits for the Hub, and of a cached copy that stands in for a download.
+	Warn func(message string)
 }
 
 // Fetch returns the absolute path of a model or an adapter, downloading what is needed. A source is a
-// local path or else a Hub id, owner/name[/path][:quantisation][@revision]. The path of a Hub model holds its commit.
+// local path or else a Hub id, owner/name[/path][:quantisation][@revision], or an old one with no owner.
+// The path of a Hub model holds its commit.
 func Fetch(ctx context.Context, source string, options Options) (string, error) {
 	if source == "" {
 		return "", errors.New("the source is empty; give a Hub id such as HuggingFaceTB/SmolLM2-135M-Instruct, a folder or a GGUF file")
@@ -61,16 +64,23 @@ func Fetch(ctx context.Context, source string, options Options) (string, error) 
 	}
 	parts := append(strings.SplitN(strings.TrimSuffix(id, "/"), "/", 3), "", "")
 	repository := parts[0] + "/" + parts[1]
-	if !hub.IsRepository(repository) || isModelFile(repository) {
+	bare := !strings.Contains(id, "/")
+	if bare {
+		repository = id
+	}
+	if !hub.IsRepository(repository) || isModelFile(repository) || bare && (weights.IsFile(id) || path.Ext(id) == ".json") {
 		return "", fmt.Errorf("%s does not exist, and %q is not a Hub id such as HuggingFaceTB/SmolLM2-135M-Instruct: %w", local, source, fs.ErrNotExist)
 	}
 	client := hub.FromEnvironment()
-	client.Progress = options.Progress
+	client.Progress, client.Warn = options.Progress, options.Warn
 	var result string
 	err = client.Fetch(ctx, repository, revision, func(snapshot *hub.Snapshot) (err error) {
 		result, err = (&selection{snapshot, parts[2], options}).download(ctx, tag)
 		return err
 	})
+	if err != nil && bare && ctx.Err() == nil { // it is as likely a folder's name, mistyped
+		return "", fmt.Errorf("%s: %w, so it was taken for a Hub id: %w", local, fs.ErrNotExist, err)
+	}
 	if _, missing := os.Stat(parts[0]); err != nil && missing == nil {
 		return "", fmt.Errorf("%s does not exist, so it was taken for a Hub id: %w", local, err)
 	}
@@ -130,6 +140,8 @@ func (s *selection) download(ctx context.Context, tag string) (string, error) {
 	var names []string
 	var err error
 	switch plain := entry == "" && s.hasSafetensors(); {
+	case tag == "" && gguf.IsDraft(entry): // it is never chosen, but it may be named
+		names = []string{entry}
 	case tag != "", strings.HasSuffix(entry, ".gguf"), entry == "" && !plain && gguf.Any(s.names("")):
 		candidates := s.names("")
 		if entry != "" {

@@ -21,6 +21,11 @@ import (
 
 var errCorrupt = errors.New("what arrived is not what the Hub lists, and was discarded; try again, and check any proxy")
 
+// downloadError is the failure to get a file that the Hub lists.
+type downloadError struct{ error }
+
+func (e downloadError) Unwrap() error { return e.error }
+
 // Download brings files into Folder, in order, unless they are there. A file
 // appears only when it is whole and its hash is right; a broken download resumes later.
 func (s *Snapshot) Download(ctx context.Context, names ...string) error {
@@ -55,7 +60,7 @@ func (s *Snapshot) downloadAll(ctx context.Context, names []string, progress fun
 			}
 		}
 		if err := s.download(ctx, file, report); err != nil {
-			return fmt.Errorf("downloading %s: %w", file.name, cmp.Or(ctx.Err(), err))
+			return downloadError{fmt.Errorf("downloading %s: %w", file.name, cmp.Or(ctx.Err(), err))}
 		}
 		report(file.size)
 		done += file.size

@@ -34,6 +34,16 @@ type Client struct {
 	Pause time.Duration
 	// Progress, if set, is called on the caller's goroutine while files download.
 	Progress func(Progress)
+	// Warn, if set, hears of long waits, and of a cached copy that stands in for a download.
+	Warn func(message string)
+
+	hurried bool // there is a cached copy, which is better than a long wait
+}
+
+func (c *Client) warn(format string, arguments ...any) {
+	if c.Warn != nil {
+		c.Warn(fmt.Sprintf(format, arguments...))
+	}
 }
 
 // Progress says how far a download is. Done and Total count the bytes of all its files.
@@ -81,12 +91,12 @@ func ExpandHome(path string) string {
 }
 
 var (
-	repositoryPattern = regexp.MustCompile(`^\w[\w.-]*/\w[\w.-]*$`)
+	repositoryPattern = regexp.MustCompile(`^(\w[\w.-]*/)?\w[\w.-]*$`)
 	commitPattern     = regexp.MustCompile(`^[0-9a-f]{40}$`)
 	hashPattern       = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
 )
 
-// IsRepository reports whether id has the form owner/name.
+// IsRepository reports whether id has the form owner/name, or is a bare name such as gpt2, which the Hub redirects.
 func IsRepository(id string) bool {
 	return repositoryPattern.MatchString(id) && !strings.Contains(id, "..") && !strings.Contains(id, "--")
 }
@@ -110,17 +120,32 @@ type remoteFile struct {
 }
 
 // Fetch finds the commit that revision names, and calls choose to download the files it needs. An empty
-// revision is main. If the Hub cannot be asked or refuses, choose can have only the files that are cached.
+// revision is main. If the Hub cannot be asked, or refuses the listing or a download,
+// choose is called with only the files that are cached.
 func (c *Client) Fetch(ctx context.Context, repository, revision string, choose func(*Snapshot) error) error {
 	revision = cmp.Or(revision, "main")
 	if !IsRepository(repository) || !filepath.IsLocal(revision) {
 		return fmt.Errorf("%s@%s is not a Hub id of the form owner/name@revision", repository, revision)
 	}
 	cached := c.cachedSnapshot(repository, revision)
+	first := *c
+	first.hurried = cached != nil
+	err := first.fetch(ctx, repository, revision, cached, choose)
+	// The cached copy would not do, so the wait that the Hub asked for is worth it after all.
+	if passing, ok := errors.AsType[passingError](err); ok && first.hurried && passing.isWorthWaiting(c) {
+		if err := c.wait(ctx, passing.wait); err != nil {
+			return err
+		}
+		return c.fetch(ctx, repository, revision, cached, choose)
+	}
+	return err
+}
+
+func (c *Client) fetch(ctx context.Context, repository, revision string, cached *Snapshot, choose func(*Snapshot) error) error {
 	var current *Snapshot
 	err := errors.New("HF_HUB_OFFLINE is set; unset it to download")
 	if !c.Offline {
-		current, err = c.currentSnapshot(ctx, repository, revision, cached != nil)
+		current, err = c.currentSnapshot(ctx, repository, revision)
 	}
 	switch {
 	case ctx.Err() != nil:
@@ -134,7 +159,11 @@ func (c *Client) Fetch(ctx context.Context, repository, revision string, choose 
 		return nil
 	}
 	if err := choose(current); err != nil {
-		return fmt.Errorf("%s: %w", repository, err)
+		if !errors.As(err, new(downloadError)) || ctx.Err() != nil || cached == nil || choose(cached) != nil {
+			return fmt.Errorf("%s: %w", repository, err)
+		}
+		c.warn("%s: using the cached copy of commit %.7s, after a failure in %v", repository, cached.commit, err)
+		return nil
 	}
 	current.saveNames()
 	// Moving the reference last keeps an older, whole snapshot in use after a broken download.

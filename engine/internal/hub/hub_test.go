@@ -150,12 +150,70 @@ func TestBrokenUpdateLeavesTheOlderModelInUse(t *testing.T) {
 		w.WriteHeader(http.StatusBadGateway)
 		return true
 	})
-	f.requireRefused("502 Bad Gateway; try again later")
+	var warnings []string
+	f.Warn = func(message string) { warnings = append(warnings, message) }
+	for _, f.Offline = range []bool{false, true} {
+		folder, err := f.fetch(t.Context(), "")
+		require.NoError(t, err)
+		assert.Equal(t, older, folder)
+	}
+	require.Len(t, warnings, 1)
+	assert.Contains(t, warnings[0], "using the cached copy of commit "+filepath.Base(older)[:7])
 
-	f.Offline = true
+	f.Offline = false
+	require.NoError(t, os.Remove(filepath.Join(older, large)))
+	f.requireRefused("502 Bad Gateway; try again later")
+}
+
+func TestAskedWaits(t *testing.T) {
+	const now = "Mon, 05 Oct 2026 10:00:00 GMT"
+	for want, header := range map[int]http.Header{
+		0:  {"Retry-After": {"soon"}, "Ratelimit": {`"api";r=12;t=55`}},
+		7:  {"Retry-After": {"7"}},
+		90: {"Retry-After": {"Mon, 05 Oct 2026 10:01:30 GMT"}, "Date": {now}},
+		55: {"Ratelimit": {`"pages";r=3;t=200, "api"; t=55; r=0`}, "Retry-After": {"1"}},
+	} {
+		assert.Equal(t, time.Duration(want)*time.Second, askedWait(&http.Response{Header: header}))
+	}
+}
+
+// limit answers 429 to every request whose path holds part, until so many seconds after the first.
+func (f fixture) limit(part string, seconds int) (refusals *atomic.Int32) {
+	refusals = new(atomic.Int32)
+	end := sync.OnceValue(func() time.Time { return time.Now().Add(time.Duration(seconds) * time.Second) })
+	f.Intercept = func(w http.ResponseWriter, r *http.Request) bool {
+		if !strings.Contains(r.URL.Path, part) || time.Now().After(end()) {
+			return false
+		}
+		refusals.Add(1)
+		w.Header().Set("RateLimit", fmt.Sprintf(`"api";r=0;t=%d`, seconds))
+		w.WriteHeader(http.StatusTooManyRequests)
+		return true
+	}
+	return refusals
+}
+
+func TestRateLimitsAreHeeded(t *testing.T) {
+	f := newFixture(t)
+	refusals := f.limit("/api/", 3600)
+	f.requireRefused("try again in 1h0m0s, or for a higher limit set HF_TOKEN")
+	f.requireRefused("hf auth login")
+	assert.EqualValues(t, 2, refusals.Load())
+
+	refusals = f.limit("/resolve/", 1)
+	older := f.requireWhole()
+	assert.EqualValues(t, 1, refusals.Load())
+
+	f.Files[small] = "changed"
+	f.limit("/resolve/", 200)
 	folder, err := f.fetch(t.Context(), "")
 	require.NoError(t, err)
-	assert.Equal(t, older, folder)
+	assert.Equal(t, older, folder, "a whole copy is better than a wait")
+
+	require.NoError(t, os.Remove(filepath.Join(older, small)))
+	refusals = f.limit("/api/", 1)
+	assert.NotEqual(t, older, f.requireWhole())
+	assert.EqualValues(t, 1, refusals.Load())
 }
 
 func TestResumesAfterACutOrASilence(t *testing.T) {

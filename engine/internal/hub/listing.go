@@ -22,9 +22,9 @@ const (
 var nextPage = regexp.MustCompile(`<([^>]+)>;\s*rel="next"`)
 
 // currentSnapshot asks the Hub for a revision's commit and its files.
-func (c *Client) currentSnapshot(ctx context.Context, repository, revision string, cached bool) (*Snapshot, error) {
+func (c *Client) currentSnapshot(ctx context.Context, repository, revision string) (*Snapshot, error) {
 	attempts := maxAttempts
-	if cached {
+	if c.hurried {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, patienceWithCache)
 		defer cancel()

@@ -19,7 +19,8 @@ const (
 // passingError is a failure that another attempt may not meet.
 type passingError struct {
 	error
-	gained bool // the attempt saved some bytes, so it does not count
+	gained bool          // the attempt saved some bytes, so it does not count
+	wait   time.Duration // that the Hub asked for
 }
 
 func (e passingError) Unwrap() error { return e.error }
@@ -34,7 +35,10 @@ func (c *Client) retry(ctx context.Context, attempts int, attempt func() error) 
 		if !ok || failures == attempts {
 			return err
 		}
-		if err := sleep(ctx, c.Pause<<failures/2); err != nil {
+		if passing.wait > 0 && !passing.isWorthWaiting(c) {
+			return err
+		}
+		if err := c.wait(ctx, max(c.Pause<<failures/2, passing.wait)); err != nil {
 			return err
 		}
 	}
@@ -123,9 +127,9 @@ func (c *Client) authorize(request *http.Request) bool {
 
 // refusal says what an error status means, and what to do about it.
 func (c *Client) refusal(repository string, response *http.Response) error {
-	login := "set HF_TOKEN to a token from " + c.Endpoint + "/settings/tokens"
+	login := "set HF_TOKEN to a token from " + c.Endpoint + "/settings/tokens, or run `hf auth login`"
 	if c.Token != "" {
-		login = "check that your token (HF_TOKEN, or the saved login) is valid and may read it"
+		login = "check that your token (HF_TOKEN, or the one that `hf auth login` saved) is valid and may read it"
 	}
 	page := c.Endpoint + "/" + repository
 	switch code, status := response.Header.Get("X-Error-Code"), response.StatusCode; {
@@ -136,7 +140,14 @@ func (c *Client) refusal(repository string, response *http.Response) error {
 	case status == http.StatusUnauthorized, status == http.StatusForbidden, status == http.StatusNotFound:
 		return fmt.Errorf("the Hub answered %s: check the spelling at %s; if the model is private or gated, %s", response.Status, page, login)
 	case status == http.StatusTooManyRequests, status >= http.StatusInternalServerError:
-		return passingError{error: fmt.Errorf("the Hub answered %s; try again later", response.Status)}
+		wait, advice := askedWait(response), "try again later"
+		if wait > 0 {
+			advice = fmt.Sprintf("try again in %v", wait)
+		}
+		if status == http.StatusTooManyRequests && c.Token == "" {
+			advice += ", or for a higher limit " + login
+		}
+		return passingError{error: fmt.Errorf("the Hub answered %s; %s", response.Status, advice), wait: wait}
 	}
 	return fmt.Errorf("the Hub answered %s", response.Status)
 }

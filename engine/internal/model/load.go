@@ -66,6 +66,7 @@ func (v *Variant) fetch(ctx context.Context, source string, options checkpoint.O
 	options.Progress = func(p hub.Progress) {
 		v.Report(runner.Progress{Task: p.File, Unit: "bytes", Done: p.Done, Total: p.Total})
 	}
+	options.Warn = v.Warn
 	return checkpoint.Fetch(ctx, source, options)
 }
 

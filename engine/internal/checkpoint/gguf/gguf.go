@@ -23,7 +23,10 @@ const (
 	usualTag = "Q4_K_M"
 )
 
-var splitSuffix = regexp.MustCompile(`-\d{5}-of-(\d{5})\.gguf$`)
+var (
+	splitSuffix = regexp.MustCompile(`-\d{5}-of-(\d{5})\.gguf$`)
+	draftName   = regexp.MustCompile(`(?i)(^|/)(mtp|eagle3|dflash|dspark)-[^/]*\.gguf$`)
+)
 
 // Is reports whether a file is GGUF, by its name or else by its first bytes, since caches keep files under their hashes.
 func Is(path string) bool {
@@ -101,11 +104,16 @@ func parts(name string) []string {
 	return names
 }
 
-// models returns the first file of each model among names, leaving out vision projectors and importance matrices.
+// IsDraft reports whether a name is that of a small model which only guesses ahead for the one beside it.
+func IsDraft(name string) bool { return draftName.MatchString(name) }
+
+// models returns the first file of each model among names, leaving out drafts, vision projectors and importance matrices.
 func models(names []string) []string {
 	var firsts []string
 	for _, name := range names {
-		if lower := strings.ToLower(name); strings.HasSuffix(name, extension) && !strings.Contains(lower, "mmproj") && !strings.HasSuffix(lower, "imatrix.gguf") {
+		lower := strings.ToLower(name)
+		isOther := IsDraft(name) || strings.Contains(lower, "mmproj") || strings.HasSuffix(lower, "imatrix.gguf")
+		if strings.HasSuffix(name, extension) && !isOther {
 			firsts = append(firsts, parts(name)[0])
 		}
 	}

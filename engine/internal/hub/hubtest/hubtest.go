@@ -22,6 +22,9 @@ import (
 // Repository is the one repository that a Hub has.
 const Repository = "owner/model"
 
+// OldName has no owner, and is redirected to Repository, as gpt2 is to openai-community/gpt2.
+const OldName = "old-model"
+
 const (
 	largeSize = 1000 // from which a file is kept on the other host
 	pageSize  = 3
@@ -48,6 +51,11 @@ func New(t *testing.T, files map[string]string) *Hub {
 	api.HandleFunc("/api/models/"+Repository+"/revision/{revision}", h.revision)
 	api.HandleFunc("/api/models/"+Repository+"/tree/{commit}", h.tree)
 	api.HandleFunc("/"+Repository+"/resolve/{commit}/{name...}", h.resolve)
+	for _, pattern := range []string{"/api/models/" + OldName + "/", "/" + OldName + "/"} {
+		api.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+			http.Redirect(w, r, strings.Replace(r.RequestURI, OldName, Repository, 1), http.StatusTemporaryRedirect)
+		})
+	}
 	h.Server = h.start(t, api.ServeHTTP)
 	h.storage = h.start(t, func(w http.ResponseWriter, r *http.Request) { h.send(w, r, r.URL.Path[1:]) })
 
