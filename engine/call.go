@@ -43,7 +43,11 @@ func within[T any](h holder, in string, options []Option, work func(*call.Settin
 	if err := take(s, in, options); err != nil {
 		return none, err
 	}
-	return work(s)
+	result, err := work(s)
+	if changed := m.CheckFiles(); changed != nil {
+		return none, changed
+	}
+	return result, err
 }
 
 // predicting is within for a call that needs an output head.

@@ -74,6 +74,11 @@ func Compare(ctx context.Context, reference, candidate Subject, prompt any, opti
 		return nil, err
 	}
 	r, err := compare.Run(ctx, sides[0], sides[1], prompt, s)
+	for _, side := range sides {
+		if side.Model != nil {
+			err = cmp.Or(side.Model.CheckFiles(), err)
+		}
+	}
 	if err != nil {
 		return nil, err
 	}

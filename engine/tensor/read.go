@@ -179,5 +179,5 @@ func (c *collection) readMapped() error {
 		values, lost := set.Values(name)
 		c.add(name, &Tensor{shapes[name], values}, lost)
 	}
-	return nil
+	return set.CheckUnchanged()
 }

@@ -5,7 +5,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/dopplernb/dopplernb/engine/internal/arch"
 	"github.com/dopplernb/dopplernb/engine/internal/checkpoint"
@@ -31,7 +34,7 @@ var opened = struct {
 func shareFiles(key string, open func() (*files, error)) (*files, error) {
 	opened.Lock()
 	defer opened.Unlock()
-	if opened.files[key] == nil {
+	if f := opened.files[key]; f == nil || f.Weights.CheckUnchanged() != nil {
 		f, err := open()
 		if err != nil {
 			return nil, err
@@ -46,8 +49,10 @@ func shareFiles(key string, open func() (*files, error)) (*files, error) {
 func stamp(path string) string {
 	key := []byte(path)
 	for _, name := range append(modelFiles(path, 1), path) { // an embedding model's pooling and dense layers are in subfolders
-		if info, err := os.Stat(name); err == nil && !info.IsDir() {
-			key = fmt.Appendln(key, name, info.Size(), info.ModTime().UnixNano())
+		// A copy can keep the size and the time of the contents, but not the time of the status.
+		var status unix.Stat_t
+		if unix.Stat(name, &status) == nil && status.Mode&unix.S_IFMT != unix.S_IFDIR {
+			key = fmt.Appendln(key, name, status.Size, status.Mtim, status.Ctim, status.Ino)
 		}
 	}
 	return string(key)
@@ -57,8 +62,8 @@ func stamp(path string) string {
 func modelFiles(folder string, levels int) (names []string) {
 	entries, _ := os.ReadDir(folder) // a file has none, and opening the model reports any other fault
 	for _, entry := range entries {
-		switch name := filepath.Join(folder, entry.Name()); filepath.Ext(name) {
-		case ".json", ".safetensors", ".gguf", ".bin", ".jinja":
+		switch name := filepath.Join(folder, entry.Name()); strings.ToLower(filepath.Ext(name)) {
+		case ".json", ".safetensors", ".gguf", ".bin", ".pt", ".pth", ".ckpt", ".jinja", ".model", ".txt":
 			names = append(names, name)
 		default:
 			if levels > 0 && entry.IsDir() {
@@ -95,7 +100,9 @@ func (f *files) release() {
 	opened.Lock()
 	defer opened.Unlock()
 	if f.users--; f.users == 0 {
-		delete(opened.files, f.key)
+		if opened.files[f.key] == f { // or else they changed, and were opened again
+			delete(opened.files, f.key)
+		}
 		_ = f.Close() // unmapping fails only for a bad address
 	}
 }

@@ -2,9 +2,11 @@ package model
 
 import (
 	"context"
+	"fmt"
 	"sync"
 
 	"github.com/dopplernb/dopplernb/engine/internal/backend"
+	"github.com/dopplernb/dopplernb/engine/internal/host"
 	"github.com/dopplernb/dopplernb/engine/internal/runner"
 )
 
@@ -15,13 +17,20 @@ func (m *Model) Close() {
 	}
 }
 
-// Enter keeps the model's memory and files in place until Leave.
+// Enter keeps the model's memory and files in place until Leave. It fails if a file has changed.
 func (m *Model) Enter() error {
 	if m.closed.Load() {
 		return runner.ErrClosed
 	}
+	if err := m.CheckFiles(); err != nil {
+		return err
+	}
 	return m.Runner.Pool.Enter()
 }
+
+// CheckFiles fails if a weights file has changed since it was loaded. A call that ends with
+// this error may have read anything, so the error replaces its result, and any other error.
+func (m *Model) CheckFiles() error { return m.family.files.Weights.CheckUnchanged() }
 
 // Leave ends what Enter began.
 func (m *Model) Leave() { m.Runner.Pool.Leave() }
@@ -43,6 +52,11 @@ func (m *Model) hold(parent *Model) {
 
 // pin uploads the weights and compiles the plans that most calls use, for as long as the model lives.
 func (m *Model) pin(ctx context.Context) error {
+	if m.Quantize == nil && !m.Device.Info().Hardware { // so that what is expanded stays on the host
+		if err := host.CheckMemory("expanding its rare types", int64(m.Files().Weights.ExpandedBytes)); err != nil {
+			return fmt.Errorf(`%w: add Quantize("q8_0"), or choose a file such as Q4_K_M`, err)
+		}
+	}
 	m.claim = &claim{m.Runner.Pool.Claim(m.Runner.Group)}
 	for _, phase := range m.Phases() {
 		plan, err := m.Runner.Plan(ctx, m.Plain(phase))
@@ -51,7 +65,7 @@ func (m *Model) pin(ctx context.Context) error {
 		}
 		m.Runner.Pool.Pin(plan)
 	}
-	return nil
+	return m.CheckFiles()
 }
 
 // family is a loaded model and its variants. When none of them can be reached any more, its holdings are closed.

@@ -141,27 +141,35 @@ func (t *Tensor) Mapped(key string, change func(float32) float32) *Tensor {
 
 // recoded returns a tensor whose rows are t's, decoded, changed in place and encoded in format.
 func (t *Tensor) recoded(format Type, change func(row []float32)) *Tensor {
-	const valuesWorthAThread = 1 << 16
-	columns := t.Columns()
-	oldRow, newRow := t.rowBytes(), format.RowBytes(columns)
+	oldRow := t.rowBytes()
 	read := func(from, to int) []byte {
-		in, out := t.read(from, to), make([]byte, (to-from)*newRow)
-		threads := min(runtime.GOMAXPROCS(0), 1+(to-from)*columns/valuesWorthAThread)
-		var group sync.WaitGroup
-		for thread := range threads {
-			group.Go(func() {
-				values := make([]float32, columns)
-				for row := (to - from) * thread / threads; row < (to-from)*(thread+1)/threads; row++ {
-					Decode(t.Type, in[row*oldRow:], values)
-					change(values)
-					encodeRow(format, values, out[row*newRow:])
-				}
-			})
-		}
-		group.Wait()
-		return out
+		in := t.read(from, to)
+		return encodeRows(format, to-from, t.Columns(), func(row int, values []float32) {
+			Decode(t.Type, in[row*oldRow:], values)
+			change(values)
+		})
 	}
 	return &Tensor{Name: t.Name, Shape: t.Shape, Type: format, read: read, evict: t.evict}
+}
+
+// encodeRows packs the rows that fill gives, on as many threads as they are worth.
+func encodeRows(format Type, rows, columns int, fill func(row int, values []float32)) []byte {
+	const valuesWorthAThread = 1 << 16
+	size := format.RowBytes(columns)
+	out := make([]byte, rows*size)
+	threads := min(runtime.GOMAXPROCS(0), 1+rows*columns/valuesWorthAThread)
+	var group sync.WaitGroup
+	for thread := range threads {
+		group.Go(func() {
+			values := make([]float32, columns)
+			for row := rows * thread / threads; row < rows*(thread+1)/threads; row++ {
+				fill(row, values)
+				encodeRow(format, values, out[row*size:])
+			}
+		})
+	}
+	group.Wait()
+	return out
 }
 
 // TakeRows returns the matrix whose row i is t's row order[i]. Rows stay packed.

@@ -11,15 +11,16 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/dopplernb/dopplernb/engine/internal/jsonfile"
+	"github.com/dopplernb/dopplernb/engine/internal/weights/guard"
 )
 
 // File is a memory-mapped file that belongs to a Set.
 type File struct {
 	Path string
 
-	lock   sync.RWMutex
-	data   []byte // nil once closed
-	mapped bool   // or else it is a part of an archive, unpacked into memory
+	lock  sync.RWMutex
+	data  []byte // nil once closed
+	watch *watch // nil for a part of an archive, which is unpacked into memory
 }
 
 // Map maps a file for reading until the set is closed.
@@ -39,13 +40,27 @@ func (s *Set) Map(path string) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	data, err := unix.Mmap(int(handle.Fd()), 0, int(info.Size()), unix.PROT_READ, unix.MAP_SHARED)
-	if err = errors.Join(err, handle.Close()); err != nil {
-		return nil, fmt.Errorf("mapping %s: %w", path, err)
+	file, err := mapFile(handle)
+	if err != nil {
+		return nil, fmt.Errorf("mapping %s: %w", path, errors.Join(err, handle.Close()))
 	}
-	file := &File{Path: path, data: data, mapped: true}
 	s.files = append(s.files, file)
-	return file, jsonfile.CheckNotPointer(path, data)
+	return file, jsonfile.CheckNotPointer(path, file.data)
+}
+
+func mapFile(handle *os.File) (*File, error) {
+	w, err := newWatch(handle)
+	if err != nil {
+		return nil, err
+	}
+	data, err := unix.Mmap(int(handle.Fd()), 0, int(w.seen.Size), unix.PROT_READ, unix.MAP_SHARED)
+	if err != nil {
+		return nil, err
+	}
+	if w.guard, err = guard.Watch(data); err != nil {
+		return nil, errors.Join(err, unix.Munmap(data))
+	}
+	return &File{Path: handle.Name(), data: data, watch: w}, nil
 }
 
 // Bytes returns the file's contents.
@@ -62,6 +77,15 @@ func (f *File) Bytes() []byte {
 type Span struct {
 	File         *File
 	Offset, Size int
+}
+
+// check refuses a tensor's span if it is not all in its file.
+func (s Span) check(name string) error {
+	if length := len(s.File.Bytes()); s.Offset < 0 || s.Size < 0 || s.Size > length-s.Offset {
+		return fmt.Errorf("tensor %s takes %d bytes from byte %d, but the file has only %d: "+
+			"it is truncated or corrupt; download it again", name, s.Size, s.Offset, length)
+	}
+	return nil
 }
 
 // StoredSize returns the bytes that a tensor takes, or an error for a shape that no real file has.
@@ -85,9 +109,8 @@ func FromSpans(name string, format Type, shape []int, spans ...Span) (*Tensor, e
 	}
 	stored := 0
 	for _, span := range spans {
-		if length := len(span.File.Bytes()); span.Offset < 0 || span.Size < 0 || span.Size > length-span.Offset {
-			return nil, fmt.Errorf("tensor %s takes %d bytes from byte %d, but the file has only %d: it is truncated or corrupt; download it again",
-				name, span.Size, span.Offset, length)
+		if err := span.check(name); err != nil {
+			return nil, err
 		}
 		stored += span.Size
 	}
@@ -130,7 +153,7 @@ func clip(spans []Span, start, end int) []Span {
 func (s Span) Evict() {
 	s.File.lock.RLock()
 	defer s.File.lock.RUnlock()
-	if s.File.data != nil && s.File.mapped {
+	if s.File.data != nil && s.File.watch != nil {
 		start := s.Offset - s.Offset%os.Getpagesize()
 		_ = unix.Madvise(s.File.data[start:s.Offset+s.Size], unix.MADV_DONTNEED) // only advice
 	}
@@ -144,5 +167,6 @@ func (f *File) close() error {
 	}
 	data := f.data
 	f.data = nil
-	return unix.Munmap(data)
+	f.watch.guard.Release()
+	return errors.Join(unix.Munmap(data), f.watch.handle.Close())
 }

@@ -13,6 +13,8 @@ type Set struct {
 	Source string
 	// Metadata holds the strings in the headers of safetensors files.
 	Metadata map[string]string
+	// ExpandedBytes is what the tensors of Expanded types take once they are decoded.
+	ExpandedBytes int
 
 	entries map[string]entry
 	files   []*File

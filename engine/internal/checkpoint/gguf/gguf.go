@@ -71,12 +71,13 @@ func (t *translation) open(path string) error {
 func (t *translation) readParts(path string) error {
 	t.stored = map[string]*weights.Tensor{}
 	paths := parts(path)
+	var expanded expansion
 	for _, part := range paths {
 		file, err := t.Weights.Map(part)
 		if err != nil {
 			return fmt.Errorf("opening a GGUF model of %d part(s): %w", len(paths), err)
 		}
-		values, err := parse(file, t.stored)
+		values, err := parse(file, t.stored, &expanded)
 		if err != nil {
 			return fmt.Errorf("%s: %w", part, err)
 		}
@@ -86,6 +87,10 @@ func (t *translation) readParts(path string) error {
 	}
 	if count := max(t.whole("split.count", 1), 1); count != len(paths) {
 		return fmt.Errorf("%s is one of %d parts; keep them together, with names that end as -00001-of-%05d.gguf does", path, count, count)
+	}
+	if expanded.tensors > 0 {
+		t.Weights.ExpandedBytes = expanded.bytes
+		t.Warn("%v", expanded)
 	}
 	return nil
 }

@@ -38,9 +38,7 @@ const (
 
 // typeNames is for the message that refuses a type which package weights lacks.
 var typeNames = map[int]string{
-	9: "Q8_1", 15: "Q8_K", 16: "IQ2_XXS", 17: "IQ2_XS", 18: "IQ3_XXS", 19: "IQ1_S", 21: "IQ3_S", 22: "IQ2_S", 23: "IQ4_XS",
-	24: "I8", 25: "I16", 26: "I32", 27: "I64", 28: "F64", 29: "IQ1_M", 34: "TQ1_0", 35: "TQ2_0", 39: "MXFP4", 40: "NVFP4",
-	41: "Q1_0", 42: "Q2_0", 43: "F8_E4M3",
+	9: "Q8_1", 15: "Q8_K", 24: "I8", 25: "I16", 26: "I32", 27: "I64", 28: "F64", 41: "Q1_0", 42: "Q2_0", 43: "F8_E4M3",
 }
 
 // cursor reads a header. After its first error it gives zeros, so that callers check once.
@@ -157,8 +155,8 @@ func (c *cursor) placement() placement {
 	return p
 }
 
-// parse returns a file's metadata, and adds its tensors to tensors.
-func parse(file *weights.File, tensors map[string]*weights.Tensor) (map[string]any, error) {
+// parse returns a file's metadata, and adds its tensors to tensors, and those of rare types to expanded too.
+func parse(file *weights.File, tensors map[string]*weights.Tensor, expanded *expansion) (map[string]any, error) {
 	c := &cursor{data: file.Bytes()}
 	if start := c.take(len(magic)); string(start) != magic {
 		return nil, fmt.Errorf("not a GGUF file: it starts with %q", c.data[:min(len(c.data), 16)])
@@ -191,6 +189,15 @@ func parse(file *weights.File, tensors map[string]*weights.Tensor) (map[string]a
 	for _, p := range placements {
 		if p.offset != aligned(end) || tensors[p.name] != nil {
 			return nil, fmt.Errorf("tensor %s is listed twice, or starts at byte %d of the data and not at %d: the file is corrupt", p.name, p.offset, aligned(end))
+		}
+		if rare, ok := weights.ExpandedFromGGML(p.kind); ok {
+			t, stored, err := rare.Tensor(p.name, p.shape, file, aligned(c.at)+p.offset)
+			if err != nil {
+				return nil, err
+			}
+			expanded.add(rare, stored, t.Size())
+			tensors[p.name], end = t, p.offset+stored
+			continue
 		}
 		t, err := p.tensor(file, aligned(c.at))
 		if err != nil {
