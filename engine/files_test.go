@@ -50,6 +50,15 @@ func TestAChangedFileIsAnErrorUntilItIsLoadedAgain(t *testing.T) {
 	assert.Equal(t, want, must(onCPU.load(t, folder).Logits(ctx, text)))
 }
 
+func TestLoadNoticesAReplacedNeighbourOfTheFileItIsGiven(t *testing.T) {
+	folder := copyFixture(t, "llama")
+	config := filepath.Join(folder, "config.json")
+	onCPU.load(t, config)
+	writeFile(t, folder, "new", "not weights")
+	require.NoError(t, os.Rename(filepath.Join(folder, "new"), filepath.Join(folder, "model.safetensors")))
+	assert.ErrorContains(t, errorOf(Load(t.Context(), config, Backend("cpu"))), "not a safetensors file")
+}
+
 func TestRareTypesAreExpandedWithANotice(t *testing.T) {
 	var warnings []string
 	m := onCPU.load(t, "testdata/rare.gguf", OnWarning(func(message string) { warnings = append(warnings, message) }))
@@ -67,7 +76,7 @@ func TestRareTypesAreExpandedWithANotice(t *testing.T) {
 func TestPyTorchShardsGiveTheSameLogits(t *testing.T) {
 	folder := copyFixture(t, "llama")
 	require.NoError(t, os.Remove(filepath.Join(folder, "model.safetensors")))
-	require.NoError(t, os.CopyFS(folder, os.DirFS("testdata/torch")))
+	require.NoError(t, os.CopyFS(folder, os.DirFS("testdata/shards")))
 	want := must(onCPU.load(t, fixture("llama")).Logits(t.Context(), text))
 	assert.Equal(t, want, must(onCPU.load(t, folder).Logits(t.Context(), text)))
 }

@@ -1012,8 +1012,9 @@ func (v *VAE) Profile(input any, options ...Option) *Profile {
 	return must(unwrapVAE(v).Profile(Context(), input, reporting("Profile", options)...))
 }
 
-// ReadImage reads a PNG or JPEG file: grey, palette or colour, of 8 or 16 bits. It is turned upright
-// as its EXIF data says, and what is transparent is laid over white. Colour profiles are not applied.
+// ReadImage reads a PNG, JPEG, WebP, BMP or TIFF file: grey, palette or colour, of 8 or 16 bits.
+// It is turned upright as its EXIF or XMP data says, and what is transparent is laid over white.
+// Colour profiles are not applied.
 func ReadImage(file string) *Picture {
 	return must(picture.Read(file))
 }
@@ -1033,21 +1034,26 @@ func Stack(parts ...*Tensor) *Tensor {
 	return tensor.Stack(parts...)
 }
 
-// ReadTensor reads a .npy file, or a .safetensors file that holds one tensor. Values become float32:
-// any floats, integers or booleans from the first kind of file, and F32, F16 or BF16 from the second.
-// Tensor.Save writes either kind.
-func ReadTensor(file string) *Tensor {
-	return must(tensor.Read(file))
-}
-
-// ReadTensors reads every tensor of a .safetensors file, by name. They must be F32, F16 or BF16.
-func ReadTensors(file string) map[string]*Tensor {
-	return must(tensor.ReadAll(file))
-}
-
 // SaveTensors writes named tensors to a .safetensors file. The file appears whole or not at all.
 func SaveTensors(file string, tensors map[string]*Tensor) {
 	check(tensor.SaveAll(file, tensors))
+}
+
+// ReadTensor reads a file that holds one tensor, besides any empty ones: .npy, .npz, safetensors or
+// PyTorch's, whatever its name. Floats, integers and booleans all become float32. No code in a file is
+// ever run.
+//
+// In a cell, ReadTensor warns of integers that float32 rounds.
+func ReadTensor(file string) *Tensor {
+	return readTensorInCell(file)
+}
+
+// ReadTensors reads every tensor of a .npz, safetensors or PyTorch file, by name, as float32. A tensor
+// in nested dicts or lists is named by their keys, joined by dots.
+//
+// In a cell, ReadTensors warns of integers that float32 rounds.
+func ReadTensors(file string) map[string]*Tensor {
+	return readTensorsInCell(file)
 }
 
 // NewTensor returns a tensor that holds a copy of data. With no shape it is a vector. One length may

@@ -80,16 +80,11 @@ func decode(r io.Reader) (*Picture, error) {
 }
 
 func decodePixels(file []byte, format string, config image.Config) (image.Image, error) {
-	const samplesTag, planesTag, separate = 277, 284, 2
 	switch format {
 	case "webp":
 		return decodeWebP(file, image.Rect(0, 0, config.Width, config.Height))
 	case "tiff":
-		samples, _ := findField(file, samplesTag)
-		planes, _ := findField(file, planesTag)
-		if planes.whole() == separate && samples.whole() > 1 { // which package tiff would take for mixed
-			return nil, tiff.UnsupportedError("colours in separate planes")
-		}
+		return decodeTIFF(file)
 	}
 	source, _, err := image.Decode(bytes.NewReader(file))
 	return source, err

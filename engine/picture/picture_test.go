@@ -33,13 +33,16 @@ func fixture(t testing.TB, name string) []byte {
 func TestFilesReadAsInPillow(t *testing.T) {
 	expected, err := tensor.ReadAll("testdata/expected.safetensors")
 	require.NoError(t, err)
-	require.Len(t, expected, 45)
+	require.Len(t, expected, 47)
 	for name, want := range expected {
 		t.Run(name, func(t *testing.T) {
 			// JPEG decoders round differently, and Pillow rounds to eight bits what it lays over white.
-			levels := map[string]float64{".jpg": 3, ".png": 0.51, ".webp": 0.51, ".tiff": 0.51, ".bmp": 0.51}[filepath.Ext(name)] + 1e-3
+			levels := 0.51 + 1e-3
+			if filepath.Ext(name) == ".jpg" {
+				levels = 3 + 1e-3
+			}
 			got := read(t, "testdata/grey.png").Resize(4, 11)
-			if name == "deep.png" {
+			if name == "deep.png" || name == "resized" {
 				levels = 1e-3
 			}
 			if name != "resized" {

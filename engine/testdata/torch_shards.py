@@ -1,4 +1,4 @@
-"""Write the weights of the tiny Llama as PyTorch's shards, in the folder torch: python torch_shards.py"""
+"""Write the weights of the tiny Llama as PyTorch's shards, in the folder shards: python torch_shards.py"""
 
 import json
 from pathlib import Path
@@ -10,10 +10,10 @@ HERE = Path(__file__).parent
 
 
 def main() -> None:
-    folder = HERE / "torch"
+    folder = HERE / "shards"
     folder.mkdir(exist_ok=True)
     weights = load_file(HERE.parent / "internal/arch/testdata/models/llama/model.safetensors")
-    places = {}
+    places: dict[str, str] = {}
     for number in (1, 2):
         file = f"pytorch_model-{number:05}-of-00002.bin"
         shard = {name: weights[name].clone() for name in sorted(weights)[number - 1 :: 2]}

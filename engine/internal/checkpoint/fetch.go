@@ -141,7 +141,7 @@ func (s *selection) download(ctx context.Context, tag string) (string, error) {
 	var err error
 	switch plain := entry == "" && s.hasSafetensors(); {
 	case tag == "" && gguf.IsDraft(entry): // it is never chosen, but it may be named
-		names = []string{entry}
+		names = gguf.Parts(entry)
 	case tag != "", strings.HasSuffix(entry, ".gguf"), entry == "" && !plain && gguf.Any(s.names("")):
 		candidates := s.names("")
 		if entry != "" {

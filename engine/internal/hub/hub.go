@@ -141,7 +141,9 @@ func (c *Client) Fetch(ctx context.Context, repository, revision string, choose 
 	return err
 }
 
-func (c *Client) fetch(ctx context.Context, repository, revision string, cached *Snapshot, choose func(*Snapshot) error) error {
+func (c *Client) fetch(
+	ctx context.Context, repository, revision string, cached *Snapshot, choose func(*Snapshot) error,
+) error {
 	var current *Snapshot
 	err := errors.New("HF_HUB_OFFLINE is set; unset it to download")
 	if !c.Offline {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/dopplernb/dopplernb/engine/internal/arch"
 	"github.com/dopplernb/dopplernb/engine/internal/checkpoint"
+	"github.com/dopplernb/dopplernb/engine/internal/checkpoint/gguf"
 	"github.com/dopplernb/dopplernb/engine/internal/jsonfile"
 	"github.com/dopplernb/dopplernb/engine/internal/kernelpath"
 )
@@ -48,7 +49,7 @@ func shareFiles(key string, open func() (*files, error)) (*files, error) {
 // stamp identifies a file, or the model's files in a folder, as they are now: a checkpoint that was saved again is another one.
 func stamp(path string) string {
 	key := []byte(path)
-	for _, name := range append(modelFiles(path, 1), path) { // an embedding model's pooling and dense layers are in subfolders
+	for _, name := range sourcesOf(path) {
 		// A copy can keep the size and the time of the contents, but not the time of the status.
 		var status unix.Stat_t
 		if unix.Stat(name, &status) == nil && status.Mode&unix.S_IFMT != unix.S_IFDIR {
@@ -58,12 +59,23 @@ func stamp(path string) string {
 	return string(key)
 }
 
+// sourcesOf lists the files that opening a path may read.
+func sourcesOf(path string) []string {
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		return modelFiles(path, 1) // an embedding model's pooling and dense layers are in subfolders
+	}
+	if gguf.Is(path) {
+		return gguf.Parts(path)
+	}
+	return append(modelFiles(filepath.Dir(path), 1), path) // its config and its shards are beside it
+}
+
 // modelFiles lists the files that a model may be read from, in a folder and in so many levels below it.
 func modelFiles(folder string, levels int) (names []string) {
 	entries, _ := os.ReadDir(folder) // a file has none, and opening the model reports any other fault
 	for _, entry := range entries {
 		switch name := filepath.Join(folder, entry.Name()); strings.ToLower(filepath.Ext(name)) {
-		case ".json", ".safetensors", ".gguf", ".bin", ".pt", ".pth", ".ckpt", ".jinja", ".model", ".txt":
+		case ".json", ".safetensors", ".sft", ".gguf", ".bin", ".pt", ".pth", ".ckpt", ".jinja", ".model", ".txt":
 			names = append(names, name)
 		default:
 			if levels > 0 && entry.IsDir() {

@@ -3,6 +3,7 @@ package model
 import (
 	"context"
 	"fmt"
+	"os"
 	"path/filepath"
 
 	"github.com/dopplernb/dopplernb/engine/internal/arch"
@@ -10,6 +11,7 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/arch/vae/demo"
 	"github.com/dopplernb/dopplernb/engine/internal/backend"
 	"github.com/dopplernb/dopplernb/engine/internal/checkpoint"
+	"github.com/dopplernb/dopplernb/engine/internal/checkpoint/gguf"
 	"github.com/dopplernb/dopplernb/engine/internal/device"
 	"github.com/dopplernb/dopplernb/engine/internal/hub"
 	"github.com/dopplernb/dopplernb/engine/internal/jsonfile"
@@ -106,7 +108,7 @@ func openVAE(ctx context.Context, source string, v *Variant) (*files, error) {
 }
 
 func readVAE(path string) (*files, error) {
-	if !weights.IsFile(path) {
+	if info, err := os.Stat(path); err != nil || info.IsDir() || filepath.Ext(path) == ".json" || gguf.Is(path) {
 		c, err := checkpoint.Open(path)
 		if err != nil {
 			return nil, err

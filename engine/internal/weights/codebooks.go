@@ -47,7 +47,8 @@ func decodeIQ2XXS(block []byte, out []float32) {
 	for run := range 32 {
 		group := block[2+run/4*8:]
 		word := binary.LittleEndian.Uint32(group[4:])
-		pick(out[run*8:][:8], iq2XXSBook, int(group[run%4]), oddStep(half(block)/8, int(word>>28)), evenSigns(word>>(run%4*7)))
+		step := oddStep(half(block)/8, int(word>>28))
+		pick(out[run*8:][:8], iq2XXSBook, int(group[run%4]), step, evenSigns(word>>(run%4*7)))
 	}
 }
 

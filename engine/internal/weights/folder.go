@@ -17,7 +17,10 @@ const (
 	indexSuffix = ".index.json"
 )
 
-var torchExtensions = []string{".bin", ".pt", ".pth", ".ckpt"}
+var (
+	safeExtensions  = []string{extension, ".sft"}
+	torchExtensions = []string{".bin", ".pt", ".pth", ".ckpt"}
+)
 
 // otherFiles start the names of what transformers' Trainer saves beside a model, and of other programs' .bin files.
 var otherFiles = []string{"training_args", "optimizer", "scheduler", "rng_state", "scaler", "openvino_", "ggml"}
@@ -107,7 +110,7 @@ func EntryFile(names []string) (string, error) {
 			return name, nil
 		}
 	}
-	candidates := matching(names, extension)
+	candidates := matching(names, safeExtensions...)
 	if len(candidates) == 1 && !isShard(candidates[0]) {
 		return candidates[0], nil
 	}
@@ -149,7 +152,7 @@ func matching(names []string, extensions ...string) []string {
 		stem, isIndex := strings.CutSuffix(name, indexSuffix)
 		isOther := slices.ContainsFunc(otherFiles, func(start string) bool { return strings.HasPrefix(name, start) })
 		switch {
-		case name[0] == '.' || !hasExtension(stem, extensions...) || isOther && !hasExtension(stem, extension):
+		case name[0] == '.' || !hasExtension(stem, extensions...) || isOther && !hasExtension(stem, safeExtensions...):
 		case isIndex:
 			indexes = append(indexes, name)
 		default:
@@ -164,7 +167,7 @@ func matching(names []string, extensions ...string) []string {
 
 // IsFile reports whether a name is that of a safetensors or PyTorch file.
 func IsFile(name string) bool {
-	return hasExtension(name, extension) || hasExtension(name, torchExtensions...)
+	return hasExtension(name, safeExtensions...) || hasExtension(name, torchExtensions...)
 }
 
 // IsIndex reports whether a file's name is that of a list of shards.

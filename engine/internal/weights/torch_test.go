@@ -72,7 +72,8 @@ func TestHostilePicklesAreRefused(t *testing.T) {
 
 func FuzzPickle(f *testing.F) {
 	f.Add("]q\x00h\x00a.")
-	f.Add("}U\x01wc" + "torch._utils\n_rebuild_tensor\n((U\x00ctorch\nFloatStorage\nU\x010NK\x02tQK\x00K\x02\x85K\x01\x85tRs.")
+	f.Add("}U\x01wctorch._utils\n_rebuild_tensor\n" +
+		"((U\x00ctorch\nFloatStorage\nU\x010NK\x02tQK\x00K\x02\x85K\x01\x85tRs.")
 	f.Fuzz(func(t *testing.T, data string) {
 		views, _ := viewsOf(data)
 		for _, v := range views {

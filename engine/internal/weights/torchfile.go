@@ -108,7 +108,8 @@ func readTorchLegacy(file *File) (*torchFile, error) {
 		key, _ := item.(string)
 		size := sizes[key]
 		if size == 0 {
-			return nil, fmt.Errorf("its storage %.40q belongs to no tensor that can be read; save it again with a later PyTorch", key)
+			return nil, fmt.Errorf("its storage %.40q belongs to no tensor that can be read; "+
+				"save it again with a later PyTorch", key)
 		}
 		rest := data[at:]
 		if len(rest) < lengthBytes || binary.LittleEndian.Uint64(rest) > uint64((len(rest)-lengthBytes)/size) {

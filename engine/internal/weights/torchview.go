@@ -46,7 +46,8 @@ var laterTypes = map[string]string{"torch.uint16": "U16", "torch.uint32": "U32",
 var plainData = strings.Fields(`collections.OrderedDict collections.defaultdict collections.Counter argparse.Namespace
 	builtins.set builtins.dict builtins.list builtins.int builtins.bytearray builtins.complex _codecs.encode
 	pathlib.PosixPath pathlib.WindowsPath numpy.dtype numpy.core.multiarray.scalar numpy._core.multiarray.scalar
-	torch.Size torch.device torch.Tensor torch.nn.parameter.Parameter torch.torch_version.TorchVersion torch.bool`)
+	torch.Size torch.device torch.Tensor torch.nn.parameter.Parameter torch.torch_version.TorchVersion torch.bool
+	pytorch_lightning.callbacks.model_checkpoint.ModelCheckpoint`)
 
 // allowGlobal refuses a file whose meaning depends on code. Nothing is run either way, but tensors could be missed.
 func allowGlobal(name string) error {
@@ -241,7 +242,10 @@ func readView(call *pickle.Object) (view, error) {
 	if call.Maker == rebuildV3 {
 		kind.Name = cmp.Or(laterTypes[globalName(arguments[6])], globalName(arguments[6]))
 	}
-	return view{number: kind.Name, storage: key, storageElement: kind.Size, offset: offset, shape: shape, strides: strides}, nil
+	return view{
+		number: kind.Name, storage: key, storageElement: kind.Size,
+		offset: offset, shape: shape, strides: strides,
+	}, nil
 }
 
 func lengths(value any) ([]int, bool) {

@@ -38,6 +38,8 @@ def other_formats(colour: Image.Image, clear: Image.Image) -> None:
         (HERE / f"{name}.bmp").write_bytes(b"BM" + struct.pack("<I4xI", start + len(pixels), start) + header + pixels)
     colour.save(HERE / "lzw.tiff", compression="tiff_lzw")
     clear.save(HERE / "alpha.tiff")
+    for zero in (0, 1):
+        colour.convert("1").save(HERE / f"fax_{zero}.tiff", compression="group4", tiffinfo={262: zero})
     colour.save(HERE / "planes.tif", tiffinfo={284: 2})
 
 

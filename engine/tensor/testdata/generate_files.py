@@ -29,7 +29,7 @@ def main() -> None:
     plain |= {"scalar": torch.tensor(2.5), "empty": torch.zeros(0, 3, dtype=torch.int64)}
     unsigned = {kind: base.abs().to(getattr(torch, kind)) for kind in ["uint16", "uint32", "uint64"]}
     noted = base.clone()
-    noted.note = "an attribute"  # type: ignore[attr-defined]
+    vars(noted)["note"] = "an attribute"
     views = {
         "permuted": base.permute(2, 0, 1),
         "row": base[1, 2],

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/dopplernb/dopplernb/engine/internal/weights"
+	"github.com/dopplernb/dopplernb/internal/quantity"
 )
 
 // expansion counts the tensors whose types no kernel reads, for the notice that a model's load gives.
@@ -24,8 +25,7 @@ func (e *expansion) add(rare weights.Expanded, stored, bytes int) {
 }
 
 func (e expansion) String() string {
-	const megabyte = 1 << 20
-	return fmt.Sprintf("%d tensor(s) of types that no kernel reads are expanded (%s), from %.1f MB to %.1f MB; "+
+	return fmt.Sprintf("%d tensor(s) of types that no kernel reads are expanded (%s), from %s to %s; "+
 		`Quantize("q8_0") packs them again, and a file such as Q4_K_M stays packed`,
-		e.tensors, strings.Join(e.types, ", "), float64(e.stored)/megabyte, float64(e.bytes)/megabyte)
+		e.tensors, strings.Join(e.types, ", "), quantity.Bytes(int64(e.stored)), quantity.Bytes(int64(e.bytes)))
 }

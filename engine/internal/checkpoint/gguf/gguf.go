@@ -70,7 +70,7 @@ func (t *translation) open(path string) error {
 
 func (t *translation) readParts(path string) error {
 	t.stored = map[string]*weights.Tensor{}
-	paths := parts(path)
+	paths := Parts(path)
 	var expanded expansion
 	for _, part := range paths {
 		file, err := t.Weights.Map(part)
@@ -95,8 +95,8 @@ func (t *translation) readParts(path string) error {
 	return nil
 }
 
-// parts returns the names of all the files of the model that has this one.
-func parts(name string) []string {
+// Parts returns the names of all the files of the model that has this one.
+func Parts(name string) []string {
 	match := splitSuffix.FindStringSubmatch(name)
 	if match == nil {
 		return []string{name}
@@ -119,7 +119,7 @@ func models(names []string) []string {
 		lower := strings.ToLower(name)
 		isOther := IsDraft(name) || strings.Contains(lower, "mmproj") || strings.HasSuffix(lower, "imatrix.gguf")
 		if strings.HasSuffix(name, extension) && !isOther {
-			firsts = append(firsts, parts(name)[0])
+			firsts = append(firsts, Parts(name)[0])
 		}
 	}
 	slices.Sort(firsts)
@@ -137,7 +137,7 @@ func Choose(names []string, tag string) ([]string, error) {
 		return nil, errors.New("it has no GGUF file of a model")
 	}
 	if tag == "" && len(all) == 1 {
-		return parts(all[0]), nil
+		return Parts(all[0]), nil
 	}
 	tag = cmp.Or(tag, usualTag)
 	tagged := func(prefix string) []string {
@@ -151,5 +151,5 @@ func Choose(names []string, tag string) ([]string, error) {
 	if len(matches) != 1 {
 		return nil, fmt.Errorf("%d of its GGUF files are %s; add one of these names to the source: %s", len(matches), tag, strings.Join(all, ", "))
 	}
-	return parts(matches[0]), nil
+	return Parts(matches[0]), nil
 }
