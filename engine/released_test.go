@@ -133,8 +133,19 @@ func TestGPT2HeadsMatchPyTorchHooks(t *testing.T) {
 }
 
 func TestMiniLMMatchesSentenceTransformers(t *testing.T) {
-	folder := download(t, "sentence-transformers/all-MiniLM-L6-v2")
-	want, metadata := released(t, "minilm")
+	requireReleasedEmbeddings(t, "sentence-transformers/all-MiniLM-L6-v2", "minilm")
+}
+
+func TestMultilingualMiniLMMatchesSentenceTransformers(t *testing.T) {
+	if !fullSize() {
+		t.Skip("it downloads 480 MB, and needs DOPPLERNB_TEST_FULL=1")
+	}
+	requireReleasedEmbeddings(t, "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", "multilingual")
+}
+
+func requireReleasedEmbeddings(t *testing.T, id, name string) {
+	folder := download(t, id)
+	want, metadata := released(t, name)
 	var texts []string
 	require.NoError(t, json.Unmarshal([]byte(metadata["texts"]), &texts))
 	each(t, large(mainTargets...), func(t *testing.T, on target) {

@@ -1,4 +1,4 @@
-"""Writes what transformers and sentence-transformers make of three released models, and a trace of a tiny one.
+"""Writes what transformers and sentence-transformers make of four released models, and a trace of a tiny one.
 
 Large tensors are kept as a sketch: their largest magnitude, then values at even steps through them.
 It needs torch, transformers and sentence-transformers.
@@ -25,6 +25,12 @@ CHAT = (
     "<|im_start|>user\nWhy is the sky blue?<|im_end|>\n<|im_start|>assistant\n"
 )
 TEXTS = ["The cat sits outside.", "A man is playing guitar", "", "Crème brûlée, 北京 and 🙂!", "so very long " * 120]
+FOREIGN_TEXTS = [
+    "Die Fähre  verlässt\tden Hafen. ",
+    "Паром уходит в девять…",
+    "ﾌｪﾘｰは９時に出ます。ﬁn ½ cafe\u0301 <mask> \U00020000\U00020001",
+    "تغادر العبّارة الميناء، नौका बंदरगाह छोड़ती है",
+]
 
 
 def sketch(tensor: Any, count: int) -> Any:
@@ -93,6 +99,12 @@ def write_minilm() -> None:
     write("minilm", {"embeddings": model.encode(TEXTS)}, {"texts": json.dumps(TEXTS)})
 
 
+def write_multilingual() -> None:
+    model = SentenceTransformer("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", device="cpu")
+    texts = TEXTS + FOREIGN_TEXTS
+    write("multilingual", {"embeddings": model.encode(texts)}, {"texts": json.dumps(texts)})
+
+
 def write_tiny_trace() -> None:
     ids = [2, 9, 40, 17, 5, 33]
     tensors = trace(
@@ -107,3 +119,4 @@ if __name__ == "__main__":
     write_smollm2()
     write_gpt2()
     write_minilm()
+    write_multilingual()

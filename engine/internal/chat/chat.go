@@ -69,8 +69,16 @@ func New(origin string, sources, specialTokens map[string]string) (*Template, er
 	return t, nil
 }
 
+// AddTokens gives a template the variables such as bos_token that it lacks. It must come before any Render.
+func (t *Template) AddTokens(tokens map[string]string) {
+	all := maps.Collect(maps.All(tokens))
+	maps.Copy(all, t.specialTokens)
+	t.specialTokens = all
+}
+
 // Render returns the prompt for the assistant's next turn, as transformers' apply_chat_template does with
 // add_generation_prompt. variables, such as enable_thinking or tools, are passed on, and override any other.
+// With ContinueVariable among them, the prompt ends inside the last message instead.
 //
 // The result already holds any BOS token, so encode it with EncodeBare.
 func (t *Template) Render(messages []Message, variables map[string]any) (string, error) {
@@ -94,7 +102,12 @@ func (t *Template) Render(messages []Message, variables map[string]any) (string,
 			turns[i] = turn{message.Role, message.Content}
 		}
 	}
-	return t.render(turns, variables)
+	if open, err := continues(variables); err != nil {
+		return "", err
+	} else if open {
+		return t.renderOpen(turns, variables)
+	}
+	return t.render(turns, variables, true)
 }
 
 // turn is a message as templates see it. Its content is a string or a list of parts.
@@ -108,18 +121,19 @@ type turn struct {
 func (t *Template) probe() bool {
 	const sample = "Is this text shown?"
 	shows := func(content any) bool {
-		text, _ := t.render([]turn{{"user", content}}, nil) // a failure shows nothing
+		text, _ := t.render([]turn{{"user", content}}, nil, true) // a failure shows nothing
 		return strings.Contains(text, sample)
 	}
 	return !shows(sample) && shows([]Part{{Type: "text", Text: sample}})
 }
 
-func (t *Template) render(turns []turn, variables map[string]any) (string, error) {
-	all := map[string]any{"messages": turns, "add_generation_prompt": true, "tools": nil, "documents": nil}
+func (t *Template) render(turns []turn, variables map[string]any, startsReply bool) (string, error) {
+	all := map[string]any{"messages": turns, "add_generation_prompt": startsReply, "tools": nil, "documents": nil}
 	for name, token := range t.specialTokens {
 		all[name] = token
 	}
 	maps.Copy(all, variables)
+	delete(all, ContinueVariable) // transformers does not pass it on
 	template := t.plain
 	if all["tools"] != nil && t.tools != nil {
 		template = t.tools

@@ -27,7 +27,6 @@ import (
 const (
 	configFile     = "config.json"
 	generationFile = "generation_config.json"
-	tokenizerFile  = "tokenizer.json"
 )
 
 // Checkpoint is an opened model.
@@ -120,9 +119,7 @@ func (c *Checkpoint) adopt(model *foreign.Model, err error) error {
 		return err
 	}
 	c.Weights, c.Warnings = model.Weights, model.Warnings
-	if c.tokenizer = model.Tokenizer; c.tokenizer == nil {
-		c.tokenizerErr = fmt.Errorf("%s holds no tokenizer; pass token ids", c.Path)
-	}
+	c.setTokenizer(model.Tokenizer, model.TokenizerErr)
 	c.chat, c.chatErr = chat.New(c.Path, model.Templates, model.SpecialTokens)
 	if c.Config, err = json.Marshal(model.Config); err == nil {
 		err = jsonfile.Decode(c.Config, &c.Generation)
@@ -147,12 +144,13 @@ func (c *Checkpoint) openSafetensors() error {
 	if c.Weights, err = weights.Open(c.Path); err != nil {
 		return err
 	}
-	if c.tokenizer, err = tokenizer.Read(filepath.Join(c.folder, tokenizerFile)); errors.Is(err, fs.ErrNotExist) {
-		c.tokenizerErr = c.noTokenizer()
-	} else if err != nil {
-		return err
-	}
+	t, warnings, err := tokenizer.ReadFolder(c.folder)
+	c.Warnings = append(c.Warnings, warnings...)
+	c.setTokenizer(t, err)
 	c.chat, c.chatErr = chat.Read(c.folder)
+	if c.chat != nil && t != nil {
+		c.chat.AddTokens(t.Named()) // a tokenizer's class knows some that no file names
+	}
 	return c.readGeneration()
 }
 
@@ -167,14 +165,19 @@ func noConfig(folder string, has func(name string) bool) error {
 	return fmt.Errorf("%s has no %s, RDRR manifest or GGUF file, so it is not a model's folder", folder, configFile)
 }
 
-func (c *Checkpoint) noTokenizer() error {
-	for _, name := range []string{"tokenizer.model", "spiece.model", "vocab.json", "vocab.txt", "tekken.json"} {
-		if c.has(name) {
-			return fmt.Errorf("%s has the tokenizer %s, but only %s is read; write one with AutoTokenizer's save_pretrained, or pass token ids",
-				c.folder, name, tokenizerFile)
-		}
+// setTokenizer keeps a tokenizer, or why there is none. One that cannot be read leaves a model that runs on ids.
+func (c *Checkpoint) setTokenizer(t *tokenizer.Tokenizer, err error) {
+	switch {
+	case errors.Is(err, tokenizer.ErrAbsent):
+		c.tokenizerErr = fmt.Errorf("%w; add one, or pass token ids", err)
+	case err != nil:
+		c.tokenizerErr = fmt.Errorf("the tokenizer cannot be read, so the model runs only on token ids: %w", err)
+		c.Warnings = append(c.Warnings, c.tokenizerErr.Error())
+	case t == nil:
+		c.tokenizerErr = fmt.Errorf("%s holds no tokenizer; pass token ids", c.Path)
+	default:
+		c.tokenizer = t
 	}
-	return fmt.Errorf("%s has no %s; add one, or pass token ids", c.folder, tokenizerFile)
 }
 
 func (c *Checkpoint) has(name string) bool {

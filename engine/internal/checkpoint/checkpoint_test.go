@@ -75,7 +75,7 @@ func TestAChatHasOneBOS(t *testing.T) {
 func TestAModelOpensWithoutItsTextParts(t *testing.T) {
 	c := open(t, model(files{"tokenizer.model": "protobuf", "chat_template.jinja": "{% if", "1_Pooling/config.json": "pooling"}))
 	_, err := c.Tokenizer()
-	assert.ErrorContains(t, err, "has the tokenizer tokenizer.model, but only tokenizer.json is read")
+	assert.ErrorContains(t, err, "tokenizer.model: it is cut short")
 	_, err = c.Chat()
 	assert.ErrorContains(t, err, "chat_template.jinja: line 1")
 
@@ -97,13 +97,12 @@ func TestAModelOpensWithoutItsTextParts(t *testing.T) {
 
 func TestWhatIsNoModelIsExplained(t *testing.T) {
 	for message, contents := range map[string]files{
-		"is not a model's folder":             {"notes.txt": ""},
-		"is a LoRA adapter":                   {"adapter_config.json": "{}"},
-		"is a diffusion pipeline":             {"model_index.json": "{}"},
-		"pytorch_model.bin is empty":          {"config.json": "{}", "pytorch_model.bin": ""},
-		"config.json: line 1":                 model(files{"config.json": "{"}),
-		"tokenizer.json is a Git LFS pointer": model(files{"tokenizer.json": "version https://git-lfs.github.com/spec/v1"}),
-		`"temperature" cannot be a JSON`:      model(files{"generation_config.json": `{"temperature": "warm"}`}),
+		"is not a model's folder":        {"notes.txt": ""},
+		"is a LoRA adapter":              {"adapter_config.json": "{}"},
+		"is a diffusion pipeline":        {"model_index.json": "{}"},
+		"pytorch_model.bin is empty":     {"config.json": "{}", "pytorch_model.bin": ""},
+		"config.json: line 1":            model(files{"config.json": "{"}),
+		`"temperature" cannot be a JSON`: model(files{"generation_config.json": `{"temperature": "warm"}`}),
 	} {
 		_, err := checkpoint.Open(checkpointtest.Write(t, t.TempDir(), contents))
 		assert.ErrorContains(t, err, message)

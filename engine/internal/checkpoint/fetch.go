@@ -17,6 +17,7 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/checkpoint/rdrr"
 	"github.com/dopplernb/dopplernb/engine/internal/hub"
 	"github.com/dopplernb/dopplernb/engine/internal/jsonfile"
+	"github.com/dopplernb/dopplernb/engine/internal/tokenizer"
 	"github.com/dopplernb/dopplernb/engine/internal/weights"
 )
 
@@ -200,10 +201,16 @@ func (s *selection) transformersFiles(ctx context.Context, entry string) ([]stri
 		return nil, err
 	}
 	names := slices.Concat(chat.Files(), moduleFiles, []string{
-		configFile, generationFile, tokenizerFile, adapterConfigFile, modulesFile,
+		configFile, generationFile, tokenizer.File, adapterConfigFile, modulesFile,
 		"sentence_bert_config.json", "config_sentence_transformers.json", "preprocessor_config.json", "processor_config.json",
 	})
 	names = slices.DeleteFunc(names, func(name string) bool { return !s.has(name) })
+	for _, name := range s.textFiles() {
+		// A cache may hold a model without these, and offline it still opens.
+		if !slices.Contains(names, name) && s.snapshot.Obtainable(path.Join(s.folder, name)) {
+			names = append(names, name)
+		}
+	}
 	if entry == "" {
 		if entry, err = weights.EntryFile(s.topNames()); err != nil {
 			return nil, err
@@ -218,6 +225,17 @@ func (s *selection) transformersFiles(ctx context.Context, entry string) ([]stri
 	}
 	index, err := weights.ReadIndex(file)
 	return append(names, index.Shards()...), err
+}
+
+// textFiles returns the tokenizer's files, and sentence-transformers' settings for it under any of their names.
+func (s *selection) textFiles() []string {
+	names := tokenizer.Files(s.has)
+	for _, name := range s.topNames() {
+		if strings.HasPrefix(name, "sentence_") && strings.HasSuffix(name, "_config.json") {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 // moduleFiles returns the files that sentence-transformers' pooling and dense modules may have.

@@ -42,11 +42,12 @@ func (c *Checkpoint) readGeneration() error {
 	}
 	c.addEndTokens(slices.Concat(config.EndTokens, nested.Text.EndTokens)...)
 
+	if c.tokenizer == nil {
+		return nil
+	}
 	special, err := chat.SpecialTokens(c.folder)
-	if err == nil && c.tokenizer != nil {
-		if id, ok := c.tokenizer.ID(special["eos_token"]); ok {
-			c.addEndTokens(id)
-		}
+	if id, ok := c.tokenizer.ID(special["eos_token"]); ok {
+		c.addEndTokens(id)
 	}
 	return err
 }

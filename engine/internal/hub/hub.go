@@ -244,6 +244,12 @@ func (s *Snapshot) Has(name string) bool {
 	return ok
 }
 
+// Obtainable reports whether Download can give a file: offline, only one that is in the cache.
+func (s *Snapshot) Obtainable(name string) bool {
+	file, ok := s.files[name]
+	return ok && (!s.offline || hasSize(s.Path(name), file.size))
+}
+
 // Path returns where a file is once it is downloaded.
 func (s *Snapshot) Path(name string) string { return filepath.Join(s.Folder, name) }
 

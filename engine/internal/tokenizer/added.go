@@ -58,6 +58,9 @@ func (a *addedTokens) split(p piece, found func(id int), between func(piece) err
 		}
 		start := at
 		at += len(token.Content)
+		if token.asText {
+			continue
+		}
 		if token.SingleWord {
 			previous, _ := utf8.DecodeLastRuneInString(p.text[:start])
 			if next, _ := utf8.DecodeRuneInString(p.text[at:]); isWord(previous) || isWord(next) {

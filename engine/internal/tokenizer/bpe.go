@@ -53,7 +53,7 @@ func newBPE(m *Model) (model, error) {
 }
 
 func (b *bpe) lookUp(token string) int {
-	if id, ok := b.Vocabulary[token]; ok && token != "" {
+	if id, ok := b.Vocabulary.IDs[token]; ok && token != "" {
 		return id
 	}
 	return none

@@ -33,7 +33,11 @@ func (t *Tokenizer) Decode(ids []int) string {
 			tokens = mapped(tokens, step.each)
 		}
 	}
-	return strings.Join(tokens, "")
+	text := strings.Join(tokens, "")
+	if t.tidies {
+		return tidy(text)
+	}
+	return text
 }
 
 // bytes returns what a token adds in the midst of a text.
@@ -177,15 +181,17 @@ func (s *Step) stripEnds(token string) string {
 	return token
 }
 
-// cleanUp takes back the space before English punctuation and contractions.
 func (s *Step) cleanUp(token string) string {
-	if s.Cleanup {
-		for _, change := range [][2]string{
-			{" .", "."}, {" ?", "?"}, {" !", "!"}, {" ,", ","}, {" ' ", "'"}, {" n't", "n't"},
-			{" 'm", "'m"}, {" do not", " don't"}, {" 's", "'s"}, {" 've", "'ve"}, {" 're", "'re"},
-		} {
-			token = strings.ReplaceAll(token, change[0], change[1])
-		}
+	if !s.Cleanup {
+		return token
 	}
-	return token
+	return strings.ReplaceAll(tidy(token), " do not", " don't")
+}
+
+// tidy takes back the space before English punctuation and contractions.
+func tidy(text string) string {
+	for _, spaced := range []string{" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're"} {
+		text = strings.ReplaceAll(text, spaced, strings.TrimSpace(spaced))
+	}
+	return text
 }

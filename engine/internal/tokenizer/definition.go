@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -15,6 +16,11 @@ type Definition struct {
 	Model         Model        `json:"model"`
 	PostProcessor *Step        `json:"post_processor"`
 	Decoder       *Step        `json:"decoder"`
+	// Truncation is read only for the end at which a text is to be cut.
+	Truncation struct{ Direction string } `json:"truncation"`
+
+	splitsSpecial bool // special tokens in a text are read as plain text
+	tidies        bool // Decode takes back the space before punctuation
 }
 
 // AddedToken is a token that is found in the text as a whole, before the model sees it.
@@ -26,14 +32,17 @@ type AddedToken struct {
 	StripRight bool   `json:"rstrip"`
 	Normalized bool   `json:"normalized"` // sought in the normalised text
 	Special    bool   `json:"special"`
+
+	asText bool // once found, it is left in the text
 }
 
-// Model describes what turns one word into tokens. Its Type is BPE or WordPiece.
+// Model describes what turns one word into tokens. Its Type is BPE, Unigram or WordPiece.
 type Model struct {
 	Type          string     `json:"type"`
 	Vocabulary    Vocabulary `json:"vocab"`
 	Merges        Merges     `json:"merges"`
 	Unknown       string     `json:"unk_token"`
+	UnknownID     *int       `json:"unk_id"` // a Unigram model's
 	SubwordPrefix string     `json:"continuing_subword_prefix"`
 	WordSuffix    string     `json:"end_of_word_suffix"`
 	FuseUnknown   bool       `json:"fuse_unk"`
@@ -47,15 +56,48 @@ type Model struct {
 	Scores []float32 `json:"-"`
 }
 
-// Vocabulary gives each token's id.
-type Vocabulary map[string]int
+// Vocabulary is a model's tokens.
+type Vocabulary struct {
+	IDs map[string]int
+	// Scored lists a Unigram model's tokens, by id.
+	Scored []ScoredToken
+}
 
-// UnmarshalJSON skips the list that a Unigram model has, so that the model is refused by its type's name.
-func (v *Vocabulary) UnmarshalJSON(data []byte) error {
-	if bytes.HasPrefix(data, []byte("[")) {
-		return nil
+// ScoredToken is a token and the logarithm of its probability.
+type ScoredToken struct {
+	Text  string
+	Score float64
+}
+
+// Listed returns the vocabulary in which these tokens have the ids 0, 1, 2 and so on.
+func Listed(tokens []ScoredToken) Vocabulary {
+	ids := make(map[string]int, len(tokens))
+	for id, token := range tokens {
+		ids[token.Text] = id
 	}
-	return json.Unmarshal(data, (*map[string]int)(v))
+	return Vocabulary{ids, tokens}
+}
+
+// UnmarshalJSON reads an object of ids, or a Unigram model's list of tokens and scores.
+func (v *Vocabulary) UnmarshalJSON(data []byte) error {
+	if !bytes.HasPrefix(data, []byte("[")) {
+		return json.Unmarshal(data, &v.IDs)
+	}
+	var pairs [][2]any
+	if err := json.Unmarshal(data, &pairs); err != nil {
+		return err
+	}
+	tokens := make([]ScoredToken, len(pairs))
+	for id, pair := range pairs {
+		text, isText := pair[0].(string)
+		score, isScore := pair[1].(float64)
+		if !isText || !isScore {
+			return fmt.Errorf("entry %d of the vocabulary is not a token and its score", id)
+		}
+		tokens[id] = ScoredToken{text, score}
+	}
+	*v = Listed(tokens)
+	return nil
 }
 
 // Merges lists the pairs that BPE joins, most urgent first.
@@ -109,6 +151,9 @@ type Step struct {
 	Content          string  `json:"content"`
 	Prepend          string  `json:"prepend"`
 
+	// Precompiled.
+	CharacterMap []byte `json:"precompiled_charsmap"`
+
 	// Strip, as a normaliser and as a decoder.
 	StripLeft  bool `json:"strip_left"`
 	StripRight bool `json:"strip_right"`
@@ -161,6 +206,11 @@ func (s *Step) flatten() []*Step {
 	return steps
 }
 
+// ofType returns the steps of one type among those that s stands for.
+func (s *Step) ofType(name string) []*Step {
+	return slices.DeleteFunc(s.flatten(), func(step *Step) bool { return step.Type != name })
+}
+
 // growth bounds the factor by which a step can lengthen a text.
 func (s *Step) growth() int {
 	switch s.Type {
@@ -168,6 +218,8 @@ func (s *Step) growth() int {
 		return 2 + len(s.Content) + len(s.Replacement) + len(s.Prepend)
 	case "ByteLevel", "BertNormalizer":
 		return 3
+	case "Precompiled":
+		return maxMapGrowth
 	}
 	return 1
 }

@@ -20,6 +20,27 @@ func (t *Tokenizer) normalize(text string) (string, error) {
 	return text, nil
 }
 
+// Lowercased returns a tokenizer that first puts a text in lower case, as sentence-transformers' do_lower_case makes.
+// Tokens that are cut out before normalising, such as [SEP], are still found.
+func (t *Tokenizer) Lowercased() (*Tokenizer, error) {
+	if t.lowercases {
+		return t, nil
+	}
+	changed := *t
+	lower := func(text string) (string, error) { return lowercase(text), nil }
+	changed.normalizers = slices.Concat([]normalizer{lower}, t.normalizers)
+	changed.lowercases = true
+	changed.normalized = addedTokens{}
+	for _, token := range t.toNormalize {
+		var err error
+		if token.Content, err = changed.normalize(token.Content); err != nil {
+			return nil, err
+		}
+		changed.normalized.add(token)
+	}
+	return &changed, nil
+}
+
 var unicodeForms = map[string]norm.Form{"NFC": norm.NFC, "NFD": norm.NFD, "NFKC": norm.NFKC, "NFKD": norm.NFKD}
 
 func newNormalizer(s *Step) (normalizer, error) {
@@ -28,6 +49,8 @@ func newNormalizer(s *Step) (normalizer, error) {
 	case "Replace":
 		find, err := s.Pattern.finder()
 		return func(text string) (string, error) { return find.replace(text, s.Content) }, err
+	case "Precompiled":
+		return newCharacterMap(s.CharacterMap)
 	case "NFC", "NFD", "NFKC", "NFKD":
 		change = func(text string) string { return toForm(unicodeForms[s.Type], text) }
 	case "Prepend":

@@ -1,16 +1,18 @@
 // Package tokenizer turns text into token ids and back, exactly as Hugging Face's
-// tokenizers library does with the same tokenizer.json.
+// tokenizers library does with the same tokenizer.json. ReadFolder adds what transformers
+// takes from the files beside it, and reads the older formats that stand in for it.
 //
 // Text passes through five stages: added tokens are cut out, the rest is normalised,
 // pre-tokenisers split it into words, the model splits each word into tokens, and the
-// post-processor puts tokens such as BOS around the whole. A file's truncation and
-// padding settings are never applied.
+// post-processor puts tokens such as BOS around the whole. Encode never cuts or pads.
 package tokenizer
 
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/dopplernb/dopplernb/engine/internal/jsonfile"
@@ -21,16 +23,22 @@ var errUnsupported = errors.New("this type is not supported")
 // Tokenizer is an immutable tokenizer, safe for concurrent use.
 type Tokenizer struct {
 	tokens  []string // by id; empty for an unused id
-	ids     Vocabulary
+	ids     map[string]int
 	added   map[string]int
 	special map[int]bool
+	named   map[string]string
 
-	raw, normalized addedTokens // sought before and after normalising
+	raw, normalized addedTokens  // sought before and after normalising
+	toNormalize     []AddedToken // those of normalized, as they were written
 	normalizers     []normalizer
 	preTokenizers   []preTokenizer
 	model           model
 	before, after   []int
 	decoders        []decoder
+
+	lowercases bool // it has a Lowercase step
+	cutsLeft   bool
+	tidies     bool
 }
 
 // model appends the ids of one word to ids.
@@ -53,7 +61,12 @@ func Read(path string) (*Tokenizer, error) {
 
 // New builds a tokenizer. It refuses, by name, any part that it cannot follow exactly.
 func New(d *Definition) (*Tokenizer, error) {
-	t := &Tokenizer{ids: d.Model.Vocabulary, added: map[string]int{}, special: map[int]bool{}}
+	t := &Tokenizer{
+		ids: d.Model.Vocabulary.IDs, added: map[string]int{}, special: map[int]bool{},
+		lowercases: len(d.Normalizer.ofType("Lowercase")) > 0,
+		cutsLeft:   strings.EqualFold(d.Truncation.Direction, "left"),
+		tidies:     d.tidies,
+	}
 	var err error
 	if t.normalizers, err = compile("normalizer", d.Normalizer, newNormalizer); err != nil {
 		return nil, err
@@ -94,14 +107,30 @@ func (t *Tokenizer) WithAffixes(before, after []int) (*Tokenizer, error) {
 }
 
 func newModel(m *Model) (model, error) {
-	// Old files name no type.
-	switch {
-	case m.Type == "BPE", m.Type == "" && m.Merges != nil:
+	switch m.kind() {
+	case "BPE":
 		return newBPE(m)
-	case m.Type == "WordPiece", m.Type == "" && m.MaxWordLength > 0:
+	case "Unigram":
+		return newUnigram(m)
+	case "WordPiece":
 		return newWordPiece(m)
 	}
-	return nil, fmt.Errorf("the model type %q is not supported; BPE and WordPiece are", m.Type)
+	return nil, fmt.Errorf("the model type %q is not supported; BPE, Unigram and WordPiece are", m.Type)
+}
+
+// kind is the model's type, which old files do not name.
+func (m *Model) kind() string {
+	switch {
+	case m.Type != "":
+		return m.Type
+	case m.Merges != nil:
+		return "BPE"
+	case m.Vocabulary.Scored != nil:
+		return "Unigram"
+	case m.MaxWordLength > 0:
+		return "WordPiece"
+	}
+	return ""
 }
 
 // listTokens fills the tables of the model's tokens and the added ones.
@@ -119,6 +148,9 @@ func (t *Tokenizer) listTokens(d *Definition) error {
 		t.tokens[id] = token
 		return nil
 	}
+	for _, token := range d.Model.Vocabulary.Scored { // a repeated one has only its last id in t.ids
+		t.tokens = append(t.tokens, token.Text)
+	}
 	for token, id := range t.ids {
 		if err := put(token, id); err != nil {
 			return err
@@ -129,8 +161,10 @@ func (t *Tokenizer) listTokens(d *Definition) error {
 			token.ID = id
 		}
 		t.added[token.Content], t.special[token.ID] = token.ID, token.Special
+		token.asText = token.Special && d.splitsSpecial
 		finder := &t.raw
 		if token.Normalized {
+			t.toNormalize = append(t.toNormalize, token)
 			var err error
 			if token.Content, err = t.normalize(token.Content); err != nil {
 				return err
@@ -185,8 +219,14 @@ func (t *Tokenizer) EncodeBare(text string) ([]int, error) {
 	if err != nil {
 		return nil, err
 	}
+	if slices.Contains(ids, none) {
+		return nil, errors.New("the text has a character with no token, and the tokenizer has no unk_id for it")
+	}
 	return ids, nil
 }
+
+// CutsLeft reports whether a text that is too long should lose its start, and not its end.
+func (t *Tokenizer) CutsLeft() bool { return t.cutsLeft }
 
 // Affixes returns the ids that Encode puts before and after those of a text.
 func (t *Tokenizer) Affixes() (before, after []int) {
@@ -212,6 +252,9 @@ func (t *Tokenizer) Spelling(id int) string {
 	}
 	return t.tokens[id]
 }
+
+// Named returns the special tokens of a folder's tokenizer by keys such as "bos_token", its class's own among them.
+func (t *Tokenizer) Named() map[string]string { return maps.Clone(t.named) }
 
 // Special reports whether id is a control token, such as BOS, rather than text.
 func (t *Tokenizer) Special(id int) bool { return t.special[id] }

@@ -167,13 +167,15 @@ func TestRefusalsNameTheCause(t *testing.T) {
 	const model = `"model": {"type": "BPE", "vocab": {"a": 0}, "merges": []}`
 	grow := strings.Repeat(`{"type": "Replace", "pattern": {"String": "a"}, "content": "aaaa"},`, 30)
 	for file, message := range map[string]string{
-		`{"model": {"type": "Unigram", "vocab": [["a", 0.5]]}}`:                                              `model type "Unigram"`,
+		`{"model": {"type": "Unigram", "vocab": [["a", 0.5]], "unk_id": 1}}`:                                 "unk_id is 1",
+		`{"model": {"type": "Unigram", "vocab": [["a"]]}}`:                                                   "not a token and its score",
+		`{"model": {"type": "WordLevel"}}`:                                                                   `model type "WordLevel"`,
 		`{"model": {"type": "BPE", "dropout": 0.1}}`:                                                         "dropout",
 		`{"model": {"vocab": {"a": 0}, "merges": ["a b"]}}`:                                                  "merge 0",
 		`{"model": {"vocab": {"a": 0}, "merges": ["ab"]}}`:                                                   "not two tokens",
 		`{"model": {"vocab": {"a": 4000000000}, "merges": []}}`:                                              "has id 4000000000",
 		`{"model": {"vocab": {"a": 0}, "merges": [], "unk_token": "?"}}`:                                     `unk_token "?"`,
-		`{"normalizer": {"type": "Precompiled"}, ` + model + `}`:                                             `normalizer "Precompiled"`,
+		`{"normalizer": {"type": "Precompiled", "precompiled_charsmap": "/////w=="}, ` + model + `}`:         "precompiled_charsmap is corrupt",
 		`{"pre_tokenizer": {"type": "UnicodeScripts"}, ` + model + `}`:                                       `pre-tokenizer "UnicodeScripts"`,
 		`{"post_processor": {"type": "Novel"}, ` + model + `}`:                                               `post-processor "Novel"`,
 		`{"decoder": {"type": "CTC"}, ` + model + `}`:                                                        `decoder "CTC"`,

@@ -13,7 +13,7 @@ type wordPiece struct {
 }
 
 func newWordPiece(m *Model) (model, error) {
-	unknown, ok := m.Vocabulary[m.Unknown]
+	unknown, ok := m.Vocabulary.IDs[m.Unknown]
 	if !ok {
 		return nil, fmt.Errorf("the unk_token %q is not in the vocabulary", m.Unknown)
 	}
@@ -21,7 +21,7 @@ func newWordPiece(m *Model) (model, error) {
 		return nil, fmt.Errorf("max_input_chars_per_word is %d, and must be positive", m.MaxWordLength)
 	}
 	w := &wordPiece{Model: *m, unknown: unknown}
-	for token := range m.Vocabulary {
+	for token := range m.Vocabulary.IDs {
 		w.longest = max(w.longest, len(token))
 	}
 	return w, nil
@@ -36,7 +36,7 @@ func (w *wordPiece) encode(ids []int, word string) []int {
 	for prefix := ""; word != ""; prefix = w.SubwordPrefix {
 		end := min(len(word), w.longest)
 		for ; end > 0; end-- {
-			if id, ok := w.Vocabulary[prefix+word[:end]]; ok {
+			if id, ok := w.Vocabulary.IDs[prefix+word[:end]]; ok {
 				ids, word = append(ids, id), word[end:]
 				break
 			}

@@ -28,6 +28,8 @@ type Model struct {
 	Config    Object
 	Weights   *weights.Set
 	Tokenizer *tokenizer.Tokenizer // nil if there is none
+	// TokenizerErr says why the model's tokenizer could not be read.
+	TokenizerErr error
 	// Templates and SpecialTokens are the arguments of chat.New.
 	Templates, SpecialTokens map[string]string
 	Warnings                 []string

@@ -15,5 +15,5 @@ func ReadTokenizer(path string) (*tokenizer.Tokenizer, error) {
 		return nil, err
 	}
 	t.readTokenizer()
-	return t.Tokenizer, errors.Join(t.err, t.Weights.Close())
+	return t.Tokenizer, errors.Join(t.TokenizerErr, t.Weights.Close())
 }

@@ -155,8 +155,6 @@ func TestBadFilesAreRefusedByName(t *testing.T) {
 		{overwritten(t, model, "llama.block_count", value, uint32(1<<30)), "llama.block_count = "},
 		{overwritten(t, model, "llama.attention.head_count", value, uint32(0)), "llama.attention.head_count = 0"},
 		{strings.Replace(model, "llama.context_length", "llama.context_l3ngth", 1), "lacks llama.context_length"},
-		{overwritten(t, vocabulary, "ggml.pre", value+8, []byte("novel")), "tokenizer.ggml.pre = novel"},
-		{overwritten(t, vocabulary, "ggml.model", value+8, []byte("rwkv")), "tokenizer.ggml.model = rwkv"},
 	} {
 		_, err := open(t, fixtures, c[0])
 		assert.ErrorContains(t, err, c[1])
@@ -169,6 +167,21 @@ func TestBadFilesAreRefusedByName(t *testing.T) {
 	assert.Contains(t, strings.Join(c.Warnings, ""), "llama.novel_size are not known")
 	_, err = c.Tokenizer()
 	assert.ErrorContains(t, err, "holds no tokenizer")
+}
+
+func TestAnUnknownTokenizerLeavesAModel(t *testing.T) {
+	fixtures := checkpointtest.Unpack(t)
+	vocabulary := checkpointtest.Read(t, fixtures, "tokenizers/gpt2.gguf")
+	const text = 12 // a key is followed by its value's type and length
+	for key, value := range map[string]string{"ggml.pre": "novel", "ggml.model": "rwkv"} {
+		c, err := open(t, fixtures, overwritten(t, vocabulary, key, text, []byte(value)))
+		require.NoError(t, err)
+		_, err = c.Tokenizer()
+		require.ErrorContains(t, err, "x.gguf: its metadata has tokenizer."+key+" = "+value)
+		assert.Equal(t, []string{err.Error()}, c.Warnings)
+		assert.Contains(t, c.Generation.EndTokens, 2)
+		require.NoError(t, c.Close())
+	}
 }
 
 func TestChoose(t *testing.T) {

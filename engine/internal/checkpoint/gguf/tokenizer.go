@@ -1,6 +1,8 @@
 package gguf
 
 import (
+	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -17,45 +19,7 @@ const (
 	unusedToken
 )
 
-const (
-	ggml      = "tokenizer.ggml."
-	spaceMark = "▁"
-
-	contractions = `(?i:'s|'t|'re|'ve|'m|'ll|'d)|`
-	wordStart    = `[^\r\n\p{L}\p{N}]?`
-	spaces       = `|\s*[\r\n]+|\s+(?!\S)|\s+`
-	upper        = `[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]`
-	lower        = `[\p{Ll}\p{Lm}\p{Lo}\p{M}]`
-
-	llama3Pattern = contractions + wordStart + `\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*` + spaces
-	qwen2Pattern  = contractions + wordStart + `\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*` + spaces
-	qwen35Pattern = contractions + wordStart + `[\p{L}\p{M}]+|\p{N}| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*` + spaces
-	tekkenPattern = wordStart + upper + `*` + lower + `+|` + wordStart + upper + `+` + lower + `*|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*` + spaces
-)
-
-// preset is what GGUF leaves out of a byte-level tokenizer, and names in tokenizer.ggml.pre.
-type preset struct {
-	patterns              []string
-	ignoreMerges, addsBOS bool
-}
-
-var presets = func() map[string]preset {
-	all := map[string]preset{}
-	for names, p := range map[string]preset{
-		"gpt-2 phi-2 olmo mpt granite-docling":   {patterns: []string{tokenizer.GPT2Pattern}},
-		"smollm starcoder refact command-r":      {patterns: []string{`\p{N}`, tokenizer.GPT2Pattern}},
-		"llama3 llama-v3 llama-bpe falcon3 lfm2": {patterns: []string{llama3Pattern}, ignoreMerges: true, addsBOS: true},
-		"dbrx smaug-bpe":                         {patterns: []string{llama3Pattern}},
-		"qwen2 deepseek-r1-qwen":                 {patterns: []string{qwen2Pattern}},
-		"qwen35":                                 {patterns: []string{qwen35Pattern}},
-		"tekken pixtral":                         {patterns: []string{tekkenPattern}, ignoreMerges: true, addsBOS: true},
-	} {
-		for name := range strings.FieldsSeq(names) {
-			all[name] = p
-		}
-	}
-	return all
-}()
+const ggml = "tokenizer.ggml."
 
 // turnEnders are tokens that end a generation wherever they are control tokens. GGUF keeps
 // only one of a model's end tokens, so llama.cpp too knows the others by their names.
@@ -71,7 +35,19 @@ type vocabulary struct {
 	addsBOS  bool
 }
 
+// readTokenizer keeps its faults apart, since a model runs on token ids without it.
 func (t *translation) readTokenizer() {
+	if t.err != nil {
+		return
+	}
+	t.translateTokenizer()
+	if t.err != nil {
+		t.TokenizerErr = fmt.Errorf("%s: %w", t.Weights.Source, t.err)
+		t.err = nil
+	}
+}
+
+func (t *translation) translateTokenizer() {
 	kind := t.text(ggml+"model", "none")
 	if kind == "none" || kind == "no_vocab" {
 		return
@@ -85,8 +61,10 @@ func (t *translation) readTokenizer() {
 	case "bert":
 		t.wordPiece(v)
 		last = "seperator" // GGUF's spelling
+	case "t5":
+		t.unigram(v)
 	default:
-		t.refuse(ggml+"model", "gpt2, llama, gemma4 or bert")
+		t.refuse(ggml+"model", "gpt2, llama, gemma4, bert or t5")
 	}
 	id := func(role string) []int {
 		key := ggml + role + "_token_id"
@@ -111,19 +89,8 @@ func (t *translation) readTokenizer() {
 	if t.flag(ggml+"add_bos_token", v.addsBOS) || kind == "gemma4" || kind == "bert" {
 		before = id("bos")
 	}
-	if t.flag(ggml+"add_eos_token", false) || kind == "bert" {
+	if t.flag(ggml+"add_eos_token", kind == "t5") || kind == "bert" {
 		after = id(last)
-	}
-	if t.err != nil {
-		return
-	}
-	built, err := tokenizer.New(&v.Definition)
-	if err == nil {
-		t.Tokenizer, err = built.WithAffixes(before, after)
-	}
-	if err != nil {
-		t.fail("its tokenizer: %w", err)
-		return
 	}
 	ends := slices.Concat(id("eos"), id("eot"), id("eom"))
 	for _, token := range v.AddedTokens {
@@ -133,6 +100,17 @@ func (t *translation) readTokenizer() {
 	}
 	t.Config["eos_token_id"] = ends
 	t.readTemplates()
+	t.copy(t.Config, ggml+"token_type_count", "type_vocab_size")
+	if t.err != nil {
+		return
+	}
+	built, err := tokenizer.New(&v.Definition)
+	if err == nil {
+		t.Tokenizer, err = built.WithAffixes(before, after)
+	}
+	if err != nil {
+		t.fail("its tokenizer: %w", err)
+	}
 }
 
 func (t *translation) readVocabulary(kind string) *vocabulary {
@@ -145,7 +123,7 @@ func (t *translation) readVocabulary(kind string) *vocabulary {
 		t.fail("its tokenizer has %d tokens and %d token types", len(v.tokens), len(types))
 		v.tokens = nil
 	}
-	v.Model = tokenizer.Model{Type: "BPE", Vocabulary: make(tokenizer.Vocabulary, len(v.tokens))}
+	v.Model = tokenizer.Model{Type: "BPE", Vocabulary: tokenizer.Vocabulary{IDs: make(map[string]int, len(v.tokens))}}
 	for id, token := range v.tokens {
 		switch role := types[id]; {
 		case role == unusedToken && strings.HasPrefix(token, "[PAD"): // the converter's filler up to the table's length
@@ -153,13 +131,13 @@ func (t *translation) readVocabulary(kind string) *vocabulary {
 		case role == unknownToken, role == controlToken, role == userToken:
 			v.AddedTokens = append(v.AddedTokens, tokenizer.AddedToken{ID: id, Content: token, Special: role != userToken})
 		case kind == "bert": // GGUF marks the tokens that start a word, and WordPiece the others
-			if word, starts := strings.CutPrefix(token, spaceMark); starts {
+			if word, starts := strings.CutPrefix(token, tokenizer.SpaceMark); starts {
 				token = word
 			} else {
 				token = "##" + token
 			}
 		}
-		v.Model.Vocabulary[token] = id
+		v.Model.Vocabulary.IDs[token] = id
 	}
 	return v
 }
@@ -174,7 +152,12 @@ func (t *translation) readMerges(v *vocabulary) {
 }
 
 func (t *translation) byteLevel(v *vocabulary) {
-	p, ok := presets[t.text(ggml+"pre", "")]
+	name := cmp.Or(t.text(ggml+"pre", ""), guessedPreset)
+	if name == guessedPreset {
+		t.Warn("its %spre does not say how a text splits into words, so llama.cpp's guess is used, "+
+			"and ids may differ from the model's own; convert the model again, or pass token ids", ggml)
+	}
+	p, ok := presets[name]
 	if !ok {
 		t.refuse(ggml+"pre", "one of "+strings.Join(slices.Sorted(maps.Keys(presets)), ", "))
 	}
@@ -183,58 +166,70 @@ func (t *translation) byteLevel(v *vocabulary) {
 	if t.flag(ggml+"normalizer.nfc", false) {
 		v.Normalizer = &tokenizer.Step{Type: "NFC"}
 	}
-	var steps []tokenizer.Step
-	for _, pattern := range p.patterns {
-		steps = append(steps, tokenizer.Step{Type: "Split", Pattern: tokenizer.Pattern{Regex: pattern}, Behavior: "Isolated"})
-	}
-	v.Decoder = &tokenizer.Step{Type: "ByteLevel", AddPrefixSpace: new(false), UseRegex: new(false)}
-	v.PreTokenizer = &tokenizer.Step{Type: "Sequence", PreTokenizers: append(steps, *v.Decoder)}
+	v.UseByteLevel(p.patterns...)
 }
 
-func replacing(old, replacement string) tokenizer.Step {
-	return tokenizer.Step{Type: "Replace", Pattern: tokenizer.Pattern{String: old}, Content: replacement}
+// scores returns one for each token.
+func (t *translation) scores(v *vocabulary) []float64 {
+	scores := t.numbers(ggml + "scores")
+	if len(scores) < len(v.tokens) {
+		t.fail("its tokenizer has %d tokens and %d scores", len(v.tokens), len(scores))
+		return nil
+	}
+	return scores[:len(v.tokens)]
 }
 
 func (t *translation) sentencePiece(v *vocabulary, scored bool) {
 	v.Model.ByteFallback, v.addsBOS = true, true
 	if scored {
 		v.defaults = map[string]int{"unknown": 0, "bos": 1, "eos": 2}
-		v.Model.Scores = make([]float32, len(v.tokens))
-		scores := t.numbers(ggml + "scores")
-		for id := range min(len(scores), len(v.tokens)) {
-			v.Model.Scores[id] = float32(scores[id])
-		}
-		if len(scores) < len(v.tokens) {
-			t.fail("its tokenizer has %d tokens and %d scores", len(v.tokens), len(scores))
+		for _, score := range t.scores(v) {
+			v.Model.Scores = append(v.Model.Scores, float32(score))
 		}
 	} else {
 		t.readMerges(v)
 	}
-	normalizers := []tokenizer.Step{replacing(" ", spaceMark)}
-	decoders := []tokenizer.Step{replacing(spaceMark, " "), {Type: "ByteFallback"}, {Type: "Fuse"}}
-	if t.flag(ggml+"add_space_prefix", scored) {
-		decoders = append(decoders, tokenizer.Step{Type: "Strip", Content: " ", Start: 1})
-		if scheme := t.text(ggml+"metaspace.prepend_scheme", ""); scheme != "" {
-			v.PreTokenizer = &tokenizer.Step{Type: "Metaspace", Replacement: spaceMark, PrependScheme: scheme, Split: new(false)}
-		} else {
-			normalizers = append(normalizers, tokenizer.Step{Type: "Prepend", Prepend: spaceMark})
-		}
+	normalizers := []tokenizer.Step{tokenizer.Replacing(" ", tokenizer.SpaceMark)}
+	prefixed := t.flag(ggml+"add_space_prefix", scored)
+	if scheme := t.text(ggml+"metaspace.prepend_scheme", ""); prefixed && scheme != "" {
+		v.PreTokenizer = tokenizer.SpaceMarker(scheme)
+	} else if prefixed {
+		normalizers = append(normalizers, tokenizer.Step{Type: "Prepend", Prepend: tokenizer.SpaceMark})
 	}
 	v.Normalizer = &tokenizer.Step{Type: "Sequence", Normalizers: normalizers}
-	v.Decoder = &tokenizer.Step{Type: "Sequence", Decoders: decoders}
+	v.Decoder = tokenizer.SentencePieceDecoder(prefixed)
+}
+
+// unigram is what GGUF calls t5, and multilingual embedders have.
+func (t *translation) unigram(v *vocabulary) {
+	v.defaults = map[string]int{"eos": 1, "unknown": 2}
+	v.Model.Type, v.Model.UnknownID = "Unigram", new(t.whole(ggml+"unknown_token_id", v.defaults["unknown"]))
+	lowest := 0.0
+	for id, score := range t.scores(v) {
+		if _, used := v.Model.Vocabulary.IDs[v.tokens[id]]; used {
+			lowest = min(lowest, score)
+		}
+		// A filler's score is far below any token's, and must not become the measure for unknown characters.
+		token := tokenizer.ScoredToken{Text: v.tokens[id], Score: max(score, lowest)}
+		v.Model.Vocabulary.Scored = append(v.Model.Vocabulary.Scored, token)
+	}
+	var characterMap []byte
+	for _, value := range t.numbers(ggml + "precompiled_charsmap") {
+		characterMap = append(characterMap, byte(int(value))) // some files store them signed
+	}
+	normalizers := tokenizer.SentencePieceCleaning(characterMap, t.flag(ggml+"remove_extra_whitespaces", false))
+	v.Normalizer = &tokenizer.Step{Type: "Sequence", Normalizers: normalizers}
+	prefixed := t.flag(ggml+"add_space_prefix", false)
+	if v.PreTokenizer = tokenizer.SpaceMarker("never"); prefixed {
+		v.PreTokenizer = tokenizer.SpaceMarker("always")
+	}
+	v.Decoder = tokenizer.SentencePieceDecoder(prefixed)
 }
 
 func (t *translation) wordPiece(v *vocabulary) {
 	v.defaults = map[string]int{"unknown": 100, "bos": 101, "seperator": 102}
-	v.Model.Type, v.Model.SubwordPrefix, v.Model.MaxWordLength = "WordPiece", "##", 100
 	lowercase := t.flag(ggml+"normalizer.lowercase", true)
-	v.Normalizer = &tokenizer.Step{
-		Type: "BertNormalizer", CleanText: true, HandleChinese: true,
-		Lowercase: lowercase, StripAccents: new(t.flag(ggml+"normalizer.strip_accents", lowercase)),
-	}
-	v.PreTokenizer = &tokenizer.Step{Type: "BertPreTokenizer"}
-	v.Decoder = &tokenizer.Step{Type: "WordPiece", Prefix: "##", Cleanup: true}
-	t.copy(t.Config, ggml+"token_type_count", "type_vocab_size")
+	v.UseWordPiece(lowercase, new(t.flag(ggml+"normalizer.strip_accents", lowercase)))
 }
 
 func (t *translation) readTemplates() {

@@ -51,7 +51,7 @@ func (m *manifest) load(folder string, model *foreign.Model) error {
 		return err
 	}
 	if err := m.readTokenizer(folder, model); err != nil {
-		return err
+		model.TokenizerErr = fmt.Errorf("%s: %w", filepath.Join(folder, ManifestFile), err)
 	}
 	shards, err := m.mapShards(folder, model.Weights)
 	if err != nil {

@@ -168,10 +168,9 @@ var refusals = map[string]string{
 	`totalSize=7`:                            "its totalSize is 7",
 	`shards=[{"filename":"../shard.bin"}]`:   "outside the model's folder",
 	`tokenizer={"file":"../tokenizer.json"}`: "outside the model's folder",
-	`tokenizer={"type":"sentencepiece","sentencepieceModel":"tokenizer.model"}`: "sentencepiece tokenizer.model",
-	`hashAlgorithm="md5"`:               `hashAlgorithm is "md5"`,
-	`inference=null`:                    "no inference block",
-	`architecture.numLayers=1000000000`: "positive numLayers",
+	`hashAlgorithm="md5"`:                    `hashAlgorithm is "md5"`,
+	`inference=null`:                         "no inference block",
+	`architecture.numLayers=1000000000`:      "positive numLayers",
 	`architecture.headDim=64 .attention.queryPreAttnScalar=8`: "the square root of headDim",
 	`.output.scaleEmbeddings=true`:                            "inference.output.scaleEmbeddings is not as that model has it",
 	`.ffn.swigluLimit=7`:                                      "inference.ffn.swigluLimit",
@@ -183,6 +182,13 @@ var refusals = map[string]string{
 	`tensors.w.size=1000000000000`:                            "more than the whole model's",
 	`tensors.w.spans=[{"shard":9,"size":1200}]`:               "not placed in any of the shards",
 	`tensors.w.spans=[{"shard":0,"size":1200}]`:               "but the file has only 1001",
+}
+
+func TestATokenizerThatIsNotReadLeavesAModel(t *testing.T) {
+	c := open(t, lone(t).write(`tokenizer={"type":"sentencepiece","sentencepieceModel":"tokenizer.model","eosTokenId":7}`))
+	_, err := c.Tokenizer()
+	assert.ErrorContains(t, err, "sentencepiece tokenizer.model")
+	assert.Contains(t, c.Generation.EndTokens, 7)
 }
 
 func TestBadManifestsAreRefusedByName(t *testing.T) {

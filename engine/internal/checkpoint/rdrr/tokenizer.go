@@ -27,6 +27,8 @@ func (m *manifest) readTokenizer(folder string, model *foreign.Model) error {
 	if entry == nil {
 		return nil
 	}
+	ends := slices.Concat(listed(entry.EOSTokenID), m.EndTokens, entry.EOSTokens)
+	model.Config["eos_token_id"] = ends
 	if entry.File == "" || entry.Type == "sentencepiece" {
 		return fmt.Errorf("its tokenizer is %s %s, and only a bundled tokenizer.json is read; convert the model again from a folder that has one",
 			entry.Type, entry.SentencepieceModel)
@@ -35,7 +37,6 @@ func (m *manifest) readTokenizer(folder string, model *foreign.Model) error {
 	if err != nil {
 		return err
 	}
-	ends := slices.Concat(listed(entry.EOSTokenID), m.EndTokens, entry.EOSTokens)
 	starts := listed(entry.BOSTokenID)
 	for _, token := range []string{"<bos>", "<|begin_of_text|>", "<|startoftext|>", "<s>"} {
 		if id, ok := t.ID(token); ok && t.Special(id) {
@@ -52,7 +53,6 @@ func (m *manifest) readTokenizer(folder string, model *foreign.Model) error {
 	if model.Tokenizer, err = t.WithAffixes(before, after); err != nil {
 		return err
 	}
-	model.Config["eos_token_id"] = ends
 	model.SpecialTokens = map[string]string{"bos_token": t.Decode(before)}
 	if name := m.Inference.ChatTemplate.Type; name != "" {
 		source, err := templates.ReadFile("templates/" + name + ".jinja")
