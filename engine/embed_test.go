@@ -1,6 +1,11 @@
 package engine
 
 import (
+	"encoding/json"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -9,6 +14,7 @@ import (
 
 	"github.com/dopplernb/dopplernb/engine/internal/arch"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
+	"github.com/dopplernb/dopplernb/engine/internal/jsonfile"
 	"github.com/dopplernb/dopplernb/engine/tensor"
 )
 
@@ -67,4 +73,65 @@ func TestPoolingSpansBatchesAndLeavesOutAPrompt(t *testing.T) {
 			requireNear(t, want.Div(want.Norm()), got.Select(0, i), 1e-4, one[:4])
 		}
 	})
+}
+
+// changedFixture returns a copy of a fixture, with some keys of its JSON files set.
+func changedFixture(t *testing.T, name string, changes map[string]map[string]any) string {
+	folder := copyFixture(t, name)
+	for file, keys := range changes {
+		contents := map[string]any{}
+		if err := jsonfile.Read(filepath.Join(folder, file), &contents); err != nil {
+			require.ErrorIs(t, err, fs.ErrNotExist)
+			require.NoError(t, os.MkdirAll(filepath.Dir(filepath.Join(folder, file)), 0o700))
+		}
+		maps.Copy(contents, keys)
+		writeFile(t, folder, file, string(must(json.Marshal(contents))))
+	}
+	return folder
+}
+
+// See testdata/embedding_settings.py.
+func TestEmbeddingSettingsMatchSentenceTransformers(t *testing.T) {
+	var cases []struct {
+		Name, Model, Prompt string
+		Changes             map[string]map[string]any
+		Texts               []string
+		Want                []float32
+	}
+	require.NoError(t, jsonfile.Read("testdata/embedding_settings.json", &cases))
+	require.NotEmpty(t, cases)
+	for _, c := range cases {
+		targets := []target{onCPU}
+		if c.Name == "truncate_dim" { // the only one that adds an op
+			targets = mainTargets
+		}
+		t.Run(c.Name, func(t *testing.T) {
+			each(t, targets, func(t *testing.T, on target) {
+				m := on.load(t, changedFixture(t, c.Model, c.Changes), OnWarning(func(warning string) {
+					require.Contains(t, warning, "texts were cut")
+				}))
+				want := tensor.New(c.Want, len(c.Texts), len(c.Want)/len(c.Texts))
+				requireNear(t, want, must(m.Embed(t.Context(), c.Texts, EmbedAs(c.Prompt))), on.tolerance)
+			})
+		})
+	}
+}
+
+func TestEmbeddingSettingsThatAreNotAppliedAreNamed(t *testing.T) {
+	type object = map[string]any
+	folder := changedFixture(t, "bert", map[string]object{"sentence_bert_config.json": {
+		"model_args":        object{"torch_dtype": "float16"},
+		"config_args":       object{"is_causal": true},
+		"processing_kwargs": object{"text": object{"truncation": true, "add_special_tokens": false}},
+		"modality_config":   object{"message": object{}},
+		"unpad_inputs":      true,
+	}})
+	var warnings []string
+	onCPU.load(t, folder, OnWarning(func(warning string) { warnings = append(warnings, warning) }))
+	require.Len(t, warnings, 1)
+	require.Regexp(t, `: config_args.is_causal; modality_config.message[^;]*; processing_kwargs.text.add_special_tokens$`,
+		warnings[0])
+
+	folder = changedFixture(t, "bert", map[string]object{"config_sentence_transformers.json": {"truncate_dim": 0}})
+	require.ErrorContains(t, errorOf(Load(t.Context(), folder, onCPU.options()...)), "truncate_dim is 0")
 }

@@ -74,6 +74,9 @@ func Build(source Source) (*Model, error) {
 		b.config.requireOverridesRead(b.Name)
 		b.adapters.requireAllUsed(b.store.preset)
 		model.Warnings = b.checkUnused(source)
+		if b.pooling != nil {
+			model.Warnings = append(model.Warnings, b.pooling.warnings...)
+		}
 	})
 	if err != nil {
 		return nil, err

@@ -15,13 +15,17 @@ const SkippedInput = "skipped"
 // Pooling says how a text's rows of final_norm become its embedding, as in sentence-transformers.
 type Pooling struct {
 	MaxTokens   int               // where a text is cut, special tokens included; zero if the checkpoint does not say
+	MaxTokensAs map[string]int    // stands in for MaxTokens with the prompts "query" and "document"
+	CutSide     string            // "left" or "right", if not the tokenizer's own
 	LowerCase   bool              // texts are put in lower case before they are tokenised
 	Prompt      string            // goes before each text by default
 	Prompts     map[string]string // the other prompts that the model was trained with, by name
 	SkipsPrompt bool              // a prompt's tokens are not pooled
 
-	modes  []graph.PoolMode // their results are joined end to end
-	stages []stage
+	modes    []graph.PoolMode // their results are joined end to end
+	stages   []stage
+	width    int // how many values of the result are kept; zero for all
+	warnings []string
 }
 
 // stage is a dense layer or, with no weight, a division by the vector's length.
@@ -43,6 +47,16 @@ func (p *Pooling) setModes(names ...string) {
 			fail("the pooling mode %q is unknown; the modes are %s", name, sortedKeys(poolings))
 		}
 		p.modes = append(p.modes, mode)
+	}
+}
+
+func (p *Pooling) setWidth(truncateDim *int) {
+	p.width = 0
+	if truncateDim == nil {
+		return
+	}
+	if p.width = *truncateDim; p.width < 1 {
+		fail("truncate_dim is %d, and must be at least 1", p.width)
 	}
 }
 
@@ -80,6 +94,9 @@ func (b *builder) pool(x *graph.Node) *graph.Node {
 		}
 		x.As(name)
 	}
+	if width := b.pooling.width; width > 0 && width < x.Last() {
+		x = b.Slice(x, 0, width) // as in sentence-transformers, it is not normalised again
+	}
 	return b.named(x, Embedding)
 }
 
@@ -95,6 +112,7 @@ func (b *builder) readPooling() {
 		Mode          string
 		IncludePrompt *bool `json:"include_prompt"`
 		Normalize     bool
+		Width         *int `json:"truncate_dim"`
 		Dense         []struct{ Weight, Bias, Activation string }
 	}
 	if b.pooling != nil && !b.config.overridden("pooling") {
@@ -116,6 +134,7 @@ func (b *builder) readPooling() {
 	}
 	p.SkipsPrompt, p.stages = stated.IncludePrompt != nil && !*stated.IncludePrompt, nil
 	p.setModes(stated.Mode)
+	p.setWidth(stated.Width)
 	for _, dense := range stated.Dense {
 		var bias *weights.Tensor
 		if dense.Bias != "" {

@@ -26,12 +26,13 @@ func ReadPooling(folder string) (*Pooling, error) {
 			switch kind := lastName(module.Type); {
 			case i == 0 && kind == "Transformer" && module.Path == "":
 				p.readTextSettings(folder)
+				p.readModelSettings(folder)
 			case i == 1 && kind == "Pooling":
 				p.readModes(path)
 			case i > 1 && kind == "Dense":
 				p.readDense(path)
 			case i > 1 && kind == "Normalize":
-				p.stages = append(p.stages, stage{})
+				p.readNormalize(path)
 			default:
 				fail("module %d is %s in %q, but only a Transformer in the folder itself, then Pooling, then Dense and Normalize are supported",
 					i, module.Type, module.Path)
@@ -49,35 +50,6 @@ func ReadPooling(folder string) (*Pooling, error) {
 
 // lastName drops the package from a Python class's name, which has moved between versions.
 func lastName(class string) string { return class[strings.LastIndex(class, ".")+1:] }
-
-func (p *Pooling) readTextSettings(folder string) {
-	var settings struct {
-		MaxSeqLength   float64           `json:"max_seq_length"`
-		ModelMaxLength float64           `json:"model_max_length"`
-		LowerCase      bool              `json:"do_lower_case"`
-		Prompts        map[string]string `json:"prompts"`
-		DefaultPrompt  string            `json:"default_prompt_name"`
-	}
-	read := func(name string) {
-		if file := filepath.Join(folder, name); exists(file) {
-			check(jsonfile.Read(file, &settings))
-		}
-	}
-	read("tokenizer_config.json")
-	settings.LowerCase = false // the tokenizer's own key of this name is its normaliser's business
-	read("sentence_bert_config.json")
-	read("config_sentence_transformers.json")
-
-	// A tokenizer with no limit states an enormous one.
-	if limit := cmp.Or(settings.MaxSeqLength, settings.ModelMaxLength); limit > 0 && limit <= maxCount {
-		p.MaxTokens = int(limit)
-	}
-	p.LowerCase, p.Prompts = settings.LowerCase, settings.Prompts
-	var ok bool
-	if p.Prompt, ok = p.Prompts[settings.DefaultPrompt]; !ok && settings.DefaultPrompt != "" {
-		fail("the default_prompt_name %q is not among the prompts", settings.DefaultPrompt)
-	}
-}
 
 // olderModeKeys are the flags that stood for pooling_mode before, in the order in which their results are joined.
 var olderModeKeys = [][2]string{
@@ -108,16 +80,45 @@ func (p *Pooling) readModes(folder string) {
 	p.setModes(modes...)
 }
 
+// routing is the features that a module reads and writes.
+type routing struct {
+	Input  string `json:"module_input_name"`
+	Output string `json:"module_output_name"`
+}
+
+const sentenceFeature = "sentence_embedding"
+
+// changesEmbedding is false for a module whose result goes under another name, which an embedding does not include.
+func (r routing) changesEmbedding(folder string) bool {
+	input := cmp.Or(r.Input, sentenceFeature)
+	writes := cmp.Or(r.Output, input) == sentenceFeature
+	if writes && input != sentenceFeature {
+		fail("%s makes the embedding from %s, which is not supported", folder, input)
+	}
+	return writes
+}
+
+func (p *Pooling) readNormalize(folder string) {
+	var config routing
+	readIfThere(filepath.Join(folder, "config.json"), &config)
+	if config.changesEmbedding(folder) {
+		p.stages = append(p.stages, stage{})
+	}
+}
+
 func (p *Pooling) readDense(folder string) {
 	config := struct {
 		Bias       bool
 		Activation string `json:"activation_function"`
 		Residual   bool   `json:"use_residual"`
-		Input      string `json:"module_input_name"`
-	}{Bias: true, Activation: "Tanh", Input: "sentence_embedding"}
+		routing
+	}{Bias: true, Activation: "Tanh"}
 	check(jsonfile.Read(filepath.Join(folder, "config.json"), &config))
-	if config.Residual || config.Input != "sentence_embedding" {
-		fail("%s has a residual or works on each token, neither of which is supported", folder)
+	if !config.changesEmbedding(folder) {
+		return
+	}
+	if config.Residual {
+		fail("%s has a residual, which is not supported", folder)
 	}
 	tensors := readTensors(folder)
 	weight, bias := tensors["linear.weight"], tensors["linear.bias"]

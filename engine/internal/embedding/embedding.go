@@ -3,16 +3,12 @@ package embedding
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
 
 	"github.com/dopplernb/dopplernb/engine/internal/arch"
 	"github.com/dopplernb/dopplernb/engine/internal/call"
 	"github.com/dopplernb/dopplernb/engine/internal/model"
-	"github.com/dopplernb/dopplernb/engine/internal/prompt"
 	"github.com/dopplernb/dopplernb/engine/internal/runner"
 	"github.com/dopplernb/dopplernb/engine/tensor"
 )
@@ -79,59 +75,4 @@ func pack(texts [][]int, promptTokens int) runner.Prompt {
 		}
 	}
 	return p
-}
-
-// encode returns each text's ids, and how many of them the pooling leaves out as the prompt's.
-func encode(m *model.Model, texts []string, s *call.Settings) (encoded [][]int, promptTokens int, err error) {
-	if len(texts) == 0 {
-		return nil, 0, errors.New("there are no texts to embed")
-	}
-	pooling := m.Pooling
-	prefix, known := pooling.Prompts[s.EmbedAs]
-	if s.EmbedAs == "" {
-		prefix = pooling.Prompt
-	} else if !known {
-		return nil, 0, fmt.Errorf("EmbedAs: the checkpoint has no prompt named %q; it has %q",
-			s.EmbedAs, slices.Sorted(maps.Keys(pooling.Prompts)))
-	}
-	t, err := m.Files().Tokenizer()
-	if err != nil {
-		return nil, 0, err
-	}
-	tokenise := func(text string) ([]int, error) {
-		if pooling.LowerCase {
-			text = strings.ToLower(text)
-		}
-		return t.Encode(text)
-	}
-	before, after := t.Affixes()
-	if prefix != "" && pooling.SkipsPrompt {
-		ids, err := tokenise(prefix)
-		if err != nil {
-			return nil, 0, err
-		}
-		promptTokens = len(ids) - len(after)
-	}
-	limit, cut := m.Context(), 0
-	if pooling.MaxTokens > 0 {
-		limit = min(limit, pooling.MaxTokens)
-	}
-	for i, text := range texts {
-		ids, err := tokenise(prefix + text)
-		if len(ids) > limit && limit > len(before)+len(after) {
-			ids = append(ids[:limit-len(after)], after...)
-			cut++
-		}
-		if err == nil {
-			ids, err = prompt.Tokens(m, ids)
-		}
-		if err != nil {
-			return nil, 0, fmt.Errorf("text %d: %w", i, err)
-		}
-		encoded = append(encoded, ids)
-	}
-	if cut > 0 {
-		s.Warn(fmt.Sprintf("%d of %d texts were cut to the model's %d tokens", cut, len(texts), limit))
-	}
-	return encoded, promptTokens, nil
 }
