@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/dopplernb/dopplernb/engine/internal/call"
+	"github.com/dopplernb/dopplernb/engine/internal/chat"
 	"github.com/dopplernb/dopplernb/engine/internal/host"
 )
 
@@ -86,6 +87,16 @@ func TemplateValue(name string, value any) Option {
 	return option("TemplateValue", nil, func(s *call.Settings) { s.TemplateValues = with(s.TemplateValues, name, value) })
 }
 
+// ContinueFinalMessage leaves the last message open, so that the model goes on with it instead of starting a reply.
+// It is transformers' continue_final_message. The result holds only the new text.
+//
+// For Chat and ChatPrompt.
+func ContinueFinalMessage() Option {
+	return option("ContinueFinalMessage", nil, func(s *call.Settings) {
+		s.TemplateValues = with(s.TemplateValues, chat.ContinueVariable, any(true))
+	})
+}
+
 // Image shows a picture to a model that reads pictures; give it once for each. In a chat each goes where a message says
 // <image>, or else they all go before the first user message. With ids from ChatPrompt, give the same pictures again.
 // A notebook reads one from a file with ReadImage.
@@ -96,6 +107,7 @@ func Image(picture image.Image) Option {
 }
 
 // EmbedAs puts one of the checkpoint's named prompts, such as "query" or "document", before each text.
+// Those two also choose any query_length or document_length that the checkpoint states.
 //
 // For Embed.
 func EmbedAs(promptName string) Option {

@@ -10,7 +10,7 @@ import (
 	"github.com/dopplernb/dopplernb/engine/tensor"
 )
 
-// Encode returns a text's token ids as tokenizer.json gives them by default, so with a beginning token if the model
+// Encode returns a text's token ids as the model's tokenizer gives them by default, so with a beginning token if it
 // has one.
 func (m *Model) Encode(text string) ([]int, error) {
 	t, err := m.tokenizer()
@@ -45,7 +45,8 @@ func (m *Model) Token(text string) (int, error) {
 func (m *Model) Pieces(ids []int) []string { return prompt.Pieces(m.model, ids) }
 
 // Embed returns a vector for each text, [texts, width], as sentence-transformers does: with the checkpoint's own
-// prompt, greatest length, pooling, dense layers and normalisation. A text that is too long is cut, with a warning.
+// prompt, greatest length, pooling, dense layers, normalisation and width. A text that is too long is cut at the end
+// that the checkpoint names, with a warning.
 func (m *Model) Embed(ctx context.Context, texts []string, options ...Option) (*tensor.Tensor, error) {
 	return within(m, "Embed", options, func(s *call.Settings) (*tensor.Tensor, error) {
 		return embedding.Embed(ctx, m.model, texts, s)

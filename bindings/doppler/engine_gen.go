@@ -354,15 +354,15 @@ func (m *Model) Generate(prompt any, options ...Option) *Generation {
 //
 // In a cell, Chat prints the reply as it comes, unless Quiet is given.
 //
-// Options: EndTokens, Image, Keep, Layers, MaxTokens, Positions, Quiet, RepetitionPenalty, Seed, Stop,
-// Temperature, TemplateValue, TopK, TopP.
+// Options: ContinueFinalMessage, EndTokens, Image, Keep, Layers, MaxTokens, Positions, Quiet,
+// RepetitionPenalty, Seed, Stop, Temperature, TemplateValue, TopK, TopP.
 func (m *Model) Chat(prompt any, options ...Option) *Generation {
 	return m.chatInCell(prompt, options...)
 }
 
 // ChatPrompt returns the token ids that Chat would continue, for Trace, Logits or Compare.
 //
-// Options: Image, Quiet, TemplateValue.
+// Options: ContinueFinalMessage, Image, Quiet, TemplateValue.
 func (m *Model) ChatPrompt(prompt any, options ...Option) []int {
 	return must(unwrapModel(m).ChatPrompt(prompt, reporting("ChatPrompt", options)...))
 }
@@ -548,6 +548,14 @@ func TemplateValue(name string, value any) Option {
 	return engine.TemplateValue(name, value)
 }
 
+// ContinueFinalMessage leaves the last message open, so that the model goes on with it instead of
+// starting a reply. It is transformers' continue_final_message. The result holds only the new text.
+//
+// For Chat and ChatPrompt.
+func ContinueFinalMessage() Option {
+	return engine.ContinueFinalMessage()
+}
+
 // Image shows a picture to a model that reads pictures; give it once for each. In a chat each goes
 // where a message says <image>, or else they all go before the first user message. With ids from
 // ChatPrompt, give the same pictures again. A notebook reads one from a file with ReadImage.
@@ -558,6 +566,7 @@ func Image(picture image.Image) Option {
 }
 
 // EmbedAs puts one of the checkpoint's named prompts, such as "query" or "document", before each text.
+// Those two also choose any query_length or document_length that the checkpoint states.
 //
 // For Embed.
 func EmbedAs(promptName string) Option {
@@ -808,8 +817,8 @@ func (m *Model) Profile(prompt any, options ...Option) *Profile {
 	return must(unwrapModel(m).Profile(Context(), prompt, reporting("Profile", options)...))
 }
 
-// Encode returns a text's token ids as tokenizer.json gives them by default, so with a beginning token
-// if the model has one.
+// Encode returns a text's token ids as the model's tokenizer gives them by default, so with a
+// beginning token if it has one.
 func (m *Model) Encode(text string) []int {
 	return must(unwrapModel(m).Encode(text))
 }
@@ -831,8 +840,8 @@ func (m *Model) Pieces(ids []int) []string {
 }
 
 // Embed returns a vector for each text, [texts, width], as sentence-transformers does: with the
-// checkpoint's own prompt, greatest length, pooling, dense layers and normalisation. A text that is
-// too long is cut, with a warning.
+// checkpoint's own prompt, greatest length, pooling, dense layers, normalisation and width. A text
+// that is too long is cut at the end that the checkpoint names, with a warning.
 //
 // Options: EmbedAs, Quiet.
 func (m *Model) Embed(texts []string, options ...Option) *Tensor {
