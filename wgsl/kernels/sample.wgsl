@@ -24,13 +24,14 @@ struct Settings {
     temperature: f32,
     top_k: u32,
     top_p: f32,
+    reach: f32, // how far below the best logit min-p keeps others
     penalty: f32,
     seed: u32,
 }
 
 @group(0) @binding(0) var<uniform> settings: Settings;
 @group(0) @binding(1) var<storage, read_write> bests: array<vec2<u32>>; // (rank, token)
-@group(0) @binding(2) var<storage, read_write> seen: array<u32>;        // a bit for each token
+@group(0) @binding(2) var<storage, read_write> seen: array<vec2<u32>>;  // a bit for each token: (seen, suppressed)
 @group(0) @binding(3) var<storage, read_write> rows: array<Row>;
 
 var<workgroup> live: array<u32, BLOCKS>;
@@ -41,12 +42,13 @@ var<workgroup> found: vec2<u32>;
 var<workgroup> best_rank: atomic<u32>;
 var<workgroup> best_token: atomic<u32>;
 
-// The rank of a token's logit after the penalty; zero past the vocabulary.
+// The rank of a token's logit after the penalty; zero if it is suppressed, or past the vocabulary.
 fn token_rank(token: u32) -> u32 {
     let safe = min(token, N - 1u);
     let logit = x_at(0u, safe);
     let penalised = select(logit * settings.penalty, logit / settings.penalty, logit > 0.0);
-    return select(0u, rank(select(logit, penalised, (seen[safe / 32u] >> (safe % 32u) & 1u) == 1u)), token < N);
+    let marks = seen[safe / 32u] & vec2(1u << (safe % 32u));
+    return select(0u, rank(select(logit, penalised, marks.x != 0u)), token < N && marks.y == 0u);
 }
 
 @compute @workgroup_size(32)
@@ -198,6 +200,7 @@ fn draw(id: u32, top: f32, slot: u32) -> u32 {
         let wanted = max(u32(settings.top_p * 2147483648.0), 1u);
         floor_rank = threshold(id, shortlist(id, floor_rank), floor_rank, wanted, top, 2147483648.0 / total);
     }
+    floor_rank = max(floor_rank, min(rank(top - settings.reach), rank(top)));
     let blocks = shortlist(id, floor_rank);
     let key = hash(settings.seed ^ hash(slot));
     var best = vec2(0u);
@@ -227,7 +230,7 @@ fn choose(@builtin(local_invocation_index) id: u32) {
     storageBarrier();
     if id == 0u {
         status.tokens[row.slot % 62u] = select(select(NO_CHOICE, token, possible), FAULT, atomicLoad(&status.fault) != 0u);
-        seen[token / 32u] |= 1u << (token % 32u);
+        seen[token / 32u].x |= 1u << (token % 32u);
         rows[0] = Row(row.position + 1u, token, row.slot + 1u, row.first, row.end + 1u, 0u);
     }
 }

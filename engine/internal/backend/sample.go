@@ -10,19 +10,38 @@ import (
 // ErrLogits is what a sampler returns when no token can be chosen.
 var ErrLogits = errors.New("the logits hold NaN or +Inf, or no finite value: trace the model to find the first tensor that does")
 
-// Sampling says how a token is chosen. The order is that of transformers: penalty, temperature, top-k, top-p.
+// errAllBanned keeps the blame from the model where it was the settings that left no token.
+var errAllBanned = errors.New("every token is ruled out by the model's suppress_tokens, bad_words_ids, " +
+	"no_repeat_ngram_size or minimum length")
+
+// Sampling says how the tokens of one sequence are chosen.
+// The order is that of transformers: penalty, bans, temperature, top-k, top-p, min-p.
 type Sampling struct {
 	Temperature float32 // zero takes the largest logit
 	TopK        int     // zero for no limit
 	TopP        float32 // one for no limit
+	MinP        float32 // zero for no limit
 	Penalty     float32 // one for none
 	Seed        uint32
+
+	Suppressed []int // are never chosen
+	Bans       Bans  // a Decoder does not apply these, so it may run only once they are over
 }
 
-// Sample chooses the token for a slot from logits, which it overwrites. wgsl/sample_choose.wgsl is its twin:
+// Reach is how far below the largest logit min-p keeps others. Both samplers subtract this very number.
+func (s Sampling) Reach() float32 {
+	if s.MinP <= 0 {
+		return math.MaxFloat32
+	}
+	return float32(min(float64(s.Temperature)*math.Log(1/float64(s.MinP)), math.MaxFloat32))
+}
+
+// Sample chooses the token for a slot from logits, which it overwrites. wgsl/kernels/sample.wgsl is its twin:
 // both give every candidate the same noise and take the largest sum, so a seed means the same on every backend.
 func (s Sampling) Sample(logits []float32, seen []int, slot int) (int, error) {
 	s.penalise(logits, seen)
+	banned := append(s.Bans.after(seen), s.Suppressed...)
+	ruleOut(logits, banned)
 	best, top := 0, float32(math.Inf(-1))
 	for token, logit := range logits {
 		if logit <= top {
@@ -34,12 +53,16 @@ func (s Sampling) Sample(logits []float32, seen []int, slot int) (int, error) {
 		best, top = token, logit
 	}
 	if top < -math.MaxFloat32 {
+		if slices.Sort(banned); len(slices.Compact(banned)) == len(logits) {
+			return 0, errAllBanned
+		}
 		return 0, ErrLogits
 	}
 	if s.Temperature == 0 {
 		return best, nil
 	}
-	floor, key, highest := s.floor(logits, top), mix(s.Seed^mix(uint32(slot))), math.Inf(-1)
+	floor := max(s.floor(logits, top), top-s.Reach())
+	key, highest := mix(s.Seed^mix(uint32(slot))), math.Inf(-1)
 	for token, logit := range logits {
 		if logit < floor {
 			continue

@@ -75,3 +75,15 @@ func TestSampleOnUnusualLogits(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, 1, token, "of equal logits the first wins, as in torch.argmax")
 }
+
+func TestBansEndOnceTheyCannotApplyAgain(t *testing.T) {
+	require.True(t, Bans{PromptLength: 3, Ends: []int{1}}.Over(3))
+	require.True(t, Bans{PromptLength: 3, MinLength: 9}.Over(3), "with no end token to hold back")
+	for length, bans := range map[int]Bans{
+		4: {PromptLength: 3, NotFirst: []int{1}},
+		9: {PromptLength: 3, Ends: []int{1}, MinLength: 9},
+	} {
+		require.False(t, bans.Over(length-1))
+		require.True(t, bans.Over(length))
+	}
+}

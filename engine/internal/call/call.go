@@ -67,9 +67,7 @@ func (s *Settings) Sampling(stated checkpoint.Generation) backend.Sampling {
 	if sampling.Temperature > 0 {
 		sampling.TopK = max(First(defaultTopK, s.TopK, stated.TopK), 0)
 		sampling.TopP = float32(First(1, s.TopP, stated.TopP))
-		if First(0, stated.MinP) > 0 {
-			s.Warn("generation_config.json sets min_p, which is not applied: TopK and TopP also cut off unlikely tokens")
-		}
+		sampling.MinP = float32(First(0, stated.MinP))
 	}
 	return sampling
 }

@@ -122,7 +122,7 @@ func (c *Checkpoint) adopt(model *foreign.Model, err error) error {
 	c.setTokenizer(model.Tokenizer, model.TokenizerErr)
 	c.chat, c.chatErr = chat.New(c.Path, model.Templates, model.SpecialTokens)
 	if c.Config, err = json.Marshal(model.Config); err == nil {
-		err = jsonfile.Decode(c.Config, &c.Generation)
+		err = c.Generation.decode(c.Path, c.Config)
 	}
 	if err != nil {
 		return fmt.Errorf("%s has a setting that cannot be right: %w", c.Path, err)

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/dopplernb/dopplernb/engine/internal/call"
+	"github.com/dopplernb/dopplernb/engine/internal/checkpoint"
 	"github.com/dopplernb/dopplernb/engine/internal/model"
 	"github.com/dopplernb/dopplernb/engine/internal/prompt"
 	"github.com/dopplernb/dopplernb/engine/internal/runner"
@@ -28,10 +29,8 @@ type ending struct {
 }
 
 func newEnding(m *model.Model, p runner.Prompt, s *call.Settings) (*ending, error) {
-	const defaultMaxTokens = 256
 	stated := m.Files().Generation
-	e := &ending{tokens: s.EndTokens, atLimit: atMaxTokens}
-	e.limit = cmp.Or(s.MaxTokens, max(call.First(0, stated.MaxNewTokens), 0), defaultMaxTokens)
+	e := &ending{tokens: s.EndTokens, limit: maxTokens(stated, p.Length, s), atLimit: atMaxTokens}
 	switch room := m.Context() - p.Length; {
 	case room == 0:
 		return nil, fmt.Errorf("the prompt fills the context of %d tokens, and leaves no room for more: "+
@@ -59,6 +58,22 @@ func newEnding(m *model.Model, p runner.Prompt, s *call.Settings) (*ending, erro
 		e.text = &Writer{}
 	}
 	return e, nil
+}
+
+// maxTokens is the most new tokens that the options, or else the model's files, allow.
+func maxTokens(stated checkpoint.Generation, promptLength int, s *call.Settings) int {
+	const usual = 256
+	if limit := cmp.Or(s.MaxTokens, call.First(0, stated.MaxNewTokens)); limit > 0 {
+		return limit
+	}
+	if stated.MaxLength > promptLength {
+		return stated.MaxLength - promptLength
+	}
+	if stated.MaxLength > 0 {
+		s.Warn(fmt.Sprintf("the prompt already fills the model's max_length of %d tokens, so up to %d more are "+
+			"generated: set MaxTokens", stated.MaxLength, usual))
+	}
+	return usual
 }
 
 // after takes the last of the tokens so far, and says why the text ends there, if it does.

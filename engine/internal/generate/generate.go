@@ -72,7 +72,11 @@ func generate(ctx context.Context, m *model.Model, p runner.Prompt, s *call.Sett
 	if err != nil {
 		return nil, err
 	}
-	g, sampling := &Result{Stats: Stats{PromptTokens: p.Length}}, s.Sampling(m.Files().Generation)
+	sampling, err := newSampling(m, p.Length, end.tokens, s)
+	if err != nil {
+		return nil, err
+	}
+	g := &Result{Stats: Stats{PromptTokens: p.Length}}
 	emit := func(token int) bool {
 		g.Tokens = append(g.Tokens, token)
 		g.Ended = end.after(g.Tokens)

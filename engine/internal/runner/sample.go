@@ -36,36 +36,48 @@ func (r *Run) Sample(ctx context.Context, work Work, sampling backend.Sampling) 
 }
 
 // Decode feeds token, samples the next and so on, until emit returns false or limit tokens are out.
-// The device runs ahead of the host if it can, and nothing is kept or patched.
+// The device runs ahead of the host if it can, once the sampling's bans are over, and if nothing is kept or patched.
 func (r *Run) Decode(
 	ctx context.Context, token, limit int, work Work, sampling backend.Sampling, emit func(token int) bool,
 ) error {
 	work.Phase = graph.Decode
-	if len(work.Keep) == 0 && work.Timed == nil && !r.model.Edits() && limit > 0 {
-		plan, err := r.model.Plan(ctx, graph.Request{Phase: graph.Decode, Keep: r.model.Graph.Outputs[:1]})
-		if err != nil {
-			return err
-		}
-		defer r.model.Pool.Return(plan)
-		if decoder, ok := plan.Plan.(backend.Decoder); ok {
-			r.Append(token)
-			return decoder.Decode(ctx, r.session.Session, &backend.Run{
-				Start: r.done, Row: r.prompt.row(r.model.Graph, r.done), Limit: limit,
-				Sampling: sampling, Seen: slices.Clone(r.prompt.Tokens), Warn: r.listener.Warn,
-				Emit: func(next int) bool {
-					r.done++
-					r.Append(next)
-					return emit(next)
-				},
-			})
-		}
-	}
-	for range limit {
+	mayRunAhead := len(work.Keep) == 0 && work.Timed == nil && !r.model.Edits()
+	for ; limit > 0; limit-- {
 		r.Append(token)
+		if mayRunAhead && sampling.Bans.Over(r.prompt.Length) {
+			if able, err := r.runAhead(ctx, limit, sampling, emit); able || err != nil {
+				return err
+			}
+			mayRunAhead = false
+		}
 		var err error
 		if token, err = r.Sample(ctx, work, sampling); err != nil || !emit(token) {
 			return err
 		}
 	}
 	return nil
+}
+
+// runAhead has the device decode from the token that was appended last, and reports whether it is able to.
+func (r *Run) runAhead(
+	ctx context.Context, limit int, sampling backend.Sampling, emit func(token int) bool,
+) (able bool, err error) {
+	plan, err := r.model.Plan(ctx, graph.Request{Phase: graph.Decode, Keep: r.model.Graph.Outputs[:1]})
+	if err != nil {
+		return false, err
+	}
+	defer r.model.Pool.Return(plan)
+	decoder, ok := plan.Plan.(backend.Decoder)
+	if !ok {
+		return false, nil
+	}
+	return true, decoder.Decode(ctx, r.session.Session, &backend.Run{
+		Start: r.done, Row: r.prompt.row(r.model.Graph, r.done), Limit: limit,
+		Sampling: sampling, Seen: slices.Clone(r.prompt.Tokens), Warn: r.listener.Warn,
+		Emit: func(next int) bool {
+			r.done++
+			r.Append(next)
+			return emit(next)
+		},
+	})
 }

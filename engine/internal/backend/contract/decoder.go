@@ -31,10 +31,18 @@ func testDecoder(b *bench) {
 		b.logits(prefill, session, prefill.batch(0, promptLength))
 		return session, &backend.Run{Start: promptLength, Row: textRow(7, promptLength), Limit: limit, Sampling: sampling, Seen: []int{1029, 0, 0, 7}}
 	}
+	var most []int
+	for token := range awkwardModel.size {
+		if token%3 != 1 {
+			most = append(most, token)
+		}
+	}
 	for _, sampling := range []backend.Sampling{
 		{TopP: 1, Penalty: 1}, {TopP: 1, Penalty: 1.8}, {Temperature: 1, TopP: 1, Penalty: 1, Seed: 1},
 		{Temperature: 0.7, TopK: 5, TopP: 1, Penalty: 1, Seed: 2}, {Temperature: 0.5, TopP: 0.3, Penalty: 1, Seed: 3},
 		{Temperature: 1.5, TopK: 40, TopP: 0.9, Penalty: 1.3, Seed: math.MaxUint32}, {Temperature: 1, TopK: 5000, TopP: 0.95, Penalty: 1},
+		{TopP: 1, Penalty: 1.2, Suppressed: most}, {Temperature: 1, TopP: 1, MinP: 1, Penalty: 1},
+		{Temperature: 1.5, TopK: 40, TopP: 0.9, MinP: 0.6, Penalty: 1.3, Seed: 4, Suppressed: most},
 	} {
 		session, run := start(sampling, 2*backend.MaxAhead+5)
 		want := b.generate(plan, session, *run)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import torch
 from transformers import (
+    MinPLogitsWarper,
     RepetitionPenaltyLogitsProcessor,
     TemperatureLogitsWarper,
     TopKLogitsWarper,
@@ -26,6 +27,8 @@ SETTINGS = [
     (2.0, 0, 0.9, 1.0),
     (1.2, 6, 0.8, 1.5),
 ]
+# The same and min-p.
+WITH_MIN_P = [(1.0, 0, 1.0, 1.0, 0.2), (2.0, 0, 1.0, 1.3, 0.4), (1.5, 9, 0.9, 1.0, 0.3), (1.0, 0, 1.0, 1.0, 1.0)]
 
 
 def main() -> None:
@@ -36,14 +39,15 @@ def main() -> None:
     seen = [order[0], order[2], order[0], order[-5]]
     ids = torch.tensor([seen])
     cases = []
-    for temperature, top_k, top_p, penalty in SETTINGS:
+    for temperature, top_k, top_p, penalty, min_p in [(*row, 0.0) for row in SETTINGS] + WITH_MIN_P:
         scores = RepetitionPenaltyLogitsProcessor(penalty)(ids, logits.clone())
         scores = TemperatureLogitsWarper(temperature)(ids, scores) if temperature else TopKLogitsWarper(1)(ids, scores)
         if top_k:
             scores = TopKLogitsWarper(top_k)(ids, scores)
         if top_p < 1:
             scores = TopPLogitsWarper(top_p)(ids, scores)
-        sampling = {"Temperature": temperature, "TopK": top_k, "TopP": top_p, "Penalty": penalty}
+        scores = MinPLogitsWarper(min_p)(ids, scores)
+        sampling = {"Temperature": temperature, "TopK": top_k, "TopP": top_p, "MinP": min_p, "Penalty": penalty}
         cases.append({"Sampling": sampling, "Probabilities": [float(f"{p:.5g}") for p in scores[0].softmax(0)]})
     fixture = {"Logits": [round(logit, 2) for logit in logits[0].tolist()], "Seen": seen, "Cases": cases}
     Path(__file__).with_name("sampling.json").write_text(json.dumps(fixture) + "\n")

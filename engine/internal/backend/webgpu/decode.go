@@ -118,13 +118,17 @@ func (d *decoder) seen() []int { return slices.Concat(d.Seen, d.tokens[1:]) }
 
 func (d *decoder) writeSampling(sched *schedule) error {
 	vocabulary := sched.sampler.shapes["N"].(int)
-	seen := make([]uint32, vocabulary/32+1)
-	for _, token := range d.seen() {
-		seen[token/32] |= 1 << (token % 32)
+	marks := make([]uint32, 2*(vocabulary/32+1)) // by turns, a word of seen tokens and one of suppressed ones
+	for kind, tokens := range [][]int{d.seen(), d.Sampling.Suppressed} {
+		for _, token := range tokens {
+			marks[token/32*2+kind] |= 1 << (token % 32)
+		}
 	}
 	bits, s := math.Float32bits, d.Sampling
-	return errors.Join(d.session.write("seen", seen),
-		d.session.write("settings", []uint32{bits(s.Temperature), uint32(min(s.TopK, vocabulary)), bits(s.TopP), bits(s.Penalty), s.Seed}))
+	settings := []uint32{
+		bits(s.Temperature), uint32(min(s.TopK, vocabulary)), bits(s.TopP), bits(s.Reach()), bits(s.Penalty), s.Seed,
+	}
+	return errors.Join(d.session.write("seen", marks), d.session.write("settings", settings))
 }
 
 func (d *decoder) submit(ctx context.Context, q *queue, first, count int) error {

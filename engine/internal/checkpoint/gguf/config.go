@@ -152,6 +152,21 @@ func (t *translation) readSampling() {
 	} {
 		t.copy(t.Config, "general.sampling."+key, name)
 	}
+	for _, key := range []string{"xtc_probability", "mirostat"} {
+		t.copy(t.Config, "general.sampling."+key, key)
+	}
+	if order := t.text("general.sampling.sequence", ""); order != "" {
+		t.Config["sampler_sequence"] = order
+	}
+	// llama.cpp penalises only so many of the last tokens: none at zero, and all at -1.
+	if last := t.number("general.sampling.penalty_last_n", -1); last == 0 {
+		delete(t.Config, "repetition_penalty")
+	} else if last > 0 && t.number("general.sampling.penalty_repeat", 1) != 1 {
+		t.Config["penalty_last_n"] = last
+	}
+	if t.has(ggml + "suppress_tokens") {
+		t.Config["suppress_tokens"] = t.numbers(ggml + "suppress_tokens")
+	}
 	if t.has("general.sampling.temp") {
 		t.Config["do_sample"] = t.number("general.sampling.temp", 0) > 0
 	}

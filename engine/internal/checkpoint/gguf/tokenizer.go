@@ -24,7 +24,10 @@ const ggml = "tokenizer.ggml."
 // turnEnders are tokens that end a generation wherever they are control tokens. GGUF keeps
 // only one of a model's end tokens, so llama.cpp too knows the others by their names.
 var turnEnders = strings.Fields(`<|eot_id|> <|eom_id|> <|end_of_text|> <|im_end|> <|endoftext|> <|end|>
-	<end_of_turn> <turn|> <eos> </s> <end_of_utterance>`)
+	<end_of_turn> <turn|> <eos> </s> <end_of_utterance> <|tool_response>`)
+
+// looseEnders are those of turnEnders that Gemma's files keep as ordinary added tokens.
+var looseEnders = []string{"<end_of_turn>", "<|tool_response>"}
 
 // vocabulary is a tokenizer in the making.
 type vocabulary struct {
@@ -94,7 +97,7 @@ func (t *translation) translateTokenizer() {
 	}
 	ends := slices.Concat(id("eos"), id("eot"), id("eom"))
 	for _, token := range v.AddedTokens {
-		if slices.Contains(turnEnders, token.Content) && (token.Special || token.Content == "<end_of_turn>") {
+		if slices.Contains(turnEnders, token.Content) && (token.Special || slices.Contains(looseEnders, token.Content)) {
 			ends = append(ends, token.ID)
 		}
 	}
