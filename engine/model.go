@@ -137,8 +137,9 @@ func (m *Model) Names() []string { return m.model.Graph.Names() }
 // Weight and SetWeight take those names.
 func (m *Model) WeightNames() []string { return m.model.WeightNames() }
 
-// Weight returns a weight by its Hugging Face name, as the model uses it: after Quantize and SetWeight, but without
-// adapters. A matrix is [out, in], unpacked and unpermuted.
+// Weight returns a weight by its Hugging Face name, with or without its family's prefix, such as "model.". It is as the
+// model uses it, after Quantize and SetWeight, but without adapters: if one changes it, that is a warning, and
+// MergedWeight has it with them. A matrix is [out, in], unpacked and unpermuted.
 func (m *Model) Weight(name string) (*tensor.Tensor, error) {
 	return within(m, "", nil, func(*call.Settings) (*tensor.Tensor, error) { return weight(m.model, name) })
 }
@@ -148,5 +149,20 @@ func weight(m *model.Model, name string) (*tensor.Tensor, error) {
 	if err != nil {
 		return nil, err
 	}
-	return runner.Adopt(w.Floats(), w.Shape...), nil
+	if w.Adapted() {
+		m.Warn(fmt.Sprintf("Weight gives %s without what its LoRA adapters change: MergedWeight includes that", w.Name))
+	}
+	return runner.Adopt(w.Base().Floats(), w.Base().Shape...), nil
+}
+
+// MergedWeight is Weight with the model's adapters merged in, at their scales. A model that has these for weights,
+// and no adapters, computes the same. An adapter may make a tied output head differ from the embedding table.
+func (m *Model) MergedWeight(name string) (*tensor.Tensor, error) {
+	return within(m, "", nil, func(*call.Settings) (*tensor.Tensor, error) {
+		w, err := m.model.Weight(name)
+		if err != nil {
+			return nil, err
+		}
+		return runner.Adopt(w.Merged(), w.Tensor.Shape...), nil
+	})
 }

@@ -65,7 +65,7 @@ func Config(key string, value any) Option {
 	return option("Config", fault, func(s *call.Settings) { s.Overrides = with(s.Overrides, key, copied) })
 }
 
-// SetWeight replaces a weight, which keeps the name and shape that Weight gives it.
+// SetWeight replaces a weight, which is named as for Weight and keeps its shape.
 //
 // For Load, With, LoadVAE and VAE.With.
 func SetWeight(name string, value *tensor.Tensor) Option {
@@ -76,7 +76,8 @@ func SetWeight(name string, value *tensor.Tensor) Option {
 
 func given(x *tensor.Tensor) error { return unless(x != nil, "%w", call.ErrNilTensor) }
 
-// LoRA attaches an adapter: a PEFT folder or Hugging Face id, or Doppler's JSON. Adapters stack.
+// LoRA attaches an adapter: a PEFT folder or Hugging Face id, or Doppler's JSON. Adapters stack. If its folder has a
+// tokenizer or a chat template, the variant uses those. An adapter that lies beside a model's weights is attached by Load.
 //
 // For Load and With.
 func LoRA(source string) Option {

@@ -3,12 +3,7 @@
 package arch
 
 import (
-	"fmt"
-	"slices"
-	"strings"
-
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
-	"github.com/dopplernb/dopplernb/engine/internal/suggest"
 	"github.com/dopplernb/dopplernb/engine/internal/weights"
 )
 
@@ -29,19 +24,13 @@ type Source struct {
 	// A key that the model does not read is an error.
 	Overrides map[string]any
 	// Replace, if set, gives the tensor to use for each weight, which must keep its shape.
+	// Where an adapter holds a whole weight, both that and the model's own are offered.
 	// A tied output head is offered as lm_head.weight, after the embedding table and as that was replaced.
 	Replace func(w Weight) *weights.Tensor
 
 	Adapters []ScaledAdapter
 	Pipeline []byte   // a layer pipeline in Doppler's JSON form, or nil
 	Pooling  *Pooling // from ReadPooling; a checkpoint that has one needs no output head
-}
-
-// Weight is a tensor that a model uses, under the checkpoint's name for it. A matrix is [out, in].
-type Weight struct {
-	Name   string
-	Tensor *weights.Tensor
-	Kind   Kind
 }
 
 // Kind says how a weight is used, and so whether it is worth quantising.
@@ -91,23 +80,4 @@ type Latents struct {
 	// For a diffusion model's latents z, the VAE's own are z × Std / Scaling + Mean + Shift.
 	Scaling, Shift float64
 	Mean, Std      []float64 // for each channel, or nil
-}
-
-// WeightNames lists the model's weights under the checkpoint's names.
-func (m *Model) WeightNames() []string {
-	names := make([]string, len(m.Weights))
-	for i, w := range m.Weights {
-		names[i] = w.Name
-	}
-	return names
-}
-
-// Weight returns the weight of that name.
-func (m *Model) Weight(name string) (*weights.Tensor, error) {
-	names := m.WeightNames()
-	if i := slices.Index(names, name); i >= 0 {
-		return m.Weights[i].Tensor, nil
-	}
-	return nil, fmt.Errorf("the model has no weight named %q; the nearest are %s",
-		name, strings.Join(suggest.Near(name, names), ", "))
 }

@@ -91,13 +91,14 @@ func Accept(config []byte, overrides map[string]any) error {
 
 func build(source Source) *builder {
 	config, preset := readSettings(source.Config, source.Overrides)
+	adapters := attach(source.Adapters)
 	b := &builder{
 		Builder:  graph.NewBuilder(graph.Tokens),
 		Config:   Config{Family: preset.id},
 		Name:     preset.Name,
 		config:   config,
-		store:    newScope(NewStore(source, preset.Name), preset),
-		adapters: attach(source.Adapters),
+		store:    newScope(NewStore(source, preset.Name), preset, adapters),
+		adapters: adapters,
 		pooling:  source.Pooling,
 		index:    graph.NoLayer,
 	}

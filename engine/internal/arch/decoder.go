@@ -134,7 +134,8 @@ func (b *builder) embed(tableName string, scale float64) (*graph.Node, *weights.
 	})
 	wanted := b.Causal() && b.pooling == nil && !bare
 	table, head := b.store.vocabulary(tableName, b.Vocabulary, b.Width, b.Causal() && b.config.flag("tie_word_embeddings"), wanted)
-	return b.Lookup(graph.Lookup{Table: table, Scale: float32(scale)}).For("embed"), head
+	b.Vocabulary = table.Rows() // an adapter may bring more tokens
+	return b.lookUp(strings.TrimSuffix(tableName, ".weight"), table, scale), head
 }
 
 // positions looks up a learned vector for each token's position.

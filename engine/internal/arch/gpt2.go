@@ -4,6 +4,7 @@ package arch
 func gpt2(b *builder) {
 	c := b.config
 	b.readDimensions()
+	b.adapters.inOut = true
 
 	tokens, head := b.embed("wte.weight", 1)
 	x := b.Add(tokens.As("token_embed"), b.positions("wpe.weight", b.ContextLength)).As("embed_out")

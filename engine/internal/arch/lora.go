@@ -12,8 +12,25 @@ import (
 
 // Adapter is a LoRA adapter (Hu et al. 2021). It holds its tensors in memory.
 type Adapter struct {
+	Folder   string // empty unless PEFT saved it
+	Warnings []string
+
 	source string
 	deltas map[string]delta // by PEFT's name for the module, or by Doppler's, such as layer.3.q_proj
+
+	// Whole tensors, by the name of the weight that each replaces. PEFT loads some over the model's own, which changes
+	// a weight that is tied to it too. It gives the modules_to_save copies, which undoes a tie unless told to keep it.
+	overwrites, copies map[string]*weights.Tensor
+	keepsTie           bool
+}
+
+// changed lists the modules and weights that the adapter changes.
+func (a *Adapter) changed() []string {
+	names := slices.Collect(maps.Keys(a.deltas))
+	names = slices.AppendSeq(names, maps.Keys(a.overwrites))
+	names = slices.AppendSeq(names, maps.Keys(a.copies))
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 // ScaledAdapter is an adapter and the user's factor on it: one for the adapter as trained, zero for none of it.
@@ -26,12 +43,14 @@ type ScaledAdapter struct {
 type delta struct {
 	down, up *weights.Tensor // [rank, in], [out, rank]
 	scale    float64
+	ofTable  bool // the module looks rows up, so out is the number of tokens
 }
 
 // attached is the adapters of one build, and which of their modules have found their place.
 type attached struct {
 	adapters []ScaledAdapter
 	used     []map[string]bool
+	inOut    bool // transformers holds the family's matrices as [in, out], and so does an adapter
 }
 
 func attach(adapters []ScaledAdapter) *attached {
@@ -51,17 +70,18 @@ func (b *builder) adapterNames(module, role string) []string {
 	if b.config.scope == "" { // Doppler adapts only language models
 		names = append(names, fmt.Sprintf("layer.%d.%s", b.index, role))
 	}
-	for _, prefix := range b.store.preset.Prefixes {
-		names = append(names, prefix+b.store.layer+module)
-	}
-	return names
+	return append(names, b.store.aliases(module)...)
 }
 
 // skipModule lets the checkpoint and its adapters hold a linear module that the layer never runs.
 func (b *builder) skipModule(module, role string) {
 	b.store.skip(module+".weight", module+".bias")
-	for _, used := range b.adapters.used {
-		for _, name := range b.adapterNames(module, role) {
+	b.adapters.skip(b.adapterNames(module, role))
+}
+
+func (a *attached) skip(names []string) {
+	for _, used := range a.used {
+		for _, name := range names {
 			used[name] = true
 		}
 	}
@@ -72,7 +92,7 @@ func (b *builder) adapt(module string, p projection) projection {
 	for i, scaled := range b.adapters.adapters {
 		for _, name := range b.adapterNames(module, p.role) {
 			d, ok := scaled.Adapter.deltas[name]
-			if !ok {
+			if !ok || d.ofTable != (p.role == "embed") {
 				continue
 			}
 			if d.up.Rows() != p.weight.Rows() || d.down.Columns() != p.weight.Columns() {
@@ -85,19 +105,34 @@ func (b *builder) adapt(module string, p projection) projection {
 			}
 		}
 	}
+	if p.deltas != nil {
+		b.store.noteDeltas(b.store.layer+module+".weight", p.deltas)
+	}
 	return p
 }
 
 func (a *attached) requireAllUsed(p *preset) {
 	for i, scaled := range a.adapters {
-		unused := slices.DeleteFunc(slices.Sorted(maps.Keys(scaled.Adapter.deltas)), func(name string) bool { return a.used[i][name] })
-		if len(unused) < len(scaled.Adapter.deltas) { // it also adapts the language model, so it may adapt a vision tower
+		changed := scaled.Adapter.changed()
+		unused := slices.DeleteFunc(slices.Clone(changed), func(name string) bool { return a.used[i][name] })
+		if len(unused) < len(changed) { // it also adapts the language model, so it may adapt a vision tower
 			unused = slices.DeleteFunc(unused, p.ignores)
 		}
 		if len(unused) > 0 {
-			fail("the adapter %s changes %s, which this %s model has no linear module for", scaled.Adapter.source, some(unused), p.Name)
+			fail("the adapter %s changes %s, which this %s model has no linear module for, nor a weight",
+				scaled.Adapter.source, some(unused), p.Name)
 		}
 	}
+}
+
+// lookUp gives each token its row of a module's table, with what adapters add to that row, all times scale.
+func (b *builder) lookUp(module string, table *weights.Tensor, scale float64) *graph.Node {
+	y := b.Lookup(graph.Lookup{Table: table, Scale: float32(scale)}).For("embed")
+	for _, d := range b.adapt(module, projection{role: "embed", weight: table}).deltas {
+		low := b.Lookup(graph.Lookup{Table: d.up, Scale: float32(scale * d.scale)}).For("lora_embed")
+		y = b.Add(y, b.Linear(low, d.down.Transposed(), nil, y.Shape...).For("lora_b")).For("lora_add")
+	}
+	return y
 }
 
 // addDeltas adds to y, a module's own output, what its adapters make of its input x.

@@ -5,12 +5,14 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/dopplernb/dopplernb/engine/internal/jsonfile"
 	"github.com/dopplernb/dopplernb/engine/internal/weights"
 )
 
@@ -84,6 +86,8 @@ func TestBadAdaptersAreRefusedByCause(t *testing.T) {
 	for want, changes := range map[string]object{
 		"use_dora = true":                  {"use_dora": true},
 		`modules_to_save = ["lm_head"]`:    {"modules_to_save": []string{"lm_head"}},
+		"kasa_config = {}":                 {"kasa_config": object{}},
+		"is all that the adapter changes":  {"target_modules": "absent"},
 		`peft_type "IA3"`:                  {"peft_type": "IA3"},
 		"lora_alpha null":                  {"lora_alpha": absent{}},
 		"changes the base weights":         {"init_lora_weights": "pissa"},
@@ -102,7 +106,7 @@ func TestBadAdaptersAreRefusedByCause(t *testing.T) {
 		"only one of lora_A and":     only(object{"name": "layer.0.q_proj.lora_a", "shape": []int{1, 1}, "data": []int{1}}),
 		"must be a whole f32 matrix": only(object{"name": "layer.0.q_proj.lora_a", "shape": []int{3, 30}, "data": []int{1}}),
 		"neither data nor base64":    only(object{"name": "layer.0.q_proj.lora_a", "shape": []int{3, 30}, "opfsPath": "a.bin"}),
-		"is not the lora_A or":       only(object{"name": "embed_tokens.lora_embedding_A", "shape": []int{1, 1}, "data": []int{1}}),
+		"is not the lora_A or":       only(object{"name": "q_proj.lora_magnitude_vector", "shape": []int{1, 1}, "data": []int{1}}),
 	} {
 		_, err := ReadAdapter(copyWith(t, adapterFolder("llama-doppler"), "manifest.json", changes))
 		assert.ErrorContains(t, err, want)
@@ -135,4 +139,27 @@ func TestAdaptersMayHoldModulesThatNeverRun(t *testing.T) {
 	assert.Equal(t, logits(t, attached(down)), logits(t, attached(down, vision, sharedKeys)))
 	_, err := Build(attached(vision))
 	assert.ErrorContains(t, err, vision)
+}
+
+func TestEveryKeyOfPEFTsIsKnown(t *testing.T) {
+	var saved object
+	require.NoError(t, jsonfile.Read(filepath.Join(adapterFolder("llama-all"), peftConfigFile), &saved))
+	assert.Subset(t, slices.Concat(peftUsed, peftHarmless, peftVariants), sortedNames(saved))
+
+	adapter := readAdapter(t, copyWith(t, adapterFolder("llama-all"), peftConfigFile, object{"novel": 3, "idle": false}))
+	require.Len(t, adapter.Warnings, 1)
+	assert.Contains(t, adapter.Warnings[0], "novel = 3")
+}
+
+func TestWholeTensorsMustFit(t *testing.T) {
+	for want, whole := range map[string]*weights.Tensor{
+		"changes score.weight, which":         weights.FromFloats("score.weight", make([]float32, 60), 2, 30),
+		"model.norm.weight with shape [3]":    weights.FromFloats("model.norm.weight", make([]float32, 3), 3),
+		"67 tokens, but an output head for 2": weights.FromFloats("lm_head.weight", make([]float32, 60), 2, 30),
+	} {
+		source := adapted(t, "llama-all", 1)
+		source.Adapters[0].Adapter.copies[whole.Name] = whole
+		_, err := Build(source)
+		assert.ErrorContains(t, err, want)
+	}
 }

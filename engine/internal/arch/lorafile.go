@@ -5,12 +5,10 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
-	"math"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -36,7 +34,10 @@ func ReadAdapter(path string) (*Adapter, error) {
 			file = filepath.Join(path, "manifest.json")
 		}
 	}
-	adapter := &Adapter{source: path, deltas: map[string]delta{}}
+	adapter := &Adapter{
+		source: path, deltas: map[string]delta{},
+		overwrites: map[string]*weights.Tensor{}, copies: map[string]*weights.Tensor{},
+	}
 	err = Attempt(func() {
 		switch {
 		case !exists(file) || filepath.Ext(file) != ".json":
@@ -46,7 +47,7 @@ func ReadAdapter(path string) (*Adapter, error) {
 		default:
 			adapter.readDoppler(file)
 		}
-		if len(adapter.deltas) == 0 {
+		if len(adapter.changed()) == 0 {
 			fail("it holds no tensors")
 		}
 	})
@@ -69,7 +70,7 @@ func within(folder, name string) string {
 	return filepath.Join(folder, name)
 }
 
-// readTensors copies a small safetensors file into memory.
+// readTensors copies a file of tensors into memory.
 func readTensors(path string) map[string]*weights.Tensor {
 	set, err := weights.Open(path)
 	check(err)
@@ -84,7 +85,7 @@ func readTensors(path string) map[string]*weights.Tensor {
 }
 
 var (
-	halfName      = regexp.MustCompile(`^(?:base_model\.model\.)?(.+)\.(?i:lora_([ab]))(?:\.default)?(?:\.weight)?$`)
+	halfName      = regexp.MustCompile(`^(?:base_model\.model\.)?(.+)\.(?i:lora_(embedding_)?([ab]))(?:\.default)?(?:\.weight)?$`)
 	dopplerModule = regexp.MustCompile(`(?i)^layers?\.(\d+)\.(q|k|v|o|gate|up|down|gate_?up)(?:_proj)?$`)
 )
 
@@ -94,10 +95,15 @@ func (a *Adapter) pair(tensors map[string]*weights.Tensor, scale func(module str
 	for _, name := range slices.Sorted(maps.Keys(tensors)) {
 		match, t := halfName.FindStringSubmatch(name), tensors[name]
 		if match == nil || len(t.Shape) != 2 || t.Size() == 0 {
-			fail("the tensor %s, of shape %v, is not the lora_A or lora_B matrix of a linear module; merge this adapter with PEFT instead", name, t.Shape)
+			fail("the tensor %s, of shape %v, is not the lora_A or lora_B matrix of a linear module or a table; "+
+				"merge this adapter with PEFT instead", name, t.Shape)
 		}
 		d := halves[match[1]]
-		if strings.EqualFold(match[2], "a") {
+		isA := strings.EqualFold(match[3], "a")
+		if match[2] != "" { // a table is [in, out], so its halves swap and turn
+			d.ofTable, isA, t = true, !isA, t.Transposed()
+		}
+		if isA {
 			d.down = t
 		} else {
 			d.up = t
@@ -124,8 +130,8 @@ func (a *Adapter) put(module string, d delta) {
 		check(err)
 		layer, kind := fmt.Sprintf("layer.%d.", index), strings.ToLower(match[2])
 		if rows := d.up.Rows(); len(kind) > len("gate") {
-			a.put(layer+"gate", delta{d.down, d.up.RowRange(0, rows/2), d.scale})
-			a.put(layer+"up", delta{d.down, d.up.RowRange(rows/2, rows), d.scale})
+			a.put(layer+"gate", delta{down: d.down, up: d.up.RowRange(0, rows/2), scale: d.scale})
+			a.put(layer+"up", delta{down: d.down, up: d.up.RowRange(rows/2, rows), scale: d.scale})
 			return
 		}
 		module = layer + kind + "_proj"
@@ -134,70 +140,6 @@ func (a *Adapter) put(module string, d delta) {
 		fail("it changes %s twice", module)
 	}
 	a.deltas[module] = d
-}
-
-// peftVariants are the keys that, when set, make an adapter compute something other than plain LoRA.
-var peftVariants = []string{
-	"use_dora", "use_qalora", "use_bdlora", "lora_bias", "modules_to_save", "layer_replication", "trainable_token_indices",
-	"target_parameters", "alora_invocation_tokens", "arrow_config",
-}
-
-func (a *Adapter) readPEFT(file string) {
-	var config struct {
-		Type         string          `json:"peft_type"`
-		Rank         int             `json:"r"`
-		Alpha        *float64        `json:"lora_alpha"`
-		Stabilised   bool            `json:"use_rslora"`
-		RankPattern  map[string]int  `json:"rank_pattern"`
-		AlphaPattern json.RawMessage `json:"alpha_pattern"`
-		Start        any             `json:"init_lora_weights"`
-	}
-	var all map[string]any
-	check(jsonfile.Read(file, &config))
-	check(jsonfile.Read(file, &all))
-	if config.Type != "LORA" || config.Alpha == nil {
-		fail("%s has peft_type %q and lora_alpha %s, but needs LORA and a number", peftConfigFile, config.Type, show(config.Alpha))
-	}
-	for _, key := range peftVariants {
-		if value := show(all[key]); value != "null" && value != "false" && value != "[]" {
-			fail("%s has %s = %s, which is not supported; merge this adapter with PEFT instead", peftConfigFile, key, value)
-		}
-	}
-	if start, ok := config.Start.(string); ok && !slices.Contains([]string{"gaussian", "eva", "orthogonal"}, start) {
-		fail("%s has init_lora_weights = %q, which changes the base weights; have PEFT convert the adapter to plain LoRA", peftConfigFile, start)
-	}
-
-	a.pair(readTensors(filepath.Join(filepath.Dir(file), "adapter_model.safetensors")), func(module string, rank int) float64 {
-		if rank != config.Rank && len(config.RankPattern) == 0 {
-			fail("%s has rank %d, but %s says %d", module, rank, peftConfigFile, config.Rank)
-		}
-		alpha := alphaFor(module, config.AlphaPattern, *config.Alpha)
-		if config.Stabilised {
-			return alpha / math.Sqrt(float64(rank))
-		}
-		return alpha / float64(rank)
-	})
-}
-
-// alphaFor returns the value of the first pattern, in the file's order, that matches the end of a module's name.
-func alphaFor(module string, patterns json.RawMessage, fallback float64) float64 {
-	decoder := json.NewDecoder(bytes.NewReader(patterns))
-	if opening, _ := decoder.Token(); opening != json.Delim('{') {
-		return fallback
-	}
-	for decoder.More() {
-		pattern, err := decoder.Token()
-		check(err)
-		var alpha float64
-		matches, err := regexp.MatchString(fmt.Sprintf(`^(.*\.)?(%s)$`, pattern), module)
-		if err = cmp.Or(err, decoder.Decode(&alpha)); err != nil {
-			fail("%s: alpha_pattern %q: %w", peftConfigFile, pattern, err)
-		}
-		if matches {
-			return alpha
-		}
-	}
-	return fallback
 }
 
 // dopplerAdapter is Doppler's manifest. Its tensors are inline, or in a safetensors file beside it.

@@ -126,7 +126,7 @@ func (b *builder) readPooling() {
 		t, err := b.store.set.Get(name)
 		check(err)
 		b.store.known[name] = true
-		return b.store.use(name, t, Small)
+		return b.store.use(Weight{Name: name, Tensor: t, Kind: Small}, nil).Tensor
 	}
 	p := Pooling{}
 	if b.pooling != nil {

@@ -15,21 +15,21 @@ type Store struct {
 	replace      func(Weight) *weights.Tensor
 
 	used   []Weight
-	byName map[string]*weights.Tensor // of used
-	known  map[string]bool            // used, or knowingly left out
+	byName map[string]int  // indices in used, by names and aliases
+	known  map[string]bool // used, or knowingly left out
 }
 
 // NewStore returns a store of a source's weights, for the architecture of that name.
 func NewStore(source Source, architecture string) *Store {
 	return &Store{
 		set: source.Weights, architecture: architecture, replace: source.Replace,
-		byName: map[string]*weights.Tensor{}, known: map[string]bool{},
+		byName: map[string]int{}, known: map[string]bool{},
 	}
 }
 
 // Get returns a weight that must have the given shape.
 func (s *Store) Get(name string, kind Kind, shape ...int) *weights.Tensor {
-	return s.use(name, s.stored(name, shape...), kind)
+	return s.use(Weight{Name: name, Tensor: s.stored(name, shape...), Kind: kind}, nil).Tensor
 }
 
 // Used lists the weights that have been handed out.
@@ -68,19 +68,41 @@ func squeezed(shape []int) []int {
 	return slices.DeleteFunc(slices.Clone(shape), func(length int) bool { return length == 1 })
 }
 
-// use lets the caller of Build replace a weight, and lists it.
-func (s *Store) use(fullName string, t *weights.Tensor, kind Kind) *weights.Tensor {
-	if earlier := s.byName[fullName]; earlier != nil {
-		return earlier
+// use lists a weight, once an adapter's whole tensor, if there is one, and then the caller of Build have replaced it.
+func (s *Store) use(w Weight, whole *weights.Tensor) Weight {
+	if i, ok := s.byName[w.Name]; ok {
+		return s.used[i]
 	}
-	w := Weight{Name: fullName, Tensor: t, Kind: kind}
-	if s.replace != nil {
-		w.Tensor = s.replace(w)
-		if !slices.Equal(squeezed(w.Tensor.Shape), squeezed(t.Shape)) {
-			fail("weight %s has shape %v, so a tensor of shape %v cannot replace it", fullName, t.Shape, w.Tensor.Shape)
-		}
-		w.Tensor = w.Tensor.Reshaped(t.Shape...)
+	if whole != nil {
+		w.base, w.Tensor = s.offer(w), whole
 	}
-	s.used, s.byName[fullName] = append(s.used, w), w.Tensor
-	return w.Tensor
+	shape, replaced := w.Tensor.Shape, s.offer(w)
+	if !slices.Equal(squeezed(replaced.Shape), squeezed(shape)) {
+		fail("weight %s has shape %v, so a tensor of shape %v cannot replace it", w.Name, shape, replaced.Shape)
+	}
+	w.Tensor = replaced.Reshaped(shape...)
+	if w.base == replaced { // the caller's own tensor beats both
+		w.base = nil
+	}
+	for _, name := range append([]string{w.Name}, w.Aliases...) {
+		s.byName[name] = len(s.used)
+	}
+	s.used = append(s.used, w)
+	return w
+}
+
+func (s *Store) offer(w Weight) *weights.Tensor {
+	if s.replace == nil {
+		return w.Tensor
+	}
+	return s.replace(w)
+}
+
+// noteDeltas records what adapters add to a weight that is in use.
+func (s *Store) noteDeltas(name string, deltas []delta) {
+	i, ok := s.byName[name]
+	if !ok {
+		panic("arch: " + name + " is adapted before it is loaded")
+	}
+	s.used[i].deltas = deltas
 }

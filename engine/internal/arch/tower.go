@@ -16,7 +16,7 @@ func (b *builder) tower(layers string) *builder {
 		Config:      Config{Family: b.Family},
 		Name:        b.Name + " vision tower",
 		config:      &config,
-		store:       newScope(b.store.Store, &preset{Prefixes: []string{"model.", ""}, Layers: layers}),
+		store:       newScope(b.store.Store, &preset{Prefixes: []string{"model.", ""}, Layers: layers}, b.adapters),
 		adapters:    b.adapters,
 		index:       graph.NoLayer,
 		cachePrefix: "patch_",

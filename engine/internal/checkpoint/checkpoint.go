@@ -42,6 +42,8 @@ type Checkpoint struct {
 
 	folder string // of the side files; empty for a GGUF file, which has none
 
+	specialTokens map[string]string // by keys such as eos_token
+
 	// A model runs on token ids without these two, so their errors wait until they are asked for.
 	tokenizer    *tokenizer.Tokenizer
 	tokenizerErr error
@@ -128,6 +130,7 @@ func (c *Checkpoint) adopt(model *foreign.Model, err error) error {
 		return fmt.Errorf("%s has a setting that cannot be right: %w", c.Path, err)
 	}
 	c.addEndTokens()
+	c.specialTokens = model.SpecialTokens
 	return nil
 }
 

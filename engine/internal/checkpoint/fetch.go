@@ -216,6 +216,7 @@ func (s *selection) transformersFiles(ctx context.Context, entry string) ([]stri
 			return nil, err
 		}
 	}
+	names = s.withOwnAdapter(names, entry)
 	if !weights.IsIndex(entry) {
 		return append(names, entry), nil
 	}

@@ -72,8 +72,8 @@ func (c *Checkpoint) readGeneration() error {
 	if c.tokenizer == nil {
 		return nil
 	}
-	special, err := chat.SpecialTokens(c.folder)
-	if id, ok := c.tokenizer.ID(special["eos_token"]); ok {
+	c.specialTokens, err = chat.SpecialTokens(c.folder)
+	if id, ok := c.tokenizer.ID(c.specialTokens["eos_token"]); ok {
 		c.addEndTokens(id)
 	}
 	return err

@@ -19,7 +19,8 @@ import (
 type Form struct {
 	*arch.Model
 	key   string
-	given sync.Map // optional inputs → *graph.Graph
+	files *checkpoint.Checkpoint // with the tokenizers and templates of its adapters
+	given sync.Map               // optional inputs → *graph.Graph
 }
 
 // Given is Graph.Given, remembered.
@@ -45,20 +46,19 @@ func (f *Form) Optional() []string {
 
 // buildForm returns the model's form, which is its parent's if that will do.
 func (m *Model) buildForm(ctx context.Context, parent *Model) (*Form, error) {
-	key := m.formKey()
-	if parent != nil && key == parent.key {
+	if parent != nil && m.formKey() == parent.key {
 		return parent.Form, nil
 	}
-	adapters, err := m.readAdapters(ctx)
-	if err != nil {
+	if err := m.readAdapters(ctx); err != nil {
 		return nil, fmt.Errorf("LoRA: %w", err)
 	}
 	files, unplaced := m.family.files, maps.Clone(m.replaced)
+	adapters, adapted, warnings := m.adapted(files.Checkpoint)
 	described, err := m.Kind.build(arch.Source{
 		Config: files.Config, Weights: files.Weights, Pooling: files.pooling,
 		Overrides: m.Overrides, Pipeline: m.layerPipeline(), Adapters: adapters,
 		Replace: func(w arch.Weight) *weights.Tensor {
-			delete(unplaced, w.Name)
+			maps.DeleteFunc(unplaced, func(name string, _ replacement) bool { return w.Named(name) })
 			return m.replace(w)
 		},
 	})
@@ -69,32 +69,13 @@ func (m *Model) buildForm(ctx context.Context, parent *Model) (*Form, error) {
 		_, err := described.Weight(name)
 		return nil, fmt.Errorf("SetWeight: %w", err)
 	}
+	described.Warnings = append(warnings, described.Warnings...)
 	for _, warning := range described.Warnings {
 		if parent == nil || !slices.Contains(parent.Warnings, warning) {
 			m.Warn(warning)
 		}
 	}
-	return &Form{Model: described, key: key}, nil
-}
-
-// readAdapters reads those that no parent has.
-func (v *Variant) readAdapters(ctx context.Context) ([]arch.ScaledAdapter, error) {
-	var scaled []arch.ScaledAdapter
-	v.adapters = slices.Clone(v.adapters)
-	for i := range v.adapters {
-		a := &v.adapters[i]
-		if a.read == nil {
-			path, err := v.fetch(ctx, a.source, checkpoint.Options{})
-			if err != nil {
-				return nil, err
-			}
-			if a.read, err = arch.ReadAdapter(path); err != nil {
-				return nil, err
-			}
-		}
-		scaled = append(scaled, arch.ScaledAdapter{Adapter: a.read, Scale: a.scale})
-	}
-	return scaled, nil
+	return &Form{Model: described, key: m.formKey(), files: adapted}, nil
 }
 
 // Size counts the weights' values and bytes, and lists the types of the matrices, the commonest first.

@@ -44,6 +44,9 @@ func Load(ctx context.Context, source string, v Variant) (*Model, error) {
 	for _, warning := range files.Warnings {
 		v.Warn(warning)
 	}
+	if err := v.attachOwn(files.Checkpoint); err != nil {
+		return nil, fmt.Errorf("loading %s: %w", source, err)
+	}
 	held := &holdings{files: files, pools: map[backend.Device]*runner.Pool{}}
 	f := &family{name: source, holdings: held}
 	stop := runner.Watch(f, held.close)

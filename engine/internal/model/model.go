@@ -37,7 +37,7 @@ type Model struct {
 }
 
 // Files returns the model's checkpoint. Its weights stay readable while the model is entered.
-func (m *Model) Files() *checkpoint.Checkpoint { return m.family.files.Checkpoint }
+func (m *Model) Files() *checkpoint.Checkpoint { return m.files }
 
 // Context is the most rows that a sequence may have.
 func (m *Model) Context() int {

@@ -1,10 +1,8 @@
 package model
 
 import (
-	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"sync/atomic"
 
@@ -20,18 +18,14 @@ type Recipe struct {
 	Pipeline  []byte
 	replaced  map[string]replacement
 	adapters  []adapter
+
+	loaded   bool     // the model's files are known, and so is any adapter among them
+	ownScale *float64 // what was asked of that adapter before then
 }
 
 type replacement struct {
 	id     int64
 	tensor *weights.Tensor
-}
-
-type adapter struct {
-	id     int64
-	source string
-	scale  float64
-	read   *arch.Adapter // nil until a model is made with it
 }
 
 // serial numbers what is too large to compare.
@@ -41,28 +35,6 @@ var serial atomic.Int64
 func (r *Recipe) SetWeight(name string, t *weights.Tensor) {
 	r.replaced = maps.Collect(maps.All(r.replaced))
 	r.replaced[name] = replacement{serial.Add(1), t}
-}
-
-// Attach adds a LoRA adapter, which is read when a model is made with it.
-func (r *Recipe) Attach(source string) {
-	r.adapters = append(slices.Clip(r.adapters), adapter{id: serial.Add(1), source: source, scale: 1})
-}
-
-// ScaleAdapter sets the strength of the last adapter; zero removes it.
-func (r *Recipe) ScaleAdapter(scale float64) error {
-	last := len(r.adapters) - 1
-	switch {
-	case last < 0:
-		return errors.New("the model has no adapter: attach one with LoRA first")
-	case math.IsNaN(scale) || math.IsInf(scale, 0):
-		return fmt.Errorf("got %v, but it must be finite", scale)
-	case scale == 0:
-		r.adapters = r.adapters[:last]
-	default:
-		r.adapters = slices.Clone(r.adapters)
-		r.adapters[last].scale = scale
-	}
-	return nil
 }
 
 // layerPipeline is the user's layer pipeline, or else the kernel path's.
@@ -90,10 +62,13 @@ func (v *Variant) formKey() string {
 
 // replace applies SetWeight and then Quantize to a weight.
 func (r *Recipe) replace(w arch.Weight) *weights.Tensor {
-	t := w.Tensor
-	if given, ok := r.replaced[w.Name]; ok {
-		t = given.tensor
+	last := replacement{tensor: w.Tensor}
+	for _, name := range append([]string{w.Name}, w.Aliases...) {
+		if given := r.replaced[name]; given.id > last.id {
+			last = given
+		}
 	}
+	t := last.tensor
 	if r.Quantize == nil || w.Kind == arch.Small {
 		return t
 	}
