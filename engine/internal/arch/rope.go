@@ -84,12 +84,14 @@ func (b *builder) rope(r ropeSettings, headSize int, partial bool) *graph.RoPE {
 		clear(rope.Frequencies[size/2:])
 		divide(rope.Frequencies, r.numberOr(r.key("factor"), 1))
 		size = headSize
+	case "dynamic":
+		b.scaleDynamically(r, rope, theta, size)
 	case "llama3":
 		b.scaleLlama3(r, rope)
 	case "yarn":
 		b.scaleYaRN(r, rope, theta)
 	default:
-		r.refuse(typeKey, "a supported RoPE type: default, linear, llama3, proportional or yarn")
+		r.refuse(typeKey, "a supported RoPE type: default, dynamic, linear, llama3, proportional or yarn")
 	}
 	if size == 0 || size%2 != 0 {
 		fail("the config asks RoPE to rotate %d values of a head of %d, but it rotates pairs", size, headSize)
@@ -99,6 +101,9 @@ func (b *builder) rope(r ropeSettings, headSize int, partial bool) *graph.RoPE {
 	if key := r.key("frequency_divisors"); r.decode(key, &divisors) {
 		if len(divisors) != len(rope.Frequencies) || slices.Min(divisors) <= 0 {
 			r.refuse(key, show(len(rope.Frequencies))+" positive numbers")
+		}
+		if rope.Dynamic != nil {
+			r.refuse(key, "absent with dynamic RoPE")
 		}
 		for i, divisor := range divisors {
 			rope.Frequencies[i] /= divisor
@@ -132,6 +137,17 @@ func blend(frequency float32, factor, kept float64) float32 {
 func (b *builder) trainedLength(r ropeSettings) float64 {
 	const key = "original_max_position_embeddings"
 	return float64(r.countOr(r.key(key, key), r.count("max_position_embeddings")))
+}
+
+// scaleDynamically raises the base for a sequence that is longer than the config states (dynamic NTK scaling).
+func (b *builder) scaleDynamically(r ropeSettings, rope *graph.RoPE, theta float64, size int) {
+	factor, trained := r.number(r.key("factor")), r.count("max_position_embeddings")
+	b.ContextLength = max(b.ContextLength, int(min(factor*float64(trained), maxCount)))
+	rope.Dynamic = &graph.DynamicRoPE{Trained: trained, Frequencies: func(length int) []float32 {
+		stretch := float32(factor)*float32(length)/float32(trained) - float32(factor-1)
+		base := float32(theta) * float32(math.Pow(float64(stretch), float64(size)/float64(size-2)))
+		return frequencies(float64(base), size)
+	}}
 }
 
 // scaleLlama3 slows the pairs that turned only a few times within the trained length.

@@ -60,7 +60,7 @@ func TestBadConfigsAreRefusedByCause(t *testing.T) {
 		{"llama", object{"model_type": "mamba"}, `unknown architecture: model_type "mamba"`},
 		{"llama", object{"model_type": "llava", "text_config": object{"model_type": "llama"}}, `model_type "llava"`},
 		{"llama", object{"rope_scaling": object{"type": "longrope"}}, `rope_scaling.type = "longrope", but it must be a supported RoPE type`},
-		{"llama", object{"rope_parameters": object{"rope_type": "dynamic"}}, `rope_parameters.rope_type = "dynamic"`},
+		{"llama", object{"rope_parameters": object{"rope_type": "longrope"}}, `rope_parameters.rope_type = "longrope"`},
 		{"llama", object{"rope_scaling": object{"type": "linear"}}, "no value for rope_scaling.factor"},
 		{"llama", object{"rope_scaling": object{"factor": 2}}, "rope_scaling.factor = 2"},
 		{"llama", object{"rope_scaling": "yarn"}, `rope_scaling = "yarn", but it must be an object`},

@@ -3,10 +3,8 @@ package checkpoint
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"path"
-	"path/filepath"
 	"slices"
 
 	"github.com/dopplernb/dopplernb/engine/internal/chat"
@@ -59,8 +57,8 @@ func ReadText(folder string) (*Text, error) {
 	if t.specialTokens, err = chat.SpecialTokens(folder); err != nil {
 		return nil, err
 	}
-	t.tokenizer, err = tokenizer.Read(filepath.Join(folder, "tokenizer.json"))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	t.tokenizer, t.Warnings, err = tokenizer.ReadFolder(folder)
+	if err != nil && !errors.Is(err, tokenizer.ErrAbsent) {
 		t.Warnings = append(t.Warnings, fmt.Sprintf("the adapter's tokenizer cannot be read, so the model's is used: %v", err))
 	}
 	if chat.Has(folder) {
@@ -91,6 +89,9 @@ func (c *Checkpoint) WithText(t *Text) *Checkpoint {
 	}
 	if view.tokenizer == nil {
 		return &view
+	}
+	if view.chat != nil {
+		view.chat.AddTokens(view.tokenizer.Named())
 	}
 	for _, name := range slices.Sorted(maps.Keys(t.specialTokens)) {
 		if id, ok := view.tokenizer.ID(t.specialTokens[name]); !ok {

@@ -9,6 +9,13 @@ type RoPE struct {
 	Frequencies []float32
 	Axes        []int // which of a token's three positions drives each pair; nil means the first
 	Scale       float32
+	Dynamic     *DynamicRoPE // nil for most; a program's Frequencies already follow it
+}
+
+// DynamicRoPE replaces a rotation's frequencies in a sequence that is longer than Trained.
+type DynamicRoPE struct {
+	Trained     int
+	Frequencies func(length int) []float32
 }
 
 // Cache is state that outlives a batch: one row of Shape for each slot. It grows on demand.

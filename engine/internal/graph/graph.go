@@ -18,6 +18,8 @@ type Graph struct {
 	Causal bool
 	// Outputs names the tensors that the model is there to compute. A plain run gives the first.
 	Outputs []string
+	// Unstretched, if not zero, is the length past which a sequence needs a Request with a Stretch.
+	Unstretched int
 
 	named map[string]*Node
 }
@@ -29,10 +31,16 @@ func New(nodes Nodes, rows Axis, causal bool, outputs []string) *Graph {
 		if n.Name != "" {
 			g.named[n.Name] = n
 		}
+		if op, ok := n.Op.(RoPE); ok && op.Dynamic != nil {
+			g.Unstretched = op.Dynamic.Trained
+		}
 	}
 	g.Outputs = slices.DeleteFunc(slices.Clone(outputs), func(name string) bool { return g.named[name] == nil })
 	return g
 }
+
+// Stretches reports whether a sequence of that length changes the graph's rotations.
+func (g *Graph) Stretches(length int) bool { return g.Unstretched > 0 && length > g.Unstretched }
 
 // Node returns the tensor of that name, or nil.
 func (g *Graph) Node(name string) *Node { return g.named[name] }

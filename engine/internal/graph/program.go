@@ -44,6 +44,8 @@ type Request struct {
 	// Stateless says that no later batch continues this one, so only what Keep needs has to run.
 	// Otherwise every cache is filled.
 	Stateless bool
+	// Stretch is the length that dynamic rotations follow, or zero for one within Graph.Unstretched.
+	Stretch int
 }
 
 // Program is a graph cut down to one request: what a backend compiles.
@@ -66,6 +68,10 @@ func (g *Graph) Specialise(request Request) (*Program, error) {
 	p.Nodes = g.Given(request.Inputs...).Rewrite(func(old, n *Node) *Node {
 		if p.Phase == Decode {
 			n.Rows = g.Rows // the one row is picked, and ends its sequence so far
+		}
+		if op, ok := n.Op.(RoPE); ok && op.Dynamic != nil && request.Stretch > 0 {
+			op.Frequencies = op.Dynamic.Frequencies(request.Stretch)
+			n.Op = op
 		}
 		value := p.translate(old, n, changed)
 		for i, change := range request.Changes {

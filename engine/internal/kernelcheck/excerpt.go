@@ -131,6 +131,7 @@ func (e *excerpt) op(op graph.Op, c *graph.Node) graph.Op {
 		op.Weight, op.Bias = e.weight(op.Weight, c.Last()), e.weight(op.Bias, c.Last())
 		return op
 	case graph.RoPE:
+		op.Dynamic = nil // a kernel does the same work at any frequencies
 		pairs := min(len(op.Frequencies), c.Last()/2)
 		op.Frequencies, op.Axes = op.Frequencies[:pairs], op.Axes[:min(pairs, len(op.Axes))] // nil stays nil
 		return op

@@ -69,8 +69,8 @@ func (r *Run) Append(tokens ...int) {
 // Finish runs the rest of the prompt.
 func (r *Run) Finish(ctx context.Context, work Work) error { return r.Feed(ctx, r.prompt.Length, work) }
 
-func (r *Run) plan(ctx context.Context, work Work) (*Plan, error) {
-	request := graph.Request{Phase: work.Phase, Keep: work.Keep, Stateless: work.Stateless}
+func (r *Run) plan(ctx context.Context, work Work, stretch int) (*Plan, error) {
+	request := graph.Request{Phase: work.Phase, Keep: work.Keep, Stateless: work.Stateless, Stretch: stretch}
 	if work.Phase == graph.Prefill {
 		request.Inputs = r.prompt.Optional
 	}
@@ -79,12 +79,13 @@ func (r *Run) plan(ctx context.Context, work Work) (*Plan, error) {
 
 // Next is the slot at which Finish would end its first batch.
 func (r *Run) Next(ctx context.Context, work Work) (int, error) {
-	plan, err := r.plan(ctx, work)
+	stretch, end := r.stretch(r.prompt.Length, work.Phase)
+	plan, err := r.plan(ctx, work, stretch)
 	if err != nil {
 		return 0, err
 	}
 	defer r.model.Pool.Return(plan)
-	_, next, err := r.cut(plan, r.prompt.Length, work)
+	_, next, err := r.cut(plan, end, work)
 	return next, err
 }
 
@@ -93,7 +94,17 @@ func (r *Run) Feed(ctx context.Context, end int, work Work) error {
 	if work.Phase == graph.Prefill {
 		r.length = r.prompt.Length
 	}
-	plan, err := r.plan(ctx, work)
+	for {
+		stretch, until := r.stretch(end, work.Phase)
+		if err := r.feed(ctx, until, stretch, work); err != nil || until == end {
+			return err
+		}
+	}
+}
+
+// feed is Feed, for slots that one plan can run.
+func (r *Run) feed(ctx context.Context, end, stretch int, work Work) error {
+	plan, err := r.plan(ctx, work, stretch)
 	if err != nil {
 		return err
 	}

@@ -41,7 +41,8 @@ func (r *Run) Decode(
 	ctx context.Context, token, limit int, work Work, sampling backend.Sampling, emit func(token int) bool,
 ) error {
 	work.Phase = graph.Decode
-	mayRunAhead := len(work.Keep) == 0 && work.Timed == nil && !r.model.Edits()
+	mayRunAhead := len(work.Keep) == 0 && work.Timed == nil && !r.model.Edits() &&
+		!r.model.Graph.Stretches(r.done+limit) // each such step has a plan of its own
 	for ; limit > 0; limit-- {
 		r.Append(token)
 		if mayRunAhead && sampling.Bans.Over(r.prompt.Length) {

@@ -77,7 +77,8 @@ func (m *Model) Resume(
 ) (r *Run, reused int, err error) {
 	// A patch has to see every token, and may not do the same twice.
 	// Where the phases differ, a reply is not its own prefill.
-	if m.Edits() || m.Graph.Has(graph.Is[graph.ByPhase]) {
+	// A stretched prompt's keys depend on its length.
+	if m.Edits() || m.Graph.Has(graph.Is[graph.ByPhase]) || m.Graph.Stretches(prompt.Length) {
 		return m.Begin(prompt, listener), 0, nil
 	}
 	owner, head := m.Group+m.changesKey()+prompt.Key, prompt.Tokens[:prompt.Length-1]
