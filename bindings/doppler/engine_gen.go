@@ -465,10 +465,19 @@ func (m *Model) WeightNames() []string {
 	return unwrapModel(m).WeightNames()
 }
 
-// Weight returns a weight by its Hugging Face name, as the model uses it: after Quantize and
-// SetWeight, but without adapters. A matrix is [out, in], unpacked and unpermuted.
+// Weight returns a weight by its Hugging Face name, with or without its family's prefix,
+// such as "model.". It is as the model uses it, after Quantize and SetWeight, but without adapters:
+// if one changes it, that is a warning, and MergedWeight has it with them. A matrix is [out, in],
+// unpacked and unpermuted.
 func (m *Model) Weight(name string) *Tensor {
 	return must(unwrapModel(m).Weight(name))
+}
+
+// MergedWeight is Weight with the model's adapters merged in, at their scales. A model that has these
+// for weights, and no adapters, computes the same. An adapter may make a tied output head differ from
+// the embedding table.
+func (m *Model) MergedWeight(name string) *Tensor {
+	return must(unwrapModel(m).MergedWeight(name))
 }
 
 // Quiet stops a call from showing its text and its progress as it goes.
@@ -683,7 +692,7 @@ func Config(key string, value any) Option {
 	return engine.Config(key, value)
 }
 
-// SetWeight replaces a weight, which keeps the name and shape that Weight gives it.
+// SetWeight replaces a weight, which is named as for Weight and keeps its shape.
 //
 // For Load, With, LoadVAE and VAE.With.
 func SetWeight(name string, value *Tensor) Option {
@@ -691,6 +700,8 @@ func SetWeight(name string, value *Tensor) Option {
 }
 
 // LoRA attaches an adapter: a PEFT folder or Hugging Face id, or Doppler's JSON. Adapters stack.
+// If its folder has a tokenizer or a chat template, the variant uses those. An adapter that lies
+// beside a model's weights is attached by Load.
 //
 // For Load and With.
 func LoRA(source string) Option {

@@ -163,3 +163,17 @@ func TestWholeTensorsMustFit(t *testing.T) {
 		assert.ErrorContains(t, err, want)
 	}
 }
+
+func FuzzPEFTConfig(f *testing.F) {
+	folder := f.TempDir()
+	require.NoError(f, os.CopyFS(folder, os.DirFS(adapterFolder("llama-all"))))
+	const plain = `{"peft_type": "LORA", "r": 3, "lora_alpha": 5, `
+	f.Add(plain + `"target_modules": ["q_proj"], "layers_to_transform": 1, "alpha_pattern": {"q_.*": 2}}`)
+	f.Add(plain + `"exclude_modules": "(?!.*q_).*", "modules_to_save": ["score"], "ensure_weight_tying": true}`)
+	f.Fuzz(func(t *testing.T, config string) {
+		require.NoError(t, os.WriteFile(filepath.Join(folder, peftConfigFile), []byte(config), 0o600))
+		if adapter, err := ReadAdapter(folder); err == nil {
+			require.NotEmpty(t, adapter.changed())
+		}
+	})
+}

@@ -85,7 +85,8 @@ func readTensors(path string) map[string]*weights.Tensor {
 }
 
 var (
-	halfName      = regexp.MustCompile(`^(?:base_model\.model\.)?(.+)\.(?i:lora_(embedding_)?([ab]))(?:\.default)?(?:\.weight)?$`)
+	halfName = regexp.MustCompile(
+		`^(?:base_model\.model\.)?(.+)\.(?i:lora_(embedding_)?([ab]))(?:\.default)?(?:\.weight)?$`)
 	dopplerModule = regexp.MustCompile(`(?i)^layers?\.(\d+)\.(q|k|v|o|gate|up|down|gate_?up)(?:_proj)?$`)
 )
 

@@ -68,7 +68,8 @@ func (a *Adapter) readPEFT(file string) {
 		}
 	}
 	if len(config.Saved) > 0 && len(a.copies)+len(a.overwrites) == 0 && !config.savesOnlyTaskHeads() {
-		fail("%s has modules_to_save = %s, but %s holds none of them", peftConfigFile, show(config.Saved), filepath.Base(path))
+		fail("%s has modules_to_save = %s, but %s holds none of them",
+			peftConfigFile, show(config.Saved), filepath.Base(path))
 	}
 	a.pair(halves, config.scale)
 	a.dropUntargeted(config)
@@ -79,7 +80,8 @@ func (a *Adapter) readPEFTConfig(file string) *peftConfig {
 	check(jsonfile.Read(file, config))
 	check(jsonfile.Read(file, &all))
 	if config.Type != "LORA" || config.Alpha == nil {
-		fail("%s has peft_type %q and lora_alpha %s, but needs LORA and a number", peftConfigFile, config.Type, show(config.Alpha))
+		fail("%s has peft_type %q and lora_alpha %s, but needs LORA and a number",
+			peftConfigFile, config.Type, show(config.Alpha))
 	}
 	if start, ok := config.Start.(string); ok && !slices.Contains(plainStarts, strings.ToLower(start)) {
 		fail("%s has init_lora_weights = %q, which changes the base weights; have PEFT convert the adapter to plain LoRA",
@@ -92,7 +94,8 @@ func (a *Adapter) readPEFTConfig(file string) *peftConfig {
 		case slices.Contains(peftVariants, key):
 			fail("%s has %s = %s, which is not supported; merge this adapter with PEFT instead", peftConfigFile, key, value)
 		case value != "{}":
-			a.Warnings = append(a.Warnings, fmt.Sprintf("%s has %s = %s, which is not known and has no effect", file, key, value))
+			warning := fmt.Sprintf("%s has %s = %s, which is not known and has no effect", file, key, value)
+			a.Warnings = append(a.Warnings, warning)
 		}
 	}
 	return config
@@ -176,7 +179,9 @@ func moduleTest(key string, value any) func(module string) bool {
 	if !isPattern {
 		ends, _ := value.([]any)
 		return func(module string) bool {
-			return slices.ContainsFunc(ends, func(end any) bool { return strings.HasSuffix("."+module, fmt.Sprint(".", end)) })
+			return slices.ContainsFunc(ends, func(end any) bool {
+				return strings.HasSuffix("."+module, fmt.Sprintf(".%v", end))
+			})
 		}
 	}
 	re, err := regexp2.Compile(`^(?:`+pattern+`)$`, regexp2.RE2) // Go's own has no look-ahead

@@ -59,7 +59,7 @@ func ReadText(folder string) (*Text, error) {
 	}
 	t.tokenizer, t.Warnings, err = tokenizer.ReadFolder(folder)
 	if err != nil && !errors.Is(err, tokenizer.ErrAbsent) {
-		t.Warnings = append(t.Warnings, fmt.Sprintf("the adapter's tokenizer cannot be read, so the model's is used: %v", err))
+		t.Warnings = append(t.Warnings, "the adapter's tokenizer cannot be read, so the model's is used: "+err.Error())
 	}
 	if chat.Has(folder) {
 		t.chat, t.chatErr = chat.Read(folder)
