@@ -33,7 +33,7 @@ def main() -> None:
     first, other = plain[0], next(token for token in plain if token != plain[0])
     change = plain.index(other)
     ending = {"eos_token_id": [1, other]}
-    cases = [
+    cases: list[dict[str, Any]] = [
         {"suppress_tokens": [first, other, 5000]},
         {"begin_suppress_tokens": [first, other]},
         {"bad_words_ids": [[other]]},
