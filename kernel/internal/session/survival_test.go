@@ -101,3 +101,73 @@ func TestADeathBetweenCellsIsReportedByTheNextCell(t *testing.T) {
 	assert.Regexp(t, "^Since the last cell, .*killed.*\nAll variables and definitions are gone.\n2$", client.Run("1 + 1"))
 	assert.Equal(t, "2", client.Run("1 + 1"))
 }
+
+func TestAnExitInsideFlagOrLogEndsOnlyTheCell(t *testing.T) {
+	_, client := start(t)
+	client.Run(`kept := 7
+		type fataler interface { Fatal(...any); Fatalf(string, ...any); Fatalln(...any) }
+		type parser interface{ Parse([]string) error }
+		type embedding struct{ *log.Logger }
+		type holding struct{ fataler }
+		func die[T fataler](logger T) { logger.Fatal("last words") }
+		var logger fataler = log.New(os.Stderr, "", 0)
+		set := flag.NewFlagSet("mine", flag.ExitOnError)
+		steps := set.Int("steps", 1, "")
+		bad := []string{"-nosuch"}`)
+	for _, code := range []string{
+		`logger.Fatal("last ", "words")`,
+		`logger.Fatalf("last %s", "words")`,
+		`logger.Fatalln("last", "words")`,
+		`bound := logger.Fatal; bound("last words")`,
+		`fataler.Fatal(logger, "last words")`,
+		`defer logger.Fatal("last words")`,
+		`go logger.Fatal("last words"); select {}`,
+		`fataler(embedding{log.Default()}).Fatal("last words")`,
+		`fataler(struct{ *log.Logger }{log.Default()}).Fatal("last words")`,
+		`fataler(holding{logger}).Fatal("last words")`,
+		`die(logger)`,
+		`die(log.Default())`,
+	} {
+		cell := client.Try(code)
+		assert.Equal(t, "exit status 1", cell.Reply["evalue"], code)
+		assert.Contains(t, cell.Text(), "last words\n", code)
+	}
+	for _, code := range []string{
+		`set.Parse(bad)`,
+		`parser(set).Parse(bad)`,
+		`parse := set.Parse; parse(bad)`,
+		`flag.CommandLine.Parse(bad)`,
+		`os.Args = append(os.Args, bad...); flag.Parse()`,
+	} {
+		cell := client.Try(code)
+		assert.Equal(t, "exit status 2", cell.Reply["evalue"], code)
+		assert.Contains(t, cell.Text(), "flag provided but not defined: -nosuch", code)
+	}
+	assert.Contains(t, client.Run(`set.Parse([]string{"-h"}); kept = 0`), "Usage of mine")
+	assert.Equal(t, "7 3 true\n", client.Run(`parser(set).Parse([]string{"-steps=3"})
+		fmt.Println(kept, *steps, set.ErrorHandling() == flag.ExitOnError)`))
+}
+
+func TestCellsDoNotSeeTheWorkersArguments(t *testing.T) {
+	_, client := start(t)
+	assert.Equal(t, "1", client.Run("len(os.Args)"))
+}
+
+func TestClosedStreamsAreOpenInTheNextCell(t *testing.T) {
+	_, client := start(t)
+	client.Run(`held := log.New(os.Stdout, "", 0)`)
+	for _, code := range []string{
+		`os.Stdout.Close(); os.Stderr.Close(); os.Stdin.Close(); file, _ := os.Create("opened next")`,
+		`os.Stdout, _ = os.Create("mine"); os.Stderr = os.Stdout; os.Stdout.Close()`,
+		`os.Stdout, os.Stderr, os.Stdin = nil, nil, nil`,
+	} {
+		client.Run(code)
+		printed := client.Run("fmt.Print(1); held.Print(2); log.SetFlags(0); log.Print(3); println(4)\n!echo 5")
+		assert.Equal(t, "12\n3\n4\n5\n", printed, code)
+		assert.Equal(t, "true", client.Run("_, err := os.Stdin.Stat(); err == nil"), code)
+	}
+	assert.Equal(t, "own", client.Run("file.WriteString(\"own\");\n!cat 'opened next'"))
+
+	client.Run(`screen := os.Stdout; os.Stdout = file`)
+	assert.Empty(t, client.Run(`fmt.Print("redirected")`), "an open file of the user's stays in place")
+}

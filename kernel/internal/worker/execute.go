@@ -26,8 +26,10 @@ type execution struct {
 
 func (w *worker) execute(running *job) link.Event {
 	before := surroundings()
+	w.mendOutputs() // a goroutine may have closed them since the last cell
+	w.mendInput()
 	w.stdin.reset()
-	go w.promptForReads(running)
+	go w.promptForReads(w.stdin, running)
 	defer w.wakeWhenStopped(running)()
 
 	e := &execution{worker: w, job: running, done: link.Event{Reply: map[string]any{}}}
@@ -62,6 +64,7 @@ func (e *execution) runSteps() *link.Failure {
 	}
 	for index, next := range steps {
 		err := e.attempt(actions[index], next)
+		e.mendOutputs()
 		if err == nil {
 			err = e.context.Err()
 		}

@@ -41,8 +41,8 @@ func (w *worker) Input(prompt string, password bool) (string, error) {
 }
 
 // promptForReads opens a prompt whenever the cell waits to read os.Stdin.
-func (w *worker) promptForReads(running *job) {
-	for w.stdin.awaitReader(running.finished) {
+func (w *worker) promptForReads(stdin *standardInput, running *job) {
+	for stdin.awaitReader(running.finished) {
 		line, err := w.Input("", false)
 		if errors.Is(err, errNoInput) {
 			running.stop(err)
@@ -50,7 +50,7 @@ func (w *worker) promptForReads(running *job) {
 		if err != nil {
 			return
 		}
-		if _, err := w.stdin.writer.WriteString(line + "\n"); err != nil {
+		if _, err := stdin.writer.WriteString(line + "\n"); err != nil {
 			return
 		}
 	}
@@ -63,12 +63,12 @@ type standardInput struct {
 	original *os.File
 }
 
-func replaceStandardInput() (*standardInput, error) {
+func replaceStandardInput(original *os.File) (*standardInput, error) {
 	reader, writer, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
-	input := &standardInput{reader: reader, writer: writer, original: os.Stdin}
+	input := &standardInput{reader: reader, writer: writer, original: original}
 	os.Stdin = reader
 	return input, nil
 }

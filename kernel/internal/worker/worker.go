@@ -25,6 +25,7 @@ type worker struct {
 	cells     *cell.Session
 	extension extension.Extension
 	stdin     *standardInput
+	outputs   []*standardOutput
 
 	// sending keeps an event and the wait for its Proceed together.
 	sending sync.Mutex
@@ -70,7 +71,8 @@ func Main(factory extension.Factory) error {
 		asking: make(chan struct{}, 1), answers: make(chan string, 1),
 	}
 	w.background, w.stopBackground = context.WithCancel(context.Background())
-	if w.stdin, err = replaceStandardInput(); err != nil {
+	os.Args = os.Args[:1:1] // the others are the kernel's business, and a cell would parse them as its own
+	if err := w.protectStreams(); err != nil {
 		return err
 	}
 	jobs := make(chan *job, 1)

@@ -130,7 +130,14 @@ func (f *function) callee(common *ssa.CallCommon) (callee operand, arguments []o
 	parameters[0] = reflect.TypeFor[unsafe.Pointer]()
 	method := reflect.FuncOf(parameters, results, false)
 	declared, _ := arguments[0].typ.MethodByName(common.Method.Name())
+	replaced := methodStandIns(common.Method.Name())
 	return f.bindHelper(func(in values) values {
+		if len(replaced) > 0 {
+			if standIn, ok := replaced[in[0].Elem().Type()]; ok {
+				in[0] = in[0].Elem()
+				return apply(standIn, in)
+			}
+		}
 		var function reflect.Value
 		function, in[0] = forge.InterfaceMethod(in[0], declared.Index, method)
 		return function.Call(in)
