@@ -25,6 +25,9 @@ type RunOptions struct {
 	Timeout time.Duration
 	// AllowErrors goes on past a cell that fails, though not past one that is stopped.
 	AllowErrors bool
+	// Hurry may be closed once the context has ended. The run then waits for neither its cell nor Console,
+	// and still writes Output.
+	Hurry <-chan struct{}
 }
 
 // Run executes a notebook from top to bottom in its own folder, with no Python.
@@ -52,14 +55,16 @@ func Run(ctx context.Context, file string, options RunOptions) error {
 		Console:     notebook.NewConsole(options.Console),
 		Timeout:     options.Timeout,
 		AllowErrors: options.AllowErrors,
+		Hurry:       options.Hurry,
 	})
 	if err != nil {
 		err = fmt.Errorf("%s: %w", file, err)
-	} else {
-		fmt.Fprintf(options.Console, "Ran %s in %.1f s.\n", file, time.Since(started).Seconds())
 	}
 	if options.Output != "" {
 		err = errors.Join(err, book.Write(options.Output))
+	}
+	if err == nil {
+		fmt.Fprintf(options.Console, "Ran %s in %.1f s.\n", file, time.Since(started).Seconds())
 	}
 	return err
 }

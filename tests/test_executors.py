@@ -10,6 +10,8 @@ import struct
 import subprocess
 import sys
 import termios
+import time
+from pathlib import Path
 
 import nbformat
 import pytest
@@ -111,14 +113,50 @@ def test_failures_keep_the_outputs_so_far(tmp_path):
     assert notebook.cells[0].outputs[0].ename == "Interrupted" and "time-out of 300ms" in done.stderr
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def start_run(path: Path, hangup: signal.Handlers = signal.SIG_DFL) -> subprocess.Popen[str]:
+    """Runs a notebook in place. A child inherits an ignored SIGHUP, so that must not depend on how the tests began."""
+    before = signal.signal(signal.SIGHUP, hangup)
+    try:
+        return subprocess.Popen([BINARY, "run", path, "-o", path], stdout=subprocess.PIPE, text=True)
+    finally:
+        signal.signal(signal.SIGHUP, before)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_keeps_the_outputs_so_far(tmp_path, number):
     path = write_notebook(tmp_path / "a.ipynb", 'fmt.Println("started")\nfor {}')
-    with subprocess.Popen([BINARY, "run", path, "-o", path], stdout=subprocess.PIPE, text=True) as process:
+    with start_run(path) as process:
         assert "started\n" in process.stdout
         process.send_signal(number)
         assert process.wait(PATIENCE) == 1
     assert outputs_text(read_valid(path)) == "started\n"
+
+
+@pytest.mark.parametrize("obstacle", ["!kill -STOP $PPID", 'fmt.Print(strings.Repeat("unread\\n", 1e5))\nfor {}'])
+def test_more_signals_end_the_wait_and_keep_the_outputs(tmp_path: Path, obstacle: str) -> None:
+    """One signal is not enough for a worker that does not answer, or for a console that nobody reads."""
+    path = write_notebook(tmp_path / "a.ipynb", '"first"', 'fmt.Println("started")\n' + obstacle, '"never"')
+    with start_run(path) as process:
+        assert process.stdout and "started\n" in process.stdout
+        time.sleep(0.3)
+        deadline = time.monotonic() + PATIENCE
+        while process.poll() is None and time.monotonic() < deadline:
+            process.send_signal(signal.SIGINT)
+            time.sleep(0.02)
+        process.kill()
+    assert process.returncode == 1
+    notebook = read_valid(path)
+    assert outputs_text(notebook).startswith("firststarted\n") and notebook.cells[2].outputs == []
+    assert "did not stop within" not in notebook.cells[1].outputs[-1].evalue
+
+
+def test_a_run_under_nohup_outlasts_its_terminal(tmp_path: Path) -> None:
+    path = write_notebook(tmp_path / "a.ipynb", 'fmt.Println("started")\ntime.Sleep(3e8)', '"second"')
+    with start_run(path, signal.SIG_IGN) as process:
+        assert process.stdout and "started\n" in process.stdout
+        process.send_signal(signal.SIGHUP)
+        assert process.wait(PATIENCE) == 0
+    assert outputs_text(read_valid(path)) == "started\nsecond"
 
 
 def test_a_terminal_gets_progress_in_place_and_pictures(sample):

@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"flag"
+	"fmt"
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/dopplernb/dopplernb/kernel"
 )
@@ -32,5 +34,29 @@ func runNotebook(ctx context.Context, flags *flag.FlagSet, arguments []string) e
 	if options.Worker, err = worker(); err != nil {
 		return err
 	}
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	options.Hurry = watchSignals(stop)
 	return kernel.Run(ctx, operands[0], options)
+}
+
+// savingTime is how long further signals are held off after the second, for the outputs to be saved.
+const savingTime = 5 * time.Second
+
+// watchSignals calls stop at the first signal, and closes hurry at the second.
+func watchSignals(stop context.CancelCauseFunc) (hurry chan struct{}) {
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	if !signal.Ignored(syscall.SIGHUP) { // under nohup, the run is meant to outlast its terminal
+		signal.Notify(signals, syscall.SIGHUP)
+	}
+	hurry = make(chan struct{})
+	go func() {
+		stop(fmt.Errorf("%v signal received", <-signals))
+		<-signals
+		close(hurry)
+		time.Sleep(savingTime)
+		signal.Stop(signals)
+	}()
+	return hurry
 }

@@ -37,6 +37,8 @@ type Console struct {
 	// columns and rows are zero for a log.
 	columns, rows int
 	coloured      bool
+	// hurry is closed when nothing more is to be written.
+	hurry <-chan struct{}
 
 	midLine bool
 	// live are the displays that can still be replaced, with nothing written after them.
@@ -203,4 +205,20 @@ func (c *Console) endLine() {
 }
 
 // write ignores errors: a closed console must not cost the notebook its run.
-func (c *Console) write(text string) { fmt.Fprint(c.writer, text) }
+// Nor may one that nobody reads, such as a pager's pipe, keep a hurried run from being saved.
+func (c *Console) write(text string) {
+	select {
+	case <-c.hurry:
+		return
+	default:
+	}
+	written := make(chan struct{})
+	go func() {
+		defer close(written)
+		fmt.Fprint(c.writer, text)
+	}()
+	select {
+	case <-written:
+	case <-c.hurry:
+	}
+}

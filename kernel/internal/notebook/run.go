@@ -24,6 +24,8 @@ type RunOptions struct {
 	AllowErrors bool
 	// Console shows the run as it goes.
 	Console *Console
+	// Hurry is closed when a stopped cell is not to be awaited any longer. Its process is then ended.
+	Hurry <-chan struct{}
 }
 
 // CheckLanguage refuses a notebook that says it is not Go.
@@ -49,6 +51,7 @@ func (n *Notebook) Run(ctx context.Context, options RunOptions) error {
 		return err
 	}
 	defer r.session.Close()
+	options.Console.hurry = options.Hurry
 
 	metadata := ensureObject(n.fields, "metadata")
 	kernelspec := ensureObject(metadata, "kernelspec")
@@ -110,6 +113,14 @@ func (r *runner) run(ctx context.Context, c cell) error {
 	}
 }
 
+func (r *runner) closeWhenHurried(cellEnded <-chan struct{}) {
+	select {
+	case <-r.Hurry:
+		r.session.Close()
+	case <-cellEnded:
+	}
+}
+
 func (r *runner) execute(ctx context.Context, source string) (area outputArea, failure *link.Failure) {
 	request := protocol.New("run", protocol.Shell, "execute_request", protocol.Message{}, protocol.Content{"code": source, "stop_on_error": false})
 	r.session.Handle(request, r.receive)
@@ -117,6 +128,8 @@ func (r *runner) execute(ctx context.Context, source string) (area outputArea, f
 		r.Console.output(next)
 		area.add(next)
 	}
+	ended := make(chan struct{})
+	defer close(ended)
 	for finished := false; !finished; {
 		for _, message := range r.inbox.Take() {
 			next := &output{Type: message.Type}
@@ -126,6 +139,7 @@ func (r *runner) execute(ctx context.Context, source string) (area outputArea, f
 			switch message.Type {
 			case "execute_input": // only from here on does an interrupt reach this cell
 				defer context.AfterFunc(ctx, r.session.Interrupt)()
+				go r.closeWhenHurried(ended)
 			case "status":
 				finished = next.State == "idle"
 			case "execute_reply":
