@@ -15,6 +15,7 @@ REPORTS = {
     "gophernotes-263-generic-package": [('import "sync"', ""), ("sync.OnceValue(func() int { return 1 })()", "1")],
     "gophernotes-122-fatal-error": [("new(sync.Mutex).Unlock()", Fails("unlock of unlocked mutex")), ("1", "1")],
     "gonb-87-variables-carry-over": [("n := 1", ""), ("n", "1")],
+    "gonb-128-statements-after-a-mark": [("var n int", ""), ("%%\nn = 2\nfmt.Println(n)", "2\n"), ("n", "2")],
     "gonb-131-two-value-var": [('var n, _ = strconv.Atoi("1")', ""), ("n", "1")],
     "gonb-23-generic-type": [("type B[T any] struct{ V T }", ""), ("B[int]{1}", "{V:1}")],
     "evcxr-400-idle-after-compile-error": [("nosuch()", Fails("undefined: nosuch")), ("1", "1")],

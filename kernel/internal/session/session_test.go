@@ -134,7 +134,7 @@ func TestEditorsAreAnsweredInCodePoints(t *testing.T) {
 	assert.Equal(t, false, client.Ask("inspect_request", content{"code": "nosuch", "cursor_pos": 2})["found"])
 
 	assert.Equal(t, []any{"%vars"}, client.Ask("complete_request", content{"code": "x := 1\n%v"})["matches"])
-	assert.Equal(t, []any{"%%time", "%%host"}, client.Ask("complete_request", content{"code": "%%"})["matches"])
+	assert.Equal(t, []any{"%%", "%%bash", "%%sh", "%%time", "%%host"}, client.Ask("complete_request", content{"code": "%%"})["matches"])
 	assert.Equal(t, []any{}, client.Ask("complete_request", content{"code": "%%host\nstrings.ToU"})["matches"])
 	assert.Contains(t, client.Ask("complete_request", content{"code": "%time strings.ToU"})["matches"], "ToUpper")
 	assert.Contains(t, client.Ask("inspect_request", content{"code": "%reset"})["data"].(content)["text/plain"], "drop every variable")

@@ -29,6 +29,7 @@ func TestStopEndsACellAndKeepsTheVariables(t *testing.T) {
 		started + "exec.Command(\"sleep\", \"600\").Run()",
 		"!echo started; sleep 600",
 		"!trap '' INT; echo started; sleep 600",
+		"%%bash\necho started; sleep 600",
 		"%%host\nprint started\nwait",
 	}
 	for _, code := range cells {
@@ -42,7 +43,7 @@ func TestStopEndsACellAndKeepsTheVariables(t *testing.T) {
 		assert.Equal(t, "aborted", queued.Wait().Reply["status"], code)
 		client.Run("next()")
 	}
-	assert.Equal(t, "9", client.Run("n"))
+	assert.Equal(t, "10", client.Run("n"))
 }
 
 func TestStopBetweenCellsEndsBackgroundGoroutines(t *testing.T) {
@@ -162,6 +163,7 @@ func TestClosedStreamsAreOpenInTheNextCell(t *testing.T) {
 		`os.Stdout, os.Stderr, os.Stdin = nil, nil, nil`,
 	} {
 		client.Run(code)
+		client.Run("runtime.GC()") // no finalizer may close what was mended
 		printed := client.Run("fmt.Print(1); held.Print(2); log.SetFlags(0); log.Print(3); println(4)\n!echo 5")
 		assert.Equal(t, "12\n3\n4\n5\n", printed, code)
 		assert.Equal(t, "true", client.Run("_, err := os.Stdin.Stat(); err == nil"), code)

@@ -32,9 +32,13 @@ func (w *worker) magics() []magic {
 		{"%cd", "[FOLDER]", "change the working folder, or show it", (*execution).changeDirectory},
 		{"%env", "[NAME[=VALUE]]", "list, show or set environment variables", (*execution).environment},
 		{"%help", "[NAME]", "show this list, or the documentation of a Go name", (*execution).help},
+		{"%main", "[ARGUMENTS]", "the same as %%", (*execution).beginMain},
 		{"%reset", "", "drop every variable and definition, and free what they held", (*execution).reset},
 		{"%time", "STATEMENT", "run one Go statement and show how long it took", (*execution).timeStatement},
 		{"%vars", "", "list the variables with their types and values", (*execution).variables},
+		{"%%", "[ARGUMENTS]", "as in gonb: parse these flags, and go on with the statements below", (*execution).beginMain},
+		{"%%bash", "", "run the rest of the cell with bash", script("bash")},
+		{"%%sh", "", "run the rest of the cell with /bin/sh", script("/bin/sh")},
 		{"%%time", "", "show how long the whole cell took", (*execution).timeCell},
 	}
 	for _, added := range w.extension.Magics {
@@ -55,7 +59,7 @@ func (e *execution) resolve(s step, first bool) (action, error) {
 	switch {
 	case index < 0:
 		return nil, fmt.Errorf("there is no command %s; %%help lists them", s.command)
-	case strings.HasPrefix(s.command, "%%") && !first:
+	case s.isCellMagic() && !first:
 		return nil, fmt.Errorf("%s must be the first line of its cell", s.command)
 	case magics[index].arguments == "" && s.arguments != "":
 		return nil, fmt.Errorf("%s takes no arguments, but has %q", s.command, s.arguments)
@@ -66,10 +70,16 @@ func (e *execution) resolve(s step, first bool) (action, error) {
 // shellGrace is how long a shell that ignores Stop's SIGINT may go on.
 const shellGrace = 500 * time.Millisecond
 
-func (e *execution) shell(s step) error {
-	command := exec.CommandContext(e.context, "/bin/sh", "-c", s.arguments)
+// command prepares a program that prints to the cell, and ends with it.
+func (e *execution) command(name string, arguments ...string) *exec.Cmd {
+	command := exec.CommandContext(e.context, name, arguments...)
 	command.Stdout, command.Stderr = os.Stdout, os.Stderr
 	command.Cancel, command.WaitDelay = nil, shellGrace
+	return command
+}
+
+func (e *execution) shell(s step) error {
+	command := e.command("/bin/sh", "-c", s.arguments)
 	err := command.Run()
 	if err == nil {
 		return nil

@@ -62,7 +62,7 @@ func readCommand(source string, code []byte, start int) step {
 	case s.command == "%time" && s.arguments != "":
 		s.codeStart = start + strings.Index(line, s.command) + len(s.command)
 		s.end = s.codeStart + statementLength(code[s.codeStart:])
-	case strings.HasPrefix(s.command, "%%") && s.command != "%%time":
+	case s.isCellMagic() && s.command != "%%time":
 		s.end = len(source)
 	}
 	return s
@@ -114,6 +114,9 @@ func statementLength(code []byte) int {
 		last = next
 	}
 }
+
+// isCellMagic reports whether the command applies to its whole cell. gonb's bare %% only marks a place in one.
+func (s step) isCellMagic() bool { return strings.HasPrefix(s.command, "%%") && s.command != "%%" }
 
 // isGo reports whether the step's code is Go.
 func (s step) isGo() bool { return s.command == "" || s.command == "%time" }

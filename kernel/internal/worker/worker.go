@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"flag"
 	"os"
 	"os/signal"
 	"runtime/debug"
@@ -26,6 +27,10 @@ type worker struct {
 	extension extension.Extension
 	stdin     *standardInput
 	outputs   []*standardOutput
+	// program is os.Args[0], whatever cells do to that.
+	program string
+	// flagsBefore has the earlier values of the flags that the last %% changed.
+	flagsBefore map[*flag.Flag]string
 
 	// sending keeps an event and the wait for its Proceed together.
 	sending sync.Mutex
@@ -71,6 +76,7 @@ func Main(factory extension.Factory) error {
 		asking: make(chan struct{}, 1), answers: make(chan string, 1),
 	}
 	w.background, w.stopBackground = context.WithCancel(context.Background())
+	w.program = os.Args[0]
 	os.Args = os.Args[:1:1] // the others are the kernel's business, and a cell would parse them as its own
 	if err := w.protectStreams(); err != nil {
 		return err
