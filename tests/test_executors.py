@@ -15,7 +15,7 @@ from pathlib import Path
 
 import nbformat
 import pytest
-from harness import BINARY, GATEWAY_MANAGER, PATIENCE, dopplernb, nbconvert, outputs_text, write_notebook
+from harness import BINARY, GATEWAY_MANAGER, PATIENCE, ROOT, dopplernb, nbconvert, outputs_text, write_notebook
 
 CELLS = (
     'for i := range steps { fmt.Println(label, i) }\nprintln("warning")',
@@ -198,6 +198,11 @@ def test_mistakes_on_the_command_line_are_explained_before_anything_runs(sample,
     done = dopplernb(*arguments, cwd=sample.parent)
     assert (done.returncode, done.stdout) == (status, "")
     assert message in done.stderr
+
+
+def test_the_trace_script_needs_no_checkout(tmp_path: Path) -> None:
+    done = dopplernb("tracer", cwd=tmp_path)
+    assert (done.returncode, done.stdout) == (0, (ROOT / "tools" / "trace_transformers.py").read_text())
 
 
 @pytest.mark.parametrize("argument", ["version", "--version", "-version"])

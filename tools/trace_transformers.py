@@ -3,16 +3,22 @@
     python trace_transformers.py HuggingFaceTB/SmolLM2-135M-Instruct run.safetensors --prompt "The sky is"
 
 In a notebook, doppler.Compare(doppler.ReadTrace("run.safetensors"), m, nil) then finds where a model parts from it.
-It needs torch, transformers and safetensors. For a family whose modules have other names, add rows to MODULES.
+It needs torch, transformers and safetensors.
+
+Families give one name to modules with different jobs, so a module's name only says where to look. A tensor is saved
+if its values show that it is what the name means in dopplernb, and the script lists those that it left out.
 """
 
 import argparse
 import json
 import re
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from itertools import permutations, product
 from typing import Any
 from unittest import mock
 
@@ -22,129 +28,402 @@ from safetensors.torch import save_file
 
 FORMAT_VERSION = 1
 LARGE = ("attn_scores", "attn_probs", "head_out")
-ATTENTION = r"self_attn|attn|attention\.self"
-OUTPUT_PROJECTION = r"(self_attn|linear_attn|conv)\.(o|out)_proj|attn\.c_proj|attention\.output\.dense"
 
-# Our name for a tensor, whether it is a module's input or output, and that module's path within its layer.
-MODULES = [
-    ("post_input_norm", "out", r"input_layernorm|operator_norm|ln_1"),
-    ("q_proj", "out", r"self_attn\.q_proj"),
-    ("k_proj", "out", r"self_attn\.k_proj"),
-    ("v_proj", "out", r"self_attn\.v_proj"),
-    ("q_norm", "out", r"self_attn\.q_(layer)?norm"),
-    ("k_norm", "out", r"self_attn\.k_(layer)?norm"),
-    ("attn_out", "in", r"self_attn\.(o|out)_proj|attn\.c_proj|attention\.output\.dense"),
-    ("o_proj", "out", OUTPUT_PROJECTION),
-    ("ffn_gate", "out", r"mlp\.gate_proj|feed_forward\.w1"),
-    ("ffn_up", "out", r"mlp\.(up_proj|c_fc)|feed_forward\.w3|intermediate\.dense"),
-    ("ffn_act", "in", r"mlp\.(down|c)_proj|feed_forward\.w2|output\.dense"),
-    ("ffn_out", "out", r"mlp|feed_forward|output\.dense"),
+# Where to look, as paths within a layer. For a family whose modules have other names, add them here.
+MIXER = r"self_attn|self_attention|attn|attention|linear_attn|conv"
+OUTPUT_PROJECTION = rf"({MIXER})\.(o_proj|out_proj|c_proj|dense|output\.dense)"
+FFN_START = r"mlp|feed_forward|block_sparse_moe|intermediate|fc1"
+FFN_END = r"mlp|feed_forward|block_sparse_moe|output\.dense|fc2"
+
+# A layer's tensors, in the order in which they are computed.
+STAGES = [
+    *("layer_in", "post_input_norm", "q_proj", "k_proj", "v_proj", "q_norm", "k_norm", "v_norm", "q_rope", "k_rope"),
+    *("attn_scores", "attn_probs", "attn_out", "head_out", "o_proj", "o_norm", "post_attn"),
+    *("ffn_in", "ffn_gate", "ffn_up", "ffn_act", "ffn_out", "ffn_out_norm", "layer_out"),
 ]
-# post_attention_layernorm is the feed-forward block's input norm, unless each block has a norm on both sides.
-PLAIN_NORMS = [
-    ("post_attn", "in", r"post_attention_layernorm|ffn_norm|ln_2"),
-    ("ffn_in", "out", r"post_attention_layernorm|ffn_norm|ln_2"),
-]
-SANDWICH_NORMS = [
-    ("o_norm", "out", r"post_attention_layernorm"),
-    ("post_attn", "in", r"pre_feedforward_layernorm"),
-    ("ffn_in", "out", r"pre_feedforward_layernorm"),
-    ("ffn_out_norm", "out", r"post_feedforward_layernorm"),
-]
-BY_HEAD = {"q_proj", "k_proj", "v_proj", "q_norm", "k_norm", "attn_out"}
+# These are missed only in a layer that has such a module.
+OPTIONAL = {
+    "q_norm": r".*\.q(uery)?_(layer)?norm",
+    "k_norm": r".*\.k(ey)?_(layer)?norm",
+    "v_norm": r".*\.v_norm",
+    "o_norm": r"post_feedforward_layernorm",
+    "ffn_out_norm": r"post_feedforward_layernorm",
+    "ffn_gate": r".*\.(gate_proj|gate_up_proj|w1)",
+}
+
+Tensor = Any
+Labels = dict[str, Tensor]
+
+
+def same(a: Tensor, b: Tensor) -> bool:
+    """Whether one tensor is the other passed on, perhaps in another shape."""
+    if a is None or b is None or a.numel() != b.numel():
+        return False
+    a, b = a.flatten(), b.flatten()
+    return bool(((a == b) | (a.isnan() & b.isnan())).all())
+
+
+def close(a: Tensor, b: Tensor) -> bool:
+    """Whether two ways of computing a tensor agree but for rounding."""
+    return same(a, b) or (a.shape == b.shape and bool((a - b).norm() <= 1e-4 * b.norm()))
+
+
+def shares(total: Tensor, *terms: Tensor) -> list[float] | None:
+    """Returns the factors, relative to the first, by which total is a sum of all the terms, if it is one."""
+    if any(term is None or term.shape != total.shape for term in terms):
+        return None
+    if same(total, sum(terms)):
+        return [1.0] * len(terms)
+    # The last tokens are evidence enough, and keep a long prompt's search short.
+    rows, target = torch.stack([term[-16:] for term in terms]).flatten(1).double(), total[-16:].flatten().double()
+    if not rows.isfinite().all():
+        return None
+    factors = torch.linalg.pinv(rows @ rows.T) @ (rows @ target)
+    rounding = 1e-6 * target.norm()
+    if (factors @ rows - target).norm() <= rounding and (factors.abs() * rows.norm(dim=1) > 10 * rounding).all():
+        return (factors / factors[0]).tolist()
+    return None
+
+
+def is_one(factor: float) -> bool:
+    return abs(factor - 1) < 1e-3
+
+
+def is_norm(module: Any) -> bool:
+    return "Norm" in type(module).__name__
+
+
+def is_linear(module: Any) -> bool:
+    return isinstance(module, torch.nn.Linear | transformers.pytorch_utils.Conv1D)
+
+
+def snapshot(value: Any) -> Tensor:
+    """Copies a module's first input or output, for the batch's one text, since later steps may work in place."""
+    if isinstance(value, tuple | list):
+        value = value[0] if value else None
+    if not torch.is_tensor(value):
+        return None
+    value = value[0] if value.dim() > 2 and len(value) == 1 else value
+    return value.float().clone(memory_format=torch.contiguous_format)
+
+
+@dataclass
+class Call:
+    """One run of a module."""
+
+    path: str
+    module: Any
+    input: Tensor
+    output: Tensor
+    arguments: list[Any]
+
+
+@dataclass
+class Attention:
+    """One run of a family's attention function."""
+
+    q: Tensor  # [H, T, D]
+    k: Tensor  # [cache heads, T, D]
+    v: Tensor
+    mask: Tensor
+    options: dict[str, Any]
+    output: Tensor  # [T, H, D]
+    probabilities: Tensor  # [H, T, keys]
+
+    def for_each_head(self, cached: Tensor) -> Tensor:
+        return cached.repeat_interleave(len(self.q) // len(cached), 0)
+
+    def scores(self) -> Tensor:
+        scale = self.options.get("scaling") or self.q.shape[-1] ** -0.5
+        scores = self.q @ self.for_each_head(self.k).transpose(1, 2) * scale
+        if cap := self.options.get("softcap"):
+            scores = cap * torch.tanh(scores / cap)
+        return scores if self.mask is None else scores.masked_fill(self.mask < 0, -torch.inf)
+
+
+class Layer:
+    """Finds a layer's tensors among the inputs and outputs of its modules."""
+
+    def __init__(self, whole: Call, calls: list[Call], attentions: list[Attention]) -> None:
+        self.whole = whole
+        self.calls = [call for call in calls if call.input is not None and call.output is not None]
+        self.norms = [call for call in self.calls if is_norm(call.module)]
+        self.linears = [call for call in self.calls if is_linear(call.module)]
+        self.attention = attentions[0] if len(attentions) == 1 else None
+        self.mixer, self.projection = self.only(MIXER), self.only(OUTPUT_PROJECTION)
+        self.ffn_start, self.ffn_end = self.only(FFN_START), self.only(FFN_END)
+
+    def only(self, pattern: str) -> Call | None:
+        found = [call for call in self.calls if re.fullmatch(pattern, call.path)]
+        return found[0] if len(found) == 1 else None
+
+    def expected(self) -> list[str]:
+        paths = [call.path for call in self.calls]
+        absent = [stage for stage, hint in OPTIONAL.items() if not any(re.fullmatch(hint, path) for path in paths)]
+        return [stage for stage in STAGES if stage not in absent]
+
+    def labels(self, wanted: Callable[[str], bool]) -> Labels:
+        found = {"layer_in": self.whole.input, "layer_out": self.whole.output}
+        found |= self.normed_inputs() | self.stream() | self.feed_forward()
+        found |= self.queries_keys_values() | self.attention_maps(wanted)
+        return found | self.heads(with_shares="o_proj" in found and wanted("head_out"))
+
+    def normed_inputs(self) -> Labels:
+        found = {}
+        for norm in self.norms:
+            if self.mixer and same(norm.input, self.whole.input) and same(norm.output, self.mixer.input):
+                found["post_input_norm"] = norm.output
+            if self.ffn_start and same(norm.output, self.ffn_start.input):
+                found["ffn_in"] = norm.output
+        return found
+
+    def stream(self) -> Labels:
+        """Follows the residual stream. A block's output is named only if it, or its norm, is added as it is."""
+        if not self.projection or not self.ffn_end:
+            return {}
+        start = self.whole.input
+        mixed = {"o_proj": self.projection.output}
+        for norm in self.norms:
+            if same(norm.input, self.projection.output):
+                mixed["o_norm"] = norm.output
+        added = mixed.get("o_norm", self.projection.output)
+
+        for middle in self.states():
+            if (factors := shares(middle, start, added)) is None:
+                continue
+            found = mixed if is_one(factors[1]) else {}
+            # Where norms follow the sums, as in BERT, the stream goes on from the norm.
+            streams = [middle, *(norm.output for norm in self.norms if same(norm.input, middle))]
+            # A norm of one token may be a mere scaling, so the way that needs no factor is the true one.
+            return found | max((way for stream in streams for way in self.ways_on(stream)), key=len, default={})
+
+        # Blocks that run side by side have no stream between them.
+        factors = shares(self.whole.output, start, added, self.ffn_end.output)
+        return mixed | {"ffn_out": self.ffn_end.output} if factors and all(map(is_one, factors)) else {}
+
+    def states(self) -> list[Tensor]:
+        """Lists what may be the stream at some point after the layer's start."""
+        readers = [call for call in self.calls if is_norm(call.module) or "." not in call.path]
+        return [self.whole.output] + [call.input for call in readers if not same(call.input, self.whole.input)]
+
+    def ways_on(self, stream: Tensor) -> Iterator[Labels]:
+        """Yields the names that follow from each way in which the feed-forward block adds to this stream."""
+        assert self.ffn_end
+        endings = [(self.ffn_end.output, {"ffn_out": self.ffn_end.output})]
+        after = next(index for index, call in enumerate(self.calls) if call is self.ffn_end) + 1
+        for call in self.calls[after:]:
+            if is_norm(call.module):
+                endings.append((call.output, {"ffn_out": call.input, "ffn_out_norm": call.output}))
+        for (added, labels), end in product(endings, self.states()):
+            if factors := shares(end, stream, added):
+                yield {"post_attn": stream} | (labels if is_one(factors[1]) else {})
+
+    def projections_of(self, block: Call) -> list[Tensor]:
+        return [linear.output for linear in self.linears if same(linear.input, block.input)]
+
+    def feed_forward(self) -> Labels:
+        if not self.ffn_start or not self.ffn_end:
+            return {}
+        hidden = next((linear.input for linear in self.linears if same(linear.output, self.ffn_end.output)), None)
+        if hidden is None:
+            return {}
+        inner = hidden.shape[-1]
+        outputs = [output for output in self.projections_of(self.ffn_start) if output.shape[-1] in (inner, 2 * inner)]
+        parts = [part for output in outputs for part in output.split(inner, -1)]
+        for up in parts:
+            if any(same(activated, hidden) for activated in self.activations_of(up)):
+                return {"ffn_up": up, "ffn_act": hidden}
+        for gate, up in permutations(parts, 2):
+            if any(close(activated * up, hidden) for activated in self.activations_of(gate)):
+                return {"ffn_gate": gate, "ffn_up": up, "ffn_act": hidden}
+        return {"ffn_act": hidden}
+
+    def activations_of(self, value: Tensor) -> list[Tensor]:
+        outputs = [call.output for call in self.calls if call.output.shape == value.shape and same(call.input, value)]
+        return outputs or [torch.nn.functional.silu(value)]  # some families call it with no module
+
+    def queries_keys_values(self) -> Labels:
+        """Names a projection only if its way to the attention function is a norm and RoPE at most."""
+        if not self.attention or not self.mixer:
+            return {}
+        found: Labels = {}
+        for letter in "qkv":
+            used = getattr(self.attention, letter).transpose(0, 1)  # [T, H, D]
+            for projected in self.head_layouts(self.mixer, letter, used):
+                if (steps := self.steps_between(projected, used)) is not None:
+                    found |= {f"{letter}_{step}": value for step, value in ({"proj": projected} | steps).items()}
+                    break
+        return found
+
+    def head_layouts(self, mixer: Call, letter: str, used: Tensor) -> Iterator[Tensor]:
+        """Yields each part of a projection that could be the queries, the keys or the values."""
+        assert self.attention
+        index, size = "qkv".index(letter), used.shape[-1]
+        heads = [len(self.attention.q), len(self.attention.k), len(self.attention.v)]
+        for output in self.projections_of(mixer):
+            if output.shape[:-1] != used.shape[:1] or output.shape[-1] % size:
+                continue
+            output = output.unflatten(-1, (-1, size))
+            parts = [output, output[:, ::2]]  # in the second, each head's query is followed by its gate
+            if output.shape[1] == sum(heads):  # one projection for all three, end to end or head by head
+                parts += [output.split(heads, 1)[index], output[:, index::3]]
+            yield from (part for part in parts if part.shape == used.shape)
+
+    def steps_between(self, projected: Tensor, used: Tensor) -> Labels | None:
+        ways: list[Labels] = [{}]
+        for norm in self.norms:
+            if same(norm.input, projected):
+                ways.append({"norm": norm.output.reshape(projected.shape)})
+            elif same(norm.input, heads_first := projected.transpose(0, 1)):
+                ways.append({"norm": norm.output.reshape(heads_first.shape).transpose(0, 1)})
+        for steps in reversed(ways):
+            before = steps.get("norm", projected)
+            if self.rotates(before, used):
+                return steps | {"rope": used}
+            if same(before, used):
+                return steps
+        return None
+
+    def rotates(self, before: Tensor, after: Tensor) -> bool:
+        """Whether RoPE is what leads from one to the other.
+
+        It must pair the halves of a head, as ours does: a port of a family that pairs neighbours reorders q and k.
+        """
+        assert self.mixer
+        for argument in self.mixer.arguments:
+            if isinstance(argument, tuple) and len(argument) == 2 and all(map(torch.is_tensor, argument)):
+                cos, sin = (snapshot(table).unsqueeze(-2) for table in argument)  # [T, 1, rotated part of D]
+                size = cos.shape[-1]
+                if cos.shape[:-2] != before.shape[:1] or size > before.shape[-1] or size % 2:
+                    return False
+                first, second = before[..., :size].chunk(2, -1)
+                turned = before[..., :size] * cos + torch.cat([-second, first], -1) * sin
+                return close(torch.cat([turned, before[..., size:]], -1), after)
+        return False
+
+    def attention_maps(self, wanted: Callable[[str], bool]) -> Labels:
+        attention, found = self.attention, {}
+        if not attention or attention.probabilities is None:
+            return {}
+        if wanted("attn_probs"):
+            averaged = attention.probabilities @ attention.for_each_head(attention.v)
+            if close(averaged.transpose(0, 1), attention.output):
+                found["attn_probs"] = attention.probabilities
+        if wanted("attn_scores") and close((scores := attention.scores()).softmax(-1), attention.probabilities):
+            found["attn_scores"] = scores
+        return found
+
+    def heads(self, with_shares: bool) -> Labels:
+        if not self.mixer or not self.projection or not is_linear(module := self.projection.module):
+            return {}
+        size = self.attention.v.shape[-1] if self.attention else getattr(self.mixer.module, "head_dim", None)
+        if not size or self.projection.input.dim() != 2 or self.projection.input.shape[-1] % size:
+            return {}
+        found = {"attn_out": self.projection.input.unflatten(-1, (-1, size))}
+        if with_shares:
+            weight = module.weight.T if isinstance(module, torch.nn.Linear) else module.weight  # [H * D, W]
+            parts = torch.einsum("thd,hdw->thw", found["attn_out"], weight.unflatten(0, (-1, size)))
+            if close(parts.sum(1) + (0 if module.bias is None else module.bias), self.projection.output):
+                found["head_out"] = parts
+        return found
+
+
+def spy(path: str, module: Any, receive: Callable[[Call], None]) -> Any:
+    """Returns a context in which receive gets each run of the module."""
+    forward = module.forward
+
+    def wrapper(*arguments: Any, **options: Any) -> Any:
+        given = snapshot(arguments or options.get("hidden_states"))
+        result = forward(*arguments, **options)
+        receive(Call(path, module, given, snapshot(result), [*arguments, *options.values()]))
+        return result
+
+    return mock.patch.object(module, "forward", wrapper)
+
+
+def spy_on_attention(family: Any, receive: Callable[[Attention], None]) -> Any:
+    """Reaches tensors that are no module's input or output, by wrapping a family's attention function."""
+    attend = family.eager_attention_forward
+
+    def wrapper(module: Any, q: Tensor, k: Tensor, v: Tensor, *rest: Any, **options: Any) -> Any:
+        result = attend(module, q, k, v, *rest, **options)
+        mask = rest[0] if rest else options.get("attention_mask")
+        receive(Attention(q[0], k[0], v[0], snapshot(mask), options, result[0][0], snapshot(result[1])))
+        return result
+
+    return mock.patch.object(family, "eager_attention_forward", wrapper)
 
 
 class Tracer:
-    """Collects the tensors of one forward pass, in the order in which they are computed."""
+    """Collects the tensors of one forward pass. It holds the modules' inputs and outputs for one layer at a time."""
 
     def __init__(self, tokens: int, wanted: Callable[[str], bool]) -> None:
         self.tokens, self.wanted = tokens, wanted
-        self.tensors: dict[str, Any] = {}
-        self.hooks = ExitStack()
+        self.tensors: Labels = {}
+        self.left_out: list[str] = []
+        self.calls: list[Call] = []
+        self.attentions: list[Attention] = []
+        self.layers_run = 0
+        self.stream: Tensor = None  # the last layer's output
+        self.final_norm: Call | None = None
 
-    def keep(self, name: str, value: Any) -> None:
-        if self.wanted(name):
-            self.tensors[name] = value.float().clone(memory_format=torch.contiguous_format)
-
-    def watch(self, module: Any, side: str, receive: Callable[[Any], None]) -> None:
-        """Gives receive the module's first input or output, for the batch's one text."""
-
-        def first(values: Any) -> None:
-            value = values[0] if isinstance(values, tuple) else values
-            receive(value[0] if value.dim() > 2 else value)
-
-        if side == "in":
-            self.hooks.enter_context(module.register_forward_pre_hook(lambda _, inputs: first(inputs)))
+    def keep(self, name: str, value: Tensor) -> None:
+        if not self.wanted(name):
+            return
+        if value is None:
+            self.left_out.append(name)
         else:
-            self.hooks.enter_context(module.register_forward_hook(lambda _, __, output: first(output)))
+            self.tensors[name] = value.clone(memory_format=torch.contiguous_format)
 
-    def name(self, name: str, module: Any, side: str) -> None:
-        self.watch(module, side, lambda value: self.keep(name, value))
+    def end_layer(self, whole: Call) -> None:
+        """Layers are numbered as they run, so one that runs twice counts twice."""
+        prefix = f"layer.{self.layers_run}."
+        layer = Layer(whole, self.calls, self.attentions)
+        found = layer.labels(lambda stage: self.wanted(prefix + stage)) if self.carries_stream(whole) else {}
+        if self.layers_run == 0:
+            self.keep("embed_out", found.get("layer_in"))
+        expected = layer.expected()
+        for stage in STAGES:
+            if stage in found or stage in expected:
+                self.keep(prefix + stage, found.get(stage))
+        self.layers_run += 1
+        self.stream = found.get("layer_out")
+        self.calls.clear()
+        self.attentions.clear()
 
-    def watch_layer(self, prefix: str, layer: Any) -> Any:
-        """Hooks a layer, and returns its attention module if it has one."""
-        self.name(prefix + "layer_in", layer, "in")
-        modules = dict(layer.named_modules())
-        attention = next((module for path, module in modules.items() if re.fullmatch(ATTENTION, path)), None)
-        for stage, side, pattern in MODULES + (
-            SANDWICH_NORMS if "pre_feedforward_layernorm" in modules else PLAIN_NORMS
-        ):
-            for path, module in modules.items():
-                # Where experts run beside the dense block, that block alone is not ffn_out.
-                if not re.fullmatch(pattern, path) or (stage == "ffn_out" and "router" in modules):
-                    continue
-                if stage in BY_HEAD:
-                    self.watch_heads(prefix, stage, module, side, attention)
-                else:
-                    self.name(prefix + stage, module, side)
-        self.name(prefix + "layer_out", layer, "out")
-        return attention
+    def carries_stream(self, layer: Call) -> bool:
+        """Whether a layer takes and gives one row for each token."""
+        if layer.input is None or layer.output is None:
+            return False
+        return layer.input.shape == layer.output.shape and layer.input.shape[:-1] == (self.tokens,)
 
-    def watch_heads(self, prefix: str, stage: str, module: Any, side: str, attention: Any) -> None:
-        size = getattr(attention, "head_dim", None) or attention.attention_head_size
+    def end_norm(self, norm: Call) -> None:
+        self.final_norm = norm if same(norm.input, self.stream) else self.final_norm
 
-        def receive(value: Any) -> None:
-            if value.dim() == 3 and "Gemma3" in type(attention).__name__:  # it norms after moving the heads first
-                value = value.transpose(0, 1)
-            value = value.reshape(self.tokens, -1, size)
-            if stage == "q_proj" and value.shape[1] == 2 * attention.config.num_attention_heads:
-                value = value[:, ::2]  # each head's query is followed by its gate
-            self.keep(prefix + stage, value)
-            if stage == "attn_out" and self.wanted(prefix + "head_out"):
-                weight = module.weight.T if isinstance(module, torch.nn.Linear) else module.weight  # [H * D, W]
-                shares = torch.einsum("thd,hdw->thw", value, weight.reshape(-1, size, weight.shape[1]))
-                self.keep(prefix + "head_out", shares)
+    def end_model(self, model: Any, output: Any) -> None:
+        norm = self.final_norm if self.final_norm and same(self.final_norm.input, self.stream) else None
+        if not norm and same(snapshot(getattr(output, "last_hidden_state", None)), self.stream):
+            self.keep("final_norm", self.stream)  # the last layer ends in its own norm
+        else:
+            self.keep("pre_final_norm", norm and norm.input)
+            self.keep("final_norm", norm and norm.output)
+        if hasattr(output, "logits"):  # a classifier's are not over the vocabulary
+            self.keep("logits", snapshot(output.logits) if model.get_output_embeddings() is not None else None)
 
-        self.watch(module, side, receive)
-
-    @contextmanager
-    def watch_attention(self, prefixes: dict[Any, str]) -> Iterator[None]:
-        """Reaches tensors that are no module's input or output, by wrapping the family's attention function."""
-        family = sys.modules[type(next(iter(prefixes))).__module__]
-        attend = family.eager_attention_forward
-
-        def wrapper(module: Any, q: Any, k: Any, v: Any, mask: Any, **options: Any) -> Any:
-            result = attend(module, q, k, v, mask, **options)
-            prefix = prefixes[module]
-            stages = ("q_rope", "k_rope") if hasattr(module, "q_proj") else ("q_proj", "k_proj", "v_proj")
-            for stage, value in zip(stages, (q, k, v), strict=False):
-                self.keep(prefix + stage, value[0].transpose(0, 1))
-            if self.wanted(prefix + "attn_scores"):
-                keys = k[0].repeat_interleave(q.shape[1] // k.shape[1], 0)
-                scores = q[0] @ keys.transpose(1, 2) * (options.get("scaling") or q.shape[-1] ** -0.5)
-                if cap := options.get("softcap"):
-                    scores = cap * torch.tanh(scores / cap)
-                self.keep(
-                    prefix + "attn_scores", scores if mask is None else scores.masked_fill(mask[0] < 0, -torch.inf)
-                )
-            self.keep(prefix + "attn_probs", result[1][0])
-            return result
-
-        with mock.patch.object(family, "eager_attention_forward", wrapper):
-            yield
+    def summary(self) -> str:
+        """Lists what was left out, with a star for all layers."""
+        layers: dict[str, list[str]] = defaultdict(list)
+        for name in self.left_out:
+            *place, stage = name.split(".")
+            layers[stage] += place[1:]
+        names = []
+        for stage, numbers in layers.items():
+            which = "*" if len(numbers) == self.layers_run else "{" + ",".join(numbers) + "}"
+            names.append(f"layer.{which}.{stage}" if numbers else stage)
+        return " ".join(names)
 
 
-def trace(model: Any, ids: list[int], pattern: str | None = None) -> dict[str, Any]:
+def trace(model: Any, ids: list[int], pattern: str | None = None) -> Labels:
     """Returns the tensors that match a pattern, or else all but the large ones. Attention must be eager."""
 
     def wanted(name: str) -> bool:
@@ -152,24 +431,24 @@ def trace(model: Any, ids: list[int], pattern: str | None = None) -> dict[str, A
 
     tracer = Tracer(len(ids), wanted)
     text = {path: module for path, module in model.named_modules() if not re.search("vision|visual|audio", path)}
-    layers = [module for path, module in text.items() if re.search(r"(^|\.)(layers?|h)\.\d+$", path)]
-    if not layers:
-        raise SystemExit(f"found no list of layers in {type(model).__name__}")
-    with tracer.hooks, torch.no_grad():
-        tracer.name("embed_out", layers[0], "in")
-        prefixes = {tracer.watch_layer(f"layer.{i}.", layer): f"layer.{i}." for i, layer in enumerate(layers)}
-        prefixes.pop(None, None)
-        if prefixes:
-            tracer.hooks.enter_context(tracer.watch_attention(prefixes))
+    layers = {path: module for path, module in text.items() if re.fullmatch(r"(\D+\.)?(layers?|h|blocks)\.\d+", path)}
+    if len({path.rpartition(".")[0] for path in layers}) != 1:
+        raise SystemExit(f"found no single list of layers in {type(model).__name__}")
+    with ExitStack() as spies, torch.no_grad():
         for path, module in text.items():
-            if re.fullmatch(r"([a-z_]+\.)*(norm|ln_f|embedding_norm)", path):
-                tracer.name("pre_final_norm", module, "in")
-                tracer.name("final_norm", module, "out")
-        output = model(torch.tensor([ids]), use_cache=False)
-    if hasattr(output, "logits"):
-        tracer.keep("logits", output.logits[0])
-    else:
-        tracer.keep("final_norm", output.last_hidden_state[0])
+            owner = next((layer for layer in layers if path.startswith(layer + ".")), None)
+            if path in layers:
+                spies.enter_context(spy(path, module, tracer.end_layer))
+            elif owner:
+                spies.enter_context(spy(path.removeprefix(owner + "."), module, tracer.calls.append))
+            elif is_norm(module):
+                spies.enter_context(spy(path, module, tracer.end_norm))
+        for family in {sys.modules[type(module).__module__] for module in text.values()}:
+            if "eager_attention_forward" in vars(family):
+                spies.enter_context(spy_on_attention(family, tracer.attentions.append))
+        tracer.end_model(model, model(torch.tensor([ids]), use_cache=False))
+    if tracer.left_out:
+        print(f"left out, as the model lacks them or they could not be verified: {tracer.summary()}", file=sys.stderr)
     return tracer.tensors
 
 

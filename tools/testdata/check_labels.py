@@ -1,0 +1,156 @@
+"""Checks trace_transformers.py on tiny random models of families that dopplernb does not run.
+
+Each family's layer is written out here from its modules, and the script must save exactly those tensors.
+"""
+
+import io
+import sys
+from contextlib import redirect_stderr
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+
+sys.path.insert(0, str(Path(__file__).parent.parent))
+from trace_transformers import trace
+
+HEADS, SIZE = 4, 8
+Tensors = dict[str, Any]
+
+
+def by_head(value: Any) -> Any:
+    return value.reshape(len(value), -1, SIZE)
+
+
+def attend(model: Any, q: Any, k: Any, v: Any, output: Any, scale: float = SIZE**-0.5) -> Tensors:
+    """Goes from q, k and v before RoPE to the output projection, with the family's own RoPE."""
+    cos, sin = model.base_model.rotary_emb(q, torch.arange(len(q))[None])
+    rotate = sys.modules[type(model).__module__].apply_rotary_pos_emb
+    q, k = (x[0] for x in rotate(q.transpose(0, 1)[None], k.transpose(0, 1)[None], cos, sin))  # [H, T, D]
+    group = HEADS // len(k)
+    scores = q @ k.repeat_interleave(group, 0).mT * scale + torch.full([len(v)] * 2, -torch.inf).triu(1)
+    heads = torch.einsum("htk,khd->thd", scores.softmax(-1), v.repeat_interleave(group, 1))
+    return {
+        "q_rope": q.transpose(0, 1),
+        "k_rope": k.transpose(0, 1),
+        "attn_scores": scores,
+        "attn_probs": scores.softmax(-1),
+        "attn_out": heads,
+        "head_out": torch.einsum("thd,whd->thw", heads, by_head(output.weight)),
+        "o_proj": output(heads.flatten(1)),
+    }
+
+
+def project(attention: Any, x: Any) -> Tensors:
+    return {name: by_head(getattr(attention, name)(x)) for name in ("q_proj", "k_proj", "v_proj")}
+
+
+def gated(gate: Any, up: Any, down: Any) -> Tensors:
+    hidden = torch.nn.functional.silu(gate) * up
+    return {"ffn_gate": gate, "ffn_up": up, "ffn_act": hidden, "ffn_out": down(hidden)}
+
+
+def phi3(model: Any, layer: Any, x: Any) -> Tensors:
+    t = {"post_input_norm": layer.input_layernorm(x)}
+    q, k, v = by_head(layer.self_attn.qkv_proj(t["post_input_norm"])).split([HEADS, 2, 2], 1)
+    t |= {"q_proj": q, "k_proj": k, "v_proj": v} | attend(model, q, k, v, layer.self_attn.o_proj)
+    t["post_attn"] = x + t["o_proj"]
+    t["ffn_in"] = layer.post_attention_layernorm(t["post_attn"])
+    gate, up = layer.mlp.gate_up_proj(t["ffn_in"]).chunk(2, -1)
+    t |= gated(gate, up, layer.mlp.down_proj)
+    return t | {"layer_out": t["post_attn"] + t["ffn_out"]}
+
+
+def olmo2(model: Any, layer: Any, x: Any) -> Tensors:
+    attention, mlp = layer.self_attn, layer.mlp
+    t = project(attention, x)
+    t["q_norm"] = by_head(attention.q_norm(t["q_proj"].flatten(1)))
+    t["k_norm"] = by_head(attention.k_norm(t["k_proj"].flatten(1)))
+    t |= attend(model, t["q_norm"], t["k_norm"], t["v_proj"], attention.o_proj)
+    t["o_norm"] = layer.post_attention_layernorm(t["o_proj"])
+    t["post_attn"] = x + t["o_norm"]
+    t |= gated(mlp.gate_proj(t["post_attn"]), mlp.up_proj(t["post_attn"]), mlp.down_proj)
+    t["ffn_out_norm"] = layer.post_feedforward_layernorm(t["ffn_out"])
+    return t | {"layer_out": t["post_attn"] + t["ffn_out_norm"]}
+
+
+def gpt_neox(model: Any, layer: Any, x: Any) -> Tensors:
+    t = {"post_input_norm": layer.input_layernorm(x)}
+    q, k, v = layer.attention.query_key_value(t["post_input_norm"]).reshape(len(x), HEADS, 3, SIZE).unbind(2)
+    t |= {"q_proj": q, "k_proj": k, "v_proj": v} | attend(model, q, k, v, layer.attention.dense)
+    if not model.config.use_parallel_residual:
+        t["post_attn"] = x + t["o_proj"]
+    t["ffn_in"] = layer.post_attention_layernorm(t.get("post_attn", x))
+    t["ffn_up"] = layer.mlp.dense_h_to_4h(t["ffn_in"])
+    t["ffn_act"] = torch.nn.functional.gelu(t["ffn_up"])
+    t["ffn_out"] = layer.mlp.dense_4h_to_h(t["ffn_act"])
+    return t | {"layer_out": x + t["o_proj"] + t["ffn_out"]}
+
+
+def granite(model: Any, layer: Any, x: Any) -> Tensors:
+    factor, mlp = model.config.residual_multiplier, layer.mlp
+    t = {"post_input_norm": layer.input_layernorm(x)}
+    t |= project(layer.self_attn, t["post_input_norm"])
+    t |= attend(model, t["q_proj"], t["k_proj"], t["v_proj"], layer.self_attn.o_proj, model.config.attention_multiplier)
+    t["post_attn"] = x + factor * t["o_proj"]
+    t["ffn_in"] = layer.post_attention_layernorm(t["post_attn"])
+    t |= gated(mlp.gate_proj(t["ffn_in"]), mlp.up_proj(t["ffn_in"]), mlp.down_proj)
+    return t | {"layer_out": t["post_attn"] + factor * t["ffn_out"]}
+
+
+def cohere(model: Any, layer: Any, x: Any) -> Tensors:
+    normed, mlp = layer.input_layernorm(x), layer.mlp
+    t = {"post_input_norm": normed, "ffn_in": normed} | project(layer.self_attn, normed)
+    t |= attend(model, t["q_proj"], t["k_proj"], t["v_proj"], layer.self_attn.o_proj)
+    t |= gated(mlp.gate_proj(normed), mlp.up_proj(normed), mlp.down_proj)
+    return t | {"layer_out": x + t["o_proj"] + t["ffn_out"]}
+
+
+GROUPED = {"num_key_value_heads": 2}
+SCALED = {"residual_multiplier": 0.22, "embedding_multiplier": 12.0, "attention_multiplier": 0.1, "logits_scaling": 8.0}
+# A family's layer, its settings, and what must be left out.
+CASES: list[tuple[Any, dict[str, Any], str]] = [
+    (phi3, GROUPED, ""),
+    (phi3, GROUPED | {"partial_rotary_factor": 0.5}, ""),
+    (olmo2, GROUPED, "post_input_norm ffn_in"),
+    (gpt_neox, {}, "post_attn"),
+    (gpt_neox, {"use_parallel_residual": False}, ""),
+    (granite, GROUPED, ""),
+    (granite, GROUPED | SCALED, "head_out o_proj ffn_out"),
+    (cohere, GROUPED, "q_proj k_proj q_rope k_rope post_attn"),
+]
+
+
+def check(layer_of: Any, settings: dict[str, Any], left_out: list[str], ids: list[int]) -> None:
+    sizes = {"hidden_size": HEADS * SIZE, "num_attention_heads": HEADS, "intermediate_size": 48, "num_hidden_layers": 2}
+    tokens = {"vocab_size": 50, "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}
+    config = transformers.AutoConfig.for_model(layer_of.__name__, **sizes, **tokens, **settings)
+    model = transformers.AutoModelForCausalLM.from_config(config, attn_implementation="eager").eval()
+    with redirect_stderr(io.StringIO()) as said:
+        saved = trace(model, ids, "*")
+
+    base = model.base_model
+    x = model.get_input_embeddings()(torch.tensor(ids)) * getattr(config, "embedding_multiplier", 1)
+    wanted = {"embed_out": x}
+    for index, layer in enumerate(base.layers):
+        tensors = {"layer_in": x} | layer_of(model, layer, x)
+        wanted |= {f"layer.{index}.{stage}": value for stage, value in tensors.items() if stage not in left_out}
+        x = tensors["layer_out"]
+    norm = getattr(base, "norm", None) or base.final_layer_norm
+    wanted |= {"pre_final_norm": x, "final_norm": norm(x), "logits": model(torch.tensor([ids])).logits[0]}
+
+    assert saved.keys() == wanted.keys(), saved.keys() ^ wanted.keys()
+    for name, value in wanted.items():
+        torch.testing.assert_close(saved[name], value, rtol=1e-4, atol=1e-6, msg=name)
+    assert said.getvalue().partition(":")[2].split() == [f"layer.*.{stage}" for stage in left_out], said.getvalue()
+
+
+if __name__ == "__main__":
+    torch.manual_seed(0)
+    torch.set_grad_enabled(False)
+    for layer_of, settings, left_out in CASES:
+        print(layer_of.__name__, settings)
+        check(layer_of, settings, left_out.split(), list(range(3, 23)))
+        if layer_of is not cohere:  # at the first position, no RoPE can be told from another
+            check(layer_of, settings, left_out.split(), [7])
