@@ -34,7 +34,7 @@ var commands = map[string]command{
 	"kernel":   {"-f CONNECTION_FILE", "be the ZeroMQ kernel that Jupyter starts", runKernel},
 	"run":      {"IN.ipynb [-o OUT.ipynb] [-p name=value]", "run a notebook, with no Python", runNotebook},
 	"serve":    {"[--addr HOST:PORT] [--token T]", "offer kernels over HTTP and websockets", runServe},
-	"tracer":   {"> trace_transformers.py", "print the Python script that records a transformers model for Compare", runTracer},
+	"tracer":   {"> trace_transformers.py", "print the script that traces a transformers model", runTracer},
 	"version":  {"", "print the version", runVersion},
 }
 

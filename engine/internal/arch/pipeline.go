@@ -48,7 +48,7 @@ func (b *builder) readPipeline(data []byte) {
 	} else if !b.config.decode("layer_pipeline", &text) {
 		return
 	}
-	if err := decodeStrictly(text, &b.pipeline); err != nil {
+	if err := jsonfile.DecodeStrictly(text, &b.pipeline); err != nil {
 		fail("layer pipeline: %w", err)
 	}
 	if b.pipeline == nil {

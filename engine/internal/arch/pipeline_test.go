@@ -114,6 +114,11 @@ func TestBadPipelinesAreRefusedByCause(t *testing.T) {
 		`{"overrides": [{"layers": [0]}]}`: "needs both layers and steps",
 		`{"overrides": [{"layers": [2], "steps": [{"op": "noop"}]}]}`: "overrides layer 2, but the model has layers 0 to 1",
 
+		`{"overrides": [{"layers": [1, null], "steps": [{"op": "noop"}]}]}`: "overrides[0].layers[1] is null",
+		`{"overrides": [{"layer": [1], "steps": [{"op": "noop"}]}]}`:        `"layer", and no "layers"`,
+		`{"steps": [{"op": "ffn"}, null]}`:                                  "steps[1] is null",
+		`{"steps": [{"op": "ffn", "op": "noop"}]}`:                          `two values for "op"`,
+
 		lastLayer(`{"op": "noop"}, {"op": "mlp"}`):           "layer 1, step 2 (mlp): the op is unknown; the ops are attention, cast",
 		lastLayer(`{"op": "ffn", "resdual": "x"}`):           `unknown field "resdual"`,
 		lastLayer(`{"op": "ffn", "residual": "state"}`):      `does not take "residual"`,

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"path"
 	"slices"
 	"strings"
 
@@ -43,6 +42,8 @@ type file struct {
 	Pipeline        json.RawMessage   `json:"pipeline,omitempty"`
 	Edits           []Step            `json:"edits,omitempty"`
 	Kernels         map[string]string `json:"kernels,omitempty"` // the user's WGSL, by name
+
+	warnings []string // what was passed over in reading it
 }
 
 type stepList struct {
@@ -61,13 +62,37 @@ type Step struct {
 	Constants map[string]any `json:"constants,omitempty"` // numbers and truth values
 }
 
-// Parse reads a path, ours or Doppler's.
+// Parse reads a path, ours or Doppler's. It opens no file, so a step cannot name one.
 func Parse(data []byte) (*Path, error) {
-	var f file
-	if err := jsonfile.Decode(data, &f); err != nil {
+	f, err := decode(data)
+	if err != nil {
 		return nil, err
 	}
 	return f.build()
+}
+
+// dopplersFields are those of Doppler's paths and steps that decide nothing here.
+var dopplersFields = []string{"outputDtype", "finitenessFallbackKernelPathId", "weights", "input", "output"}
+
+// decode refuses a misspelt field. Any other unknown one may be a newer Doppler's, and gets a warning.
+func decode(data []byte) (file, error) {
+	var f file
+	unknown, err := jsonfile.DecodeWritten(data, &f, dopplersFields...)
+	if f.FormatVersion > formatVersion {
+		return f, nil // for build to refuse, by its true cause
+	}
+	const maxWarnings = 8
+	warned := map[string]bool{}
+	for _, field := range unknown {
+		if field.Meant != "" {
+			return f, field
+		}
+		if !warned[field.Name] && len(warned) < maxWarnings {
+			warned[field.Name] = true
+			f.warnings = append(f.warnings, "ignores a field: "+field.Error())
+		}
+	}
+	return f, err
 }
 
 // JSON is the path as a file from which Parse makes the same path.
@@ -172,6 +197,9 @@ func (b *builder) add(step Step, phases []graph.Phase, layers []int) error {
 	if step.Layers != nil {
 		rule.Layers = step.Layers
 	}
+	if i := slices.IndexFunc(rule.Layers, func(layer int) bool { return layer < 0 }); i >= 0 {
+		return fmt.Errorf(`"layers" has %d, but a path does not know its model, so it cannot count back`, rule.Layers[i])
+	}
 	if step.Op == "lm_head_prefill" {
 		rule.Phases = bothPhases[:1]
 	}
@@ -230,7 +258,10 @@ func (b *builder) findKernel(rule *Rule, step Step) (err error) {
 		rule.Kernel, rule.Custom = b.kernels[step.Kernel], true
 		return err
 	}
-	name := path.Base(step.Kernel)
+	name, err := builtinName(step.Kernel)
+	if err != nil {
+		return err
+	}
 	if rule.Kernel = shader.Builtin(name); rule.Kernel != nil {
 		return nil
 	}

@@ -77,7 +77,10 @@ func (in *inference) steps() ([]Step, error) {
 			continue
 		}
 		step := Step{Op: s.Op, Phase: s.Phase, Kernel: s.Kernel, Entry: s.Entry, Constants: s.Constants}
-		layers, _ := s.Layers.([]any) // or "all"
+		layers, isList := s.Layers.([]any)
+		if !isList && s.Layers != nil && s.Layers != "all" {
+			return nil, fmt.Errorf(`execution step %s has the layers %v, which is neither a list nor "all"`, s.Op, s.Layers)
+		}
 		for _, layer := range layers {
 			index, ok := layer.(float64)
 			if !ok {
@@ -117,6 +120,9 @@ func (in *inference) tuples(list []json.RawMessage, phase string, layers []int) 
 			step.Op, step.Phase, step.Layers = tuple[0], phase, layers
 			steps = append(steps, step)
 		case json.Unmarshal(raw, &group) == nil && group.Layers != nil && layers == nil:
+			if _, err := jsonfile.DecodeWritten(raw, &group); err != nil {
+				return nil, fmt.Errorf("in a group of execution steps, %w", err)
+			}
 			more, err := in.tuples(group.Steps, phase, group.Layers)
 			if err != nil {
 				return nil, err

@@ -5,6 +5,7 @@ package kernelpath
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
@@ -122,11 +123,18 @@ func Fits(k *shader.Kernel, n *graph.Node) bool {
 		k.Op == RoPEAppend && kind == "rope"
 }
 
-// Conflicts lists where an imported path describes other mathematics than the model's, which wins.
+// Conflicts lists what a path states to no effect: what was passed over in its file, layers that the model lacks,
+// and other mathematics than the model's, which wins.
 func (p *Path) Conflicts(g *graph.Graph) []string {
 	var conflicts []string
 	if p == nil {
 		return nil
+	}
+	for _, warning := range p.file.warnings {
+		conflicts = append(conflicts, fmt.Sprintf("kernel path %s %s", p.ID, warning))
+	}
+	if absent := p.absentLayers(g); absent != nil {
+		conflicts = append(conflicts, fmt.Sprintf("kernel path %s names the layers %v, which the model lacks", p.ID, absent))
 	}
 	for _, rule := range p.Rules {
 		for _, n := range g.Nodes {
@@ -142,6 +150,19 @@ func (p *Path) Conflicts(g *graph.Graph) []string {
 		}
 	}
 	return conflicts
+}
+
+func (p *Path) absentLayers(g *graph.Graph) []int {
+	absent := map[int]bool{}
+	for _, rule := range p.Rules {
+		for _, layer := range rule.Layers {
+			absent[layer] = true
+		}
+	}
+	for _, n := range g.Nodes {
+		delete(absent, n.Layer)
+	}
+	return slices.Sorted(maps.Keys(absent))
 }
 
 var activationNames = []string{"SiLU", "GELU (tanh form)", "GELU", "ReLU", "sigmoid", "tanh", "identity"}

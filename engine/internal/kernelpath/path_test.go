@@ -69,6 +69,7 @@ func TestTheModelsMathematicsWinsWithAWarning(t *testing.T) {
 	model := func(softCap float32, function graph.Activation) *graph.Graph {
 		return &graph.Graph{Nodes: []*graph.Node{
 			{Op: graph.Attention{SoftCap: softCap}, Role: "attention"}, {Op: graph.Activate{Function: function}, Role: "activation"},
+			linear("q_proj", 2), linear("q_proj", 3),
 		}}
 	}
 	p := parse(t, imported)
@@ -114,10 +115,28 @@ func TestFaultsAreNamed(t *testing.T) {
 		{`"id": "theirs"`, `"id": null`, `needs an "id"`},
 		{`"id": "theirs"`, `"id": "theirs", "formatVersion": 2`, "format version 2"},
 		{`"layers": [2],`, ``, `needs "layers"`},
+		{`"layers": [2],`, `"layers": [2, null],`, `layerOverrides[0].layers[1] is null`},
+		{`"layers": [2],`, `"layers": [-1],`, `cannot count back`},
+		{`"layers": [2],`, `"layers": [2], "layers": [1],`, `two values for "layers"`},
+		{`"op": "ffn_gate",`, `"op": "ffn_gate", "layer": 1,`, `decode.steps[0] has the unknown field "layer", and no "layers"`},
+		{`"op": "ffn_gate",`, `"op": "ffn_gate", "phases": ["decode"],`, `"phases", and no "phase"`},
+		{`"constants": {"SOFTCAP"`, `"constant": {"SOFTCAP"`, `"constant", and no "constants"`},
+		{`"layerOverrides"`, `"layer_override"`, `"layer_override", and no "layerOverrides"`},
+		{`"prefill": {"steps"`, `"prefill": {"step"`, `"step", and no "steps"`},
+		{`"id": "theirs"`, `"id": "theirs", "kv_dtype": "f32"`, `"kv_dtype", and no "kvDtype"`},
 	} {
 		_, err := Parse([]byte(strings.Replace(imported, test[0], test[1], 1)))
 		assert.ErrorContains(t, err, test[2])
 	}
+}
+
+func TestWhatAPathStatesToNoEffectGetsAWarning(t *testing.T) {
+	p := parse(t, `{"id": "a", "activationDtype": "f32", "outputDtype": "f32", "comment": "", "decode": {"steps": [
+		{"op": "q_proj", "kernel": "matvec", "layers": [1, 7], "only": "decode", "weights": "w", "input": "x", "output": "y"}]}}`)
+	warnings := p.Conflicts(&graph.Graph{Nodes: []*graph.Node{linear("q_proj", 1)}})
+	require.Len(t, warnings, 2)
+	assert.Contains(t, warnings[0], `decode.steps[0] has the unknown field "only"`)
+	assert.Contains(t, warnings[1], "the layers [7]")
 }
 
 func TestEveryEntryOfTheRegistryResolves(t *testing.T) {
@@ -149,6 +168,10 @@ func TestManifestsGivePaths(t *testing.T) {
 	require.Equal(t, "f16", p.ID)
 	_, err = FromManifest([]byte(`{"execution": {"decode": [["q_proj", "a"]]}}`))
 	require.ErrorContains(t, err, "does not list")
+	_, err = FromManifest([]byte(`{"execution": {"decode": [{"layers": [null], "steps": []}]}}`))
+	require.ErrorContains(t, err, "layers[0] is null")
+	_, err = FromManifest([]byte(`{"execution": {"steps": [{"op": "q_proj", "layers": 1, "kernel": "auto"}]}}`))
+	require.ErrorContains(t, err, `neither a list nor "all"`)
 }
 
 // Doppler's manifests are not ours to commit, so this is an extra for a checkout that has them beside it.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -78,8 +79,20 @@ func Open(idOrFile string) (*Path, error) {
 	if err != nil {
 		return nil, err
 	}
-	if p, err = Parse(data); err != nil {
+	if p, err = parseIn(filepath.Dir(idOrFile), data); err != nil {
 		return nil, fmt.Errorf("%s: %w", idOrFile, err)
 	}
 	return p, nil
+}
+
+// parseIn is Parse for a file in a folder, whose steps may name other files.
+func parseIn(folder string, data []byte) (*Path, error) {
+	f, err := decode(data)
+	if err == nil {
+		err = f.readKernels(folder)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return f.build()
 }

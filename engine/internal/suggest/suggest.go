@@ -19,6 +19,23 @@ func Near(name string, names []string) []string {
 	return sorted[:min(most, len(sorted))]
 }
 
+// Misspelt returns the one of names that differs from name by no more than a slip, or else nothing.
+func Misspelt(name string, names []string) string {
+	plain := strings.NewReplacer("_", "", "-", "", " ", "")
+	name = plain.Replace(strings.ToLower(name))
+	for _, other := range names {
+		meant := plain.Replace(strings.ToLower(other))
+		slips := 1
+		if len(meant) > 5 { // in a shorter name, two changes make another word
+			slips = 2
+		}
+		if len(name) <= len(meant)+slips && distance(name, meant) <= slips {
+			return other
+		}
+	}
+	return ""
+}
+
 // distance is the number of bytes to insert, delete or replace to make b of a.
 func distance(a, b string) int {
 	row := make([]int, len(b)+1)

@@ -3,6 +3,7 @@ package trace
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -25,7 +26,8 @@ type Reading struct {
 }
 
 type probe struct {
-	ID, Stage            string
+	ID                   string `json:"id"`
+	Stage                string
 	Layers, Tokens, Dims []int
 }
 
@@ -81,21 +83,29 @@ func readProbes(jsonOrFile string) ([]probe, error) {
 	}
 	var config struct {
 		Runtime struct {
-			Shared struct{ Debug struct{ Probes []probe } }
+			Shared struct {
+				Debug struct{ Probes json.RawMessage }
+			}
 		}
 	}
-	probes := &config.Runtime.Shared.Debug.Probes
-	var whole any = &config
-	if i := slices.IndexFunc(data, func(c byte) bool { return c == '[' || c == '{' }); i >= 0 && data[i] == '[' {
-		whole = probes
+	if i := slices.IndexFunc(data, func(c byte) bool { return c == '[' || c == '{' }); i < 0 || data[i] == '{' {
+		// The configuration's other fields are Doppler's business.
+		if _, err := jsonfile.DecodeWritten(data, &config); err != nil {
+			return nil, err
+		}
+		data = config.Runtime.Shared.Debug.Probes
 	}
-	if err := jsonfile.Decode(data, whole); err != nil {
-		return nil, err
+	var probes []probe
+	if data != nil {
+		// A category only picks the log to which Doppler writes a probe's line.
+		if err := jsonfile.DecodeStrictly(data, &probes, "category"); err != nil {
+			return nil, err
+		}
 	}
-	if len(*probes) == 0 {
+	if len(probes) == 0 {
 		return nil, errors.New("there are none, either as a list or under runtime.shared.debug.probes")
 	}
-	return *probes, nil
+	return probes, nil
 }
 
 // plan lists a probe's readings, without their values.
