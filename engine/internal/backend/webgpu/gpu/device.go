@@ -104,7 +104,7 @@ func open(adapter Adapter, offered wgpu.Limits, timestamps bool) (*Device, error
 		WorkgroupBytes: int(limits.MaxComputeWorkgroupStorageSize),
 		Invocations:    int(limits.MaxComputeInvocationsPerWorkgroup),
 		Bindings:       int(limits.MaxStorageBuffersPerShaderStage),
-		timestamps: timestamps,
+		timestamps:     timestamps,
 	}
 	d.clock = sync.OnceValue(d.chooseClock)
 	descriptor := &wgpu.DeviceDescriptor{RequiredLimits: &wgpu.RequiredLimits{Limits: limits}}
