@@ -104,7 +104,12 @@ func TestValuesThatNoVariableHoldsAreFreed(t *testing.T) {
 				}
 			}
 			require.Nil(t, box[0])
-			assert.Eventually(t, func() bool { runtime.GC(); return kept.Value() == nil }, time.Second, time.Millisecond)
+			// The cell's goroutine may still be ending. Collections are counted, since one can take seconds on a busy machine.
+			for collections := 0; collections < 50 && kept.Value() != nil; collections++ {
+				time.Sleep(time.Millisecond)
+				runtime.GC()
+			}
+			assert.Nil(t, kept.Value())
 		})
 	}
 }
