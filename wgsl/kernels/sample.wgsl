@@ -31,7 +31,7 @@ struct Settings {
 
 @group(0) @binding(0) var<uniform> settings: Settings;
 @group(0) @binding(1) var<storage, read_write> bests: array<vec2<u32>>; // (rank, token)
-@group(0) @binding(2) var<storage, read_write> seen: array<vec2<u32>>;  // a bit for each token: (seen, suppressed)
+@group(0) @binding(2) var<storage, read_write> seen: array<u32>;        // a bit for each token; odd words mark the suppressed
 @group(0) @binding(3) var<storage, read_write> rows: array<Row>;
 
 var<workgroup> live: array<u32, BLOCKS>;
@@ -42,13 +42,20 @@ var<workgroup> found: vec2<u32>;
 var<workgroup> best_rank: atomic<u32>;
 var<workgroup> best_token: atomic<u32>;
 
-// The rank of a token's logit after the penalty; zero if it is suppressed, or past the vocabulary.
-fn token_rank(token: u32) -> u32 {
+// The rank of a token's logit after the penalty; zero past the vocabulary.
+fn penalised_rank(token: u32) -> u32 {
     let safe = min(token, N - 1u);
     let logit = x_at(0u, safe);
     let penalised = select(logit * settings.penalty, logit / settings.penalty, logit > 0.0);
-    let marks = seen[safe / 32u] & vec2(1u << (safe % 32u));
-    return select(0u, rank(select(logit, penalised, marks.x != 0u)), token < N && marks.y == 0u);
+    return select(0u, rank(select(logit, penalised, (seen[safe / 32u * 2u] >> (safe % 32u) & 1u) == 1u)), token < N);
+}
+
+fn suppressed(token: u32) -> bool {
+    return (seen[min(token, N - 1u) / 32u * 2u + 1u] >> (token % 32u) & 1u) == 1u;
+}
+
+fn token_rank(token: u32) -> u32 {
+    return select(penalised_rank(token), 0u, suppressed(token));
 }
 
 @compute @workgroup_size(32)
@@ -57,6 +64,14 @@ fn scan(@builtin(global_invocation_id) id: vec3<u32>) {
     for (var first = 0u; first < DEPTH; first += 16u) {
         for (var i = 0u; i < 16u; i++) {
             let token = (first + i) * BLOCKS + id.x;
+            let order = penalised_rank(token);
+            best = select(best, vec2(order, token), order > best.x);
+        }
+    }
+    // Looking for suppressed tokens in the loop above would slow every model's decoding.
+    if suppressed(best.y) {
+        best = vec2(0u);
+        for (var token = id.x; token < N; token += BLOCKS) {
             let order = token_rank(token);
             best = select(best, vec2(order, token), order > best.x);
         }
@@ -230,7 +245,7 @@ fn choose(@builtin(local_invocation_index) id: u32) {
     storageBarrier();
     if id == 0u {
         status.tokens[row.slot % 62u] = select(select(NO_CHOICE, token, possible), FAULT, atomicLoad(&status.fault) != 0u);
-        seen[token / 32u].x |= 1u << (token % 32u);
+        seen[token / 32u * 2u] |= 1u << (token % 32u);
         rows[0] = Row(row.position + 1u, token, row.slot + 1u, row.first, row.end + 1u, 0u);
     }
 }
