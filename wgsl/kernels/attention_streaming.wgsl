@@ -30,9 +30,11 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     var sums: array<mat2x4<f32>, SLICES>;
     var top = LOWEST;
     var total = 0.0;
+    // Inside the loop, NVIDIA's driver gets this wrong for 5 or 9 heads.
+    let own = head % H / (H / KV_HEADS);
     let seen = visible(rows[head / H], WINDOW);
     for (var slot = seen.x; slot < seen.y; slot++) {
-        let entry = ring(slot, RING) * KV_HEADS + head % H / (H / KV_HEADS);
+        let entry = ring(slot, RING) * KV_HEADS + own;
         var product = 0.0;
         for (var s = 0u; s < SLICES; s++) {
             product += dot8(query[s], k_cache_at8(entry, s * 8u));
