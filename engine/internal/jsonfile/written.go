@@ -50,6 +50,22 @@ func DecodeStrictly(data []byte, value any, harmless ...string) error {
 	return err
 }
 
+// Tolerate refuses a misspelt field, and gives warnings for a few of the other unknown ones, which may be another program's.
+func Tolerate(unknown []Unknown) (warnings []string, err error) {
+	const mostWarnings = 8
+	warned := map[string]bool{}
+	for _, field := range unknown {
+		if field.Meant != "" {
+			return nil, field
+		}
+		if !warned[field.Name] && len(warned) < mostWarnings {
+			warned[field.Name] = true
+			warnings = append(warnings, "ignores a field: "+field.Error())
+		}
+	}
+	return warnings, nil
+}
+
 // comments are what people write where JSON has no comments. So is any field that starts with one of commentMarks.
 var comments = []string{"comment", "comments", "description", "note", "notes"}
 

@@ -81,16 +81,8 @@ func decode(data []byte) (file, error) {
 	if f.FormatVersion > formatVersion {
 		return f, nil // for build to refuse, by its true cause
 	}
-	const maxWarnings = 8
-	warned := map[string]bool{}
-	for _, field := range unknown {
-		if field.Meant != "" {
-			return f, field
-		}
-		if !warned[field.Name] && len(warned) < maxWarnings {
-			warned[field.Name] = true
-			f.warnings = append(f.warnings, "ignores a field: "+field.Error())
-		}
+	if err == nil {
+		f.warnings, err = jsonfile.Tolerate(unknown)
 	}
 	return f, err
 }

@@ -33,7 +33,7 @@ type probe struct {
 
 // Probe runs a text, and reads the single values that a list of Doppler's probes asks for.
 func Probe(ctx context.Context, m *model.Model, value any, jsonOrFile string, s *call.Settings) ([]Reading, error) {
-	probes, err := readProbes(jsonOrFile)
+	probes, err := readProbes(jsonOrFile, s.Warn)
 	if err != nil {
 		return nil, fmt.Errorf("reading the probes: %w", err)
 	}
@@ -76,7 +76,7 @@ func Probe(ctx context.Context, m *model.Model, value any, jsonOrFile string, s 
 	return readings, nil
 }
 
-func readProbes(jsonOrFile string) ([]probe, error) {
+func readProbes(jsonOrFile string, warn func(string)) ([]probe, error) {
 	data, err := jsonfile.TextOrFile(jsonOrFile)
 	if err != nil {
 		return nil, err
@@ -98,8 +98,16 @@ func readProbes(jsonOrFile string) ([]probe, error) {
 	var probes []probe
 	if data != nil {
 		// A category only picks the log to which Doppler writes a probe's line.
-		if err := jsonfile.DecodeStrictly(data, &probes, "category"); err != nil {
+		unknown, err := jsonfile.DecodeWritten(data, &probes, "category")
+		if err != nil {
 			return nil, err
+		}
+		warnings, err := jsonfile.Tolerate(unknown)
+		if err != nil {
+			return nil, err
+		}
+		for _, warning := range warnings {
+			warn("the list of probes " + warning)
 		}
 	}
 	if len(probes) == 0 {
