@@ -38,6 +38,9 @@ func TestDynamicRoPEMatchesTransformers(t *testing.T) {
 			first := must(m.Logits(t.Context(), prompt, Positions(-1)))
 			requireNear(t, tensor.New(c.First, 1, len(c.First)), first, on.tolerance, "prefill of ", c.Length)
 
+			traced := must(m.Trace(t.Context(), prompt, "*_out logits"))
+			require.True(t, must(Compare(t.Context(), traced, m, nil)).OK, "a trace's last tokens follow its whole length")
+
 			options := []Option{MaxTokens(len(c.Tokens)), EndTokens()}
 			require.Equal(t, c.Tokens, must(m.Generate(t.Context(), prompt, options...)).Tokens)
 			g := must(m.Generate(t.Context(), prompt, append(options, Keep("logits"), Positions(-1))...))

@@ -153,6 +153,7 @@ func Tolerance(relative float64) Option {
 }
 
 // Steps is the number of decode steps that run after the prompt; 4 by default.
+// Compared with a trace, they are its last tokens.
 //
 // For Compare and Profile.
 func Steps(n int) Option {

@@ -172,6 +172,17 @@ func atPosition(name string, position int, factor float64) Option {
 	})
 }
 
+// Compare decodes a trace's last tokens, which are still the prompt's.
+func TestAPatchFindsTheLastPositionOfAComparedTrace(t *testing.T) {
+	m, ctx := onCPU.load(t, fixture("llama")), t.Context()
+	v := must(m.With(ctx, atPosition("layer.0.ffn_out", -1, 0)))
+	ids := profile.MadeUp(0, 12, m.Config.Vocabulary)
+	own := must(v.Trace(ctx, ids, "*_out logits"))
+	require.True(t, must(Compare(ctx, own, v, nil)).OK)
+	last := must(m.Trace(ctx, ids, "*_out logits", Positions(-1)))
+	require.False(t, must(Compare(ctx, last, v, nil)).OK)
+}
+
 func TestAPatchFindsAPositionInAPromptThatComesInPieces(t *testing.T) {
 	var warnings []string
 	m := onCPU.load(t, fixture("llama"), OnWarning(func(message string) { warnings = append(warnings, message) }))

@@ -614,7 +614,8 @@ func Tolerance(relative float64) Option {
 	return engine.Tolerance(relative)
 }
 
-// Steps is the number of decode steps that run after the prompt; 4 by default.
+// Steps is the number of decode steps that run after the prompt; 4 by default. Compared with a trace,
+// they are its last tokens.
 //
 // For Compare and Profile.
 func Steps(n int) Option {

@@ -127,6 +127,9 @@ func (p *pairing) newPass(s *side, listener runner.Listener, visit visitor) *pas
 	if prompt.Length > p.prompt { // the rest of a trace's tokens are decoded
 		prompt.Length, prompt.Tokens = p.prompt, prompt.Tokens[:p.prompt]
 	}
+	if p.given.Trace != nil && s.Model.Generates() {
+		prompt.Whole = p.given.Trace.Prompt
+	}
 	return &pass{
 		Run:  s.Model.Runner.Begin(prompt, listener),
 		work: runner.Work{Keep: p.names, Planned: planned}, visit: visit, seen: map[string]bool{},

@@ -13,6 +13,8 @@ type Prompt struct {
 	Length int   // in rows, but a picture of pixels counts as one
 	Tokens []int // if the rows are tokens
 	Starts []int // the slot at which each sequence but the first begins
+	// Whole, if set, is the length that counts as the prompt's, where a run is replayed with its decode steps beginning elsewhere.
+	Whole int
 	// Positions, if set, replaces each row's index in its sequence. Later tokens go on from the greatest.
 	Positions [][3]int
 	// Height and Width are the base grid, if the rows are pixels.

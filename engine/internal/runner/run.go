@@ -92,7 +92,7 @@ func (r *Run) Next(ctx context.Context, work Work) (int, error) {
 // Feed runs the prompt as far as the slot end. Unless the graph is causal, a sequence has to end there.
 func (r *Run) Feed(ctx context.Context, end int, work Work) error {
 	if work.Phase == graph.Prefill {
-		r.length = r.prompt.Length
+		r.length = cmp.Or(r.prompt.Whole, r.prompt.Length)
 	}
 	for {
 		stretch, until := r.stretch(end, work.Phase)

@@ -29,7 +29,7 @@ func (r *Run) stretchAt(slot int, phase graph.Phase) int {
 		}
 	}
 	position := r.prompt.row(g, slot).Position
-	if length := slices.Max(position[:]) + 1; g.Stretches(length) {
+	if length := slices.Max(position[:]) + max(r.prompt.Whole-slot, 1); g.Stretches(length) {
 		return length
 	}
 	return 0
