@@ -43,6 +43,7 @@ type Kernel struct {
 	lets      []named
 	scratch   []named
 	requires  []named
+	knobs     []Knob
 	bindings  []Binding // those that the source declares itself
 }
 
@@ -116,6 +117,9 @@ func Parse(name, source string) (*Kernel, error) {
 		}
 		k.constants = append(k.constants, c)
 	}
+	if err := k.checkKnobs(); err != nil {
+		return nil, err
+	}
 	var err error
 	k.bindings, err = k.findBindings(k.code)
 	return k, err
@@ -159,8 +163,10 @@ func (k *Kernel) direct(verb, rest string, line int) error {
 		return add(&k.scratch, name, text)
 	case "require":
 		return add(&k.requires, "", rest)
+	case "tune":
+		return k.addKnob(rest, line)
 	}
-	return fmt.Errorf("a header line is one of op, grid, let, scratch and require, not %q", verb)
+	return fmt.Errorf("a header line is one of op, grid, let, scratch, require and tune, not %q", verb)
 }
 
 func (k *Kernel) addPass(text string) error {
