@@ -13,14 +13,15 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/profile"
 )
 
-// KernelCheck is the result of Model.Check. It says whether a kernel is right (OK, and each of the Cases), and how long
-// it takes (Time) beside the usual one (Baseline).
+// KernelCheck is the result of Model.Check. It says whether a kernel is right (OK, and each of the Cases), where it
+// is wrong (Fault), and how long it takes (Time) beside the usual one (Baseline).
 type KernelCheck struct {
 	OK           bool
 	Kernel, Name string
 	Phase        Phase
 	Tolerance    float64
 	Cases        []KernelCase // the model's own size first
+	Fault        *KernelFault // at the first size that failed; nil if OK
 	Batches      []int        // the numbers of rows at which each case ran
 	Keys         int          // the most cache slots that were filled; zero for an op that has no memory
 
@@ -58,13 +59,14 @@ func (m *Model) Check(ctx context.Context, kernel *Shader, name string, phase Ph
 			OK:     !slices.ContainsFunc(r.Cases, func(one kernelcheck.Case) bool { return !one.OK }),
 			Kernel: kernel.Name, Name: name, Phase: phase, Tolerance: r.Tolerance,
 			Cases:  convert(r.Cases, func(one kernelcheck.Case) KernelCase { return KernelCase(one) }),
+			Fault:  (*KernelFault)(r.Fault),
 			Device: describe(r.Device), Limits: Limits(limits), Tokens: r.Tokens, Batches: r.Batches, Keys: r.Keys,
 			Time: r.Timing.Times[0], Baseline: r.Timing.Times[1], Bytes: r.Timing.Bytes, FLOPs: r.Timing.FLOPs,
 		}, err
 	})
 }
 
-// Require fails, with the table, unless the kernel is right at every size that it allows.
+// Require fails, with the table and the fault, unless the kernel is right at every size that it allows.
 func (c *KernelCheck) Require() error {
 	if c.OK {
 		return nil
@@ -84,6 +86,9 @@ func (c *KernelCheck) String() string {
 	sizes := fmt.Sprintf("%s\nin batches of %s rows", table(rows), strings.ReplaceAll(strings.Trim(fmt.Sprint(c.Batches), "[]"), " ", ", "))
 	if c.Keys > 0 {
 		sizes += fmt.Sprintf(", with up to %d tokens in the cache", c.Keys)
+	}
+	if c.Fault != nil {
+		sizes += "\n" + c.Fault.String()
 	}
 	if !c.OK && c.Cases[0].OK {
 		sizes += "\nIf it is meant only for some sizes, say which in its header, as in //! require K % 8 == 0"

@@ -204,6 +204,7 @@ func TestCheckTriesAwkwardSizes(t *testing.T) {
 	require.NoError(t, c.Require())
 	require.Equal(t, "[30] → [21]", c.Cases[0].Size)
 	require.Len(t, c.Cases, 4)
+	require.Nil(t, c.Fault)
 	require.Equal(t, 2.0*8*21*30, c.FLOPs)
 	require.Positive(t, c.Time)
 	require.Positive(t, c.Baseline)

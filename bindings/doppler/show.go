@@ -97,6 +97,8 @@ func Draw(value any) *Figure {
 		return view.Kernel(v.Shader)
 	case *KernelCheck:
 		return view.KernelCheck(v.KernelCheck)
+	case *KernelFault:
+		return view.KernelFault(v)
 	}
 	panic(fmt.Errorf("Draw has no figure for a value of type %T: %w", value, errors.ErrUnsupported))
 }

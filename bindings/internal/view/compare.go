@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/dopplernb/dopplernb/bindings/internal/figure"
 	"github.com/dopplernb/dopplernb/engine"
@@ -37,7 +38,12 @@ func Comparison(of *engine.Comparison) *figure.Figure {
 	if !math.IsNaN(c.KL) {
 		content.Notes = []string{fmt.Sprintf("Logits: KL divergence %s nats; the top token is the same at %s of positions.", figure.Number(c.KL), percent(c.Top1))}
 	}
-	content.Notes = append(content.Notes, c.Notes...)
+	if slices.Contains(c.Unchecked, c.First) {
+		content.Notes = append(content.Notes, "Give it one, or choose what to compare with Keep.")
+	}
+	for _, note := range c.Notes {
+		content.Notes = append(content.Notes, sentence(note))
+	}
 
 	var charts figure.Row
 	for _, phase := range phases {
@@ -48,7 +54,25 @@ func Comparison(of *engine.Comparison) *figure.Figure {
 	all := c.differences("All "+counted(len(c.Tensors), "tensor"), c.Tensors)
 	all.Folded = true
 	content.Parts = []figure.Part{charts, c.notable(), all}
+	if len(c.Unchecked) > 0 {
+		unchecked := figure.Table{Caption: counted(len(c.Unchecked), "tensor") + " not checked", Header: []string{""}, Folded: true}
+		for _, name := range c.Unchecked {
+			unchecked.Rows = append(unchecked.Rows, figure.Cells(name))
+		}
+		content.Parts = append(content.Parts, unchecked)
+	}
 	return figure.New(content)
+}
+
+// sentence makes a note read like the card's own. One that starts with a tensor's name keeps its spelling.
+func sentence(note string) string {
+	if first, _, _ := strings.Cut(note, " "); slices.Contains([]string{"the", "not", "no", "a"}, first) {
+		note = strings.ToUpper(note[:1]) + note[1:]
+	}
+	if strings.HasSuffix(note, "…") {
+		return note
+	}
+	return strings.TrimSuffix(note, ".") + "."
 }
 
 func (c comparison) verdict() (string, figure.Tone) {

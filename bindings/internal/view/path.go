@@ -120,37 +120,3 @@ func Plan(p *engine.Plan) *figure.Figure {
 func Kernel(k *engine.Shader) *figure.Figure {
 	return figure.New(figure.Content{Title: "Kernel " + k.Name, Parts: []figure.Part{figure.Prose(k.String())}, Text: k.String()})
 }
-
-// KernelCheck shows a kernel's error at each size, and its speed.
-func KernelCheck(c *engine.KernelCheck) *figure.Figure {
-	verdicts := map[bool]figure.Cell{true: {Text: "right", Tone: figure.Good}, false: {Text: "wrong", Tone: figure.Bad}}
-	sizes := figure.Table{Header: []string{"size", "relative error", ""}, Right: []bool{false, true}}
-	for _, one := range c.Cases {
-		row := append(figure.Cells(one.Size, figure.Number(one.Error)), verdicts[one.OK])
-		if one.Refused != "" {
-			row = figure.Cells(one.Size, "", one.Refused)
-		}
-		sizes.Rows = append(sizes.Rows, row)
-	}
-	speed := figure.Table{
-		Caption: fmt.Sprintf("%s on %v", counted(c.Tokens, "token"), c.Device),
-		Header:  []string{"kernel", "time", "memory", "arithmetic"}, Right: []bool{false, false, true, true},
-	}
-	for _, timed := range []engine.StepTime{{Kernel: c.Kernel, Time: c.Time}, {Kernel: "the platform's own", Time: c.Baseline}} {
-		seconds := timed.Time.Seconds()
-		row := figure.Cells(timed.Kernel, duration(timed.Time),
-			rate(c.Bytes/seconds, c.Limits.BytesPerSecond, "B/s"), rate(c.FLOPs/seconds, c.Limits.FLOPsPerSecond, "FLOP/s"))
-		row[1].Bar = seconds / max(c.Time, c.Baseline).Seconds()
-		speed.Rows = append(speed.Rows, row)
-	}
-	verdict := verdicts[c.OK]
-	content := figure.Content{
-		Title: fmt.Sprintf("Kernel %s is %s at %s, in %v", c.Kernel, verdict.Text, c.Name, c.Phase), Tone: verdict.Tone,
-		Notes: append([]string{"The tolerance is " + figure.Number(c.Tolerance) + "."}, limitNotes(c.Limits)...),
-		Parts: []figure.Part{sizes, speed}, Text: c.String(),
-	}
-	if !c.OK && c.Cases[0].OK {
-		content.Notes = append(content.Notes, "If it is meant only for some sizes, say which in its header, as in //! require K % 8 == 0")
-	}
-	return figure.New(content)
-}

@@ -25,6 +25,7 @@ import (
 type Report struct {
 	Tolerance float64
 	Cases     []Case
+	Fault     *Fault // at the first size that failed
 	Device    backend.Device
 	Batches   []int
 	Keys      int
@@ -72,13 +73,19 @@ func Check(
 	r.Batches, r.Keys = trial.extent()
 	for _, size := range trial.sizes() {
 		one := Case{Size: trial.describe(size)}
-		one.Error, err = trial.worstError(ctx, size, path, cpu.Open())
+		results, err := trial.try(ctx, size, path, cpu.Open())
 		if refusal, ok := errors.AsType[*shader.Error](err); ok && size != own && errors.Is(err, shader.ErrRequirement) {
-			one.Refused = refusal.Message
+			r.Cases = append(r.Cases, Case{Size: one.Size, OK: true, Refused: refusal.Message})
+			continue
 		} else if err != nil {
 			return nil, fmt.Errorf("at %s: %w", one.Size, err)
 		}
-		one.OK = one.Error <= r.Tolerance
+		var worst pairing
+		worst, one.Error = results.worst()
+		if one.OK = one.Error <= r.Tolerance; !one.OK && r.Fault == nil {
+			r.Fault = worst.locate(r.Tolerance)
+			r.Fault.Size = one.Size
+		}
 		r.Cases = append(r.Cases, one)
 	}
 	r.Timing, err = trial.time(ctx, r.Tokens, depth, path, base)

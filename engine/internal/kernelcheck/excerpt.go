@@ -22,6 +22,9 @@ var awkward = []size{{6, 5}, {22, 37}, {72, 1031}}
 // pattern matches a tensor's name in every copy of an excerpt.
 func pattern(name string) string { return "copy.*." + name }
 
+// firstCopy starts the names in an excerpt's first copy.
+const firstCopy = "copy.0."
+
 // excerpt is copies of a step's nodes, each with inputs and weights of its own.
 type excerpt struct {
 	*graph.Graph

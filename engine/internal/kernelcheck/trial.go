@@ -155,9 +155,9 @@ func (e *excerpt) fill(ctx context.Context, run *runner.Run, count int) error {
 	return e.feed(ctx, run, count, runner.Work{})
 }
 
-// worstError is the worst relative error of any row that the step computes on the path, against a reference device.
+// try computes the step on the path, and on a reference device.
 // The kernel on trial is that of the path's last rule.
-func (t trial) worstError(ctx context.Context, size size, path *kernelpath.Path, reference backend.Device) (float64, error) {
+func (t trial) try(ctx context.Context, size size, path *kernelpath.Path, reference backend.Device) (*outcome, error) {
 	e := t.cut(size, 1)
 	kernel, ran := path.Rules[len(path.Rules)-1].Kernel.Name, false
 	got, err := t.results(ctx, e, t.device, path, func(program *graph.Program, steps []backend.Step) {
@@ -165,35 +165,25 @@ func (t trial) worstError(ctx context.Context, size size, path *kernelpath.Path,
 		ran = ran || program.Phase == t.phase && slices.ContainsFunc(steps, isKernel)
 	})
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
 	if !ran {
-		return 0, fmt.Errorf("kernel %s did not run once its step was cut out of the model, "+
+		return nil, fmt.Errorf("kernel %s did not run once its step was cut out of the model, "+
 			"so it cannot be checked apart: use Compare", kernel)
 	}
 	want, err := t.results(ctx, e, reference, nil, nil)
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
-	worst := 0.0
-	for name, rows := range want {
-		for i, row := range rows {
-			worst = max(worst, runner.RowError(e.Node(name).Shape, row, got[name][i]))
-		}
-	}
-	return worst, nil
+	return &outcome{excerpt: e, got: got, want: want}, nil
 }
 
-// results plays the scripts, and returns the rows of the excerpt's outputs and caches, by their nodes' names.
+// results plays the scripts, and returns the excerpt's outputs and caches.
 func (t trial) results(
 	ctx context.Context, e *excerpt, on backend.Device, path *kernelpath.Path, planned func(*graph.Program, []backend.Step),
-) (map[string][][]float32, error) {
-	results := map[string][][]float32{}
-	add := func(name string, record *runner.Record) {
-		for i := range record.Positions {
-			results[name] = append(results[name], record.Row(i))
-		}
-	}
+) (records, error) {
+	results := records{}
+	add := func(name string, record *runner.Record) { results[name] = append(results[name], record) }
 	work := runner.Work{Keep: e.Outputs, Planned: planned, Observe: func(rows runner.Rows) error {
 		add(rows.Name, &rows.Record)
 		return nil
