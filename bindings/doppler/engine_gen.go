@@ -39,7 +39,7 @@ func unwrapBenchmark(x *Benchmark) *engine.Benchmark {
 type Speed = engine.Speed
 
 // KernelCheck is the result of Model.Check. It says whether a kernel is right (OK, and each of the
-// Cases), and how long it takes (Time) beside the usual one (Baseline).
+// Cases), where it is wrong (Fault), and how long it takes (Time) beside the usual one (Baseline).
 type KernelCheck struct{ *engine.KernelCheck }
 
 func wrapKernelCheck(x *engine.KernelCheck) *KernelCheck {
@@ -59,6 +59,11 @@ func unwrapKernelCheck(x *KernelCheck) *engine.KernelCheck {
 // KernelCase is a kernel's error at one size, relative to the largest value in each row of the
 // reference.
 type KernelCase = engine.KernelCase
+
+// KernelFault says where a kernel is wrong: the Size and the Tensor, the worst element's Row and
+// Column with what it Got and what the reference gives (Want), and a Map of the errors. It describes
+// the batch with the worst error.
+type KernelFault = engine.KernelFault
 
 // Comparison says where two runs part. OK is the verdict, First names the first tensor at fault,
 // with its Phase and Kernel, Tensors has every tensor's error, and KL and Top1 measure the effect on
@@ -302,7 +307,8 @@ func (m *Model) Check(kernel *Shader, name string, phase Phase, options ...Optio
 	return wrapKernelCheck(must(unwrapModel(m).Check(Context(), unwrapShader(kernel), name, phase, reporting("Check", options)...)))
 }
 
-// Require fails, with the table, unless the kernel is right at every size that it allows.
+// Require fails, with the table and the fault, unless the kernel is right at every size that it
+// allows.
 func (c *KernelCheck) Require() {
 	check(unwrapKernelCheck(c).Require())
 }
