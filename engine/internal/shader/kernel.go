@@ -36,15 +36,18 @@ type Kernel struct {
 	Name, Source string
 	Op           string // what it computes; empty for a kernel that only runs alone
 	Passes       []Pass
+	// Features are those that its source uses, with the library functions that it calls. A Module has its formats' too.
+	Features Features
 
-	code      string // the source with its comments blanked
-	words     map[string]bool
-	constants []declared
-	lets      []named
-	scratch   []named
-	requires  []named
-	knobs     []Knob
-	bindings  []Binding // those that the source declares itself
+	code       string // the source with its comments and directives blanked
+	lineStarts []int
+	words      map[string]bool
+	constants  []declared
+	lets       []named
+	scratch    []named
+	requires   []named
+	knobs      []Knob
+	bindings   []Binding // those that the source declares itself
 }
 
 // Pass is one launch of an entry point. It is skipped when its grid is empty.
@@ -69,7 +72,6 @@ type declared struct {
 }
 
 var (
-	comments     = regexp.MustCompile(`//.*|(?s:/\*.*?\*/)`)
 	identifier   = regexp.MustCompile(`[A-Za-z_]\w*`)
 	directive    = regexp.MustCompile(`(?m)^[ \t]*//![ \t]*(\w*)[ \t]*(.*?)[ \t\r]*$`)
 	constantLine = regexp.MustCompile(`(?m)(?:(?:@id\(\d+\)\s*)?\b(override)|^const)\s+(\w+)\s*(?::\s*(\w+)\s*)?(?:=([^;]*))?;`)
@@ -77,22 +79,20 @@ var (
 	entryPoint   = regexp.MustCompile(`((?:@\w+(?:\([^@{};]*\))?\s*)+)fn\s+(\w+)\s*\(([^{]*)\)\s*\{`)
 )
 
-// blank replaces comments by spaces, so that offsets and lines stay as they were.
-func blank(source string) string {
-	return comments.ReplaceAllStringFunc(source, func(comment string) string {
-		spaces := []byte(comment)
-		for i, c := range spaces {
-			if c != '\n' {
-				spaces[i] = ' '
-			}
-		}
-		return string(spaces)
-	})
-}
-
 // Parse reads a kernel's header and declarations. Faults in its WGSL show when a device compiles it.
 func Parse(name, source string) (*Kernel, error) {
-	k := &Kernel{Name: name, Source: source, code: blank(source), words: map[string]bool{}}
+	k := &Kernel{Name: name, Source: source, code: blank(source), words: map[string]bool{}, lineStarts: []int{0}}
+	for line := range strings.Lines(source) {
+		if strings.HasSuffix(line, "\n") {
+			k.lineStarts = append(k.lineStarts, k.lineStarts[len(k.lineStarts)-1]+len(line))
+		}
+	}
+	if err := k.checkSyntax(lex(k.code)); err != nil {
+		return nil, err
+	}
+	if err := k.dropDirectives(); err != nil {
+		return nil, err
+	}
 	for _, word := range identifier.FindAllString(k.code, -1) {
 		k.words[word] = true
 	}
@@ -122,6 +122,7 @@ func Parse(name, source string) (*Kernel, error) {
 	}
 	var err error
 	k.bindings, err = k.findBindings(k.code)
+	k.Features = featuresOf(k.code + k.link(k.code, nil))
 	return k, err
 }
 
@@ -137,7 +138,10 @@ func impliedKind(initial *Expression) string {
 	return ""
 }
 
-func (k *Kernel) line(offset int) int { return 1 + strings.Count(k.Source[:offset], "\n") }
+func (k *Kernel) line(offset int) int {
+	line, _ := slices.BinarySearch(k.lineStarts, offset+1)
+	return line
+}
 
 func (k *Kernel) fault(line int, format string, args ...any) error {
 	return &Error{Kernel: k.Name, Line: line, Message: fmt.Sprintf(format, args...)}

@@ -21,6 +21,7 @@ type Module struct {
 	Values   Values    // of the kernel's constants, and of all that it was given
 	// WorkgroupBytes is the workgroup memory that the kernel and the library declare.
 	WorkgroupBytes int
+	Features       Features // all that Source uses
 }
 
 // Specialise fixes a kernel's constants, from values or else their defaults, and links what it calls.
@@ -42,7 +43,9 @@ func (k *Kernel) Specialise(values Values, tensors map[string]Tensor, guardLoops
 	if guardLoops {
 		code = guard(code)
 	}
-	m.Source = code + k.link(code, tensors)
+	code += k.link(code, tensors)
+	m.Features = featuresOf(code)
+	m.Source = enabling(m.Features) + code
 	if m.WorkgroupBytes, err = k.workgroupBytes(m.Source); err != nil {
 		return nil, err
 	}
@@ -213,6 +216,9 @@ func (m *Module) Blame(err error) error {
 	if place := driverPlace.FindStringSubmatch(message); place != nil {
 		fault.Line, _ = strconv.Atoi(place[1] + place[3])
 		fault.Column, _ = strconv.Atoi(place[2] + place[4])
+	}
+	if fault.Line == 1 {
+		fault.Column = max(0, fault.Column-len(enabling(m.Features)))
 	}
 	if inner := innermostLine(message); inner > 0 && inner != fault.Line {
 		fault.Line, fault.Column = inner, 0

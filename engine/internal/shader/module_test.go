@@ -63,10 +63,11 @@ func TestTheLibrarysWorkgroupMemoryIsCounted(t *testing.T) {
 
 func TestWorkgroupMemoryOfUnknownSizeIsRefused(t *testing.T) {
 	for declarations, want := range map[string]string{
-		"var<workgroup> a: array<f32, countOneBits(7u)>;":       "countOneBits",
-		"var<workgroup> a: A; alias A = array<A, 2>;":           "in terms of itself",
-		"var<workgroup> a: array<f32, B>; const B = B + 1;":     "in terms of itself",
-		"var<workgroup> a: A; struct A { @size(65536) b: f32 }": "no plain type",
+		"var<workgroup> a: array<f32, countOneBits(7u)>;":   "countOneBits",
+		"var<workgroup> a: A; alias A = array<A, 2>;":       "in terms of itself",
+		"var<workgroup> a: array<f32, B>; const B = B + 1;": "in terms of itself",
+		"var<workgroup> a: array<f64, 2>;":                  "no plain type",
+		"var<workgroup> a: array<f32>;":                     "needs a length",
 	} {
 		k, err := Parse("k", "//! grid 1\n"+declarations+"\n@compute @workgroup_size(1) fn main() {}")
 		require.NoError(t, err)
