@@ -8,6 +8,11 @@ cache=${XDG_CACHE_HOME:-$HOME/.cache}/dopplernb-tools
 # Where Debian packages are unpacked for a user who may not install them.
 unpacked=$cache/debian
 
+# The current WebGPU runtime: its Rust crate, and the name of the file that is built from it.
+runtime_crate=engine/internal/backend/webgpu/gpu/library
+runtime_library=libdopplernb_wgpu.so
+[[ $(uname) != Darwin ]] || runtime_library=libdopplernb_wgpu.dylib
+
 say() { echo "set-up: $*" >&2; }
 fail() { say "$@"; exit 1; }
 have() { command -v "$1" >/dev/null; }

@@ -15,5 +15,11 @@ if [[ ${DOPPLERNB_TEST_FULL:-} != 1 ]]; then
 	export XLA_FLAGS="${xla_flags[*]} ${XLA_FLAGS:-}"
 fi
 
+# Tests take the linked WebGPU runtime unless they ask for the current one, through internal/gputest, or this names it.
+export DOPPLERNB_RUNTIME=${DOPPLERNB_RUNTIME:-linked}
+if [[ $DOPPLERNB_RUNTIME == current ]]; then
+	export DOPPLERNB_RUNTIME_LIBRARY=${DOPPLERNB_RUNTIME_LIBRARY:-$PWD/bin/$runtime_library}
+fi
+
 # lint.sh runs all of vet, and the part that `go test` runs would read every dependency again.
 exec scripts/with-tools.sh go test -vet=off "$@"

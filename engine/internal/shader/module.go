@@ -22,6 +22,9 @@ type Module struct {
 	// WorkgroupBytes is the workgroup memory that the kernel and the library declare.
 	WorkgroupBytes int
 	Features       Features // all that Source uses
+	// Unchecked drops the bounds checks and the zeroing of workgroup memory, where the runtime can.
+	// It is only for a built-in kernel that is known to need neither.
+	Unchecked bool
 }
 
 // Specialise fixes a kernel's constants, from values or else their defaults, and links what it calls.

@@ -78,9 +78,13 @@ func newDevice(raw *gpu.Device, adapterType string) (*Device, error) {
 }
 
 func chooseAdapter(options Options) (gpu.Adapter, error) {
+	runtime, err := gpu.Choose()
+	if err != nil {
+		return gpu.Adapter{}, err
+	}
 	wanted := os.Getenv(AdapterVariable)
 	var names []string
-	for _, adapter := range gpu.Adapters() {
+	for _, adapter := range runtime.Adapters {
 		if (adapter.Hardware || options.AllowSoftware) && strings.Contains(strings.ToLower(adapter.Name), strings.ToLower(wanted)) {
 			return adapter, nil
 		}

@@ -4,8 +4,6 @@ import (
 	"encoding/binary"
 	"slices"
 	"time"
-
-	"github.com/cogentcore/webgpu/wgpu"
 )
 
 // Clock reads the stamps of a device's submissions.
@@ -25,7 +23,7 @@ func (c Clock) Between(data []byte, before, after int) time.Duration {
 // Clock gives the device's clock, which it tries out at the first call.
 func (d *Device) Clock() Clock { return d.clock() }
 
-// chooseClock times the device's clock against the host's, because the binding does not give its period.
+// chooseClock times the device's clock against the host's, if the runtime does not give its period.
 // wgpu 22, which the binding links on Linux on Arm, refuses the timestamps of a device that lists them.
 func (d *Device) chooseClock() Clock {
 	host := Clock{OnHost: true, nanoseconds: 1}
@@ -35,6 +33,9 @@ func (d *Device) chooseClock() Clock {
 	first, err := d.readClock()
 	if err != nil {
 		return host
+	}
+	if tick := d.driver.tickNanoseconds(); tick > 0 {
+		return Clock{nanoseconds: tick}
 	}
 	time.Sleep(100 * time.Millisecond)
 	last, err := d.readClock()
@@ -119,9 +120,6 @@ func (d *Device) timeOnHost(list []command, readback, source *Buffer) (time.Dura
 	if _, err := d.submit(&c, readback); err != nil {
 		return 0, err
 	}
-	d.mu.Lock()
-	mapping := fence.startMap(wgpu.MapModeRead, fence.Size)
-	d.mu.Unlock()
-	err = mapping.Use(func([]byte) error { return nil })
+	err = fence.lend(fence.Size, func([]byte) error { return nil })
 	return time.Since(start), err
 }

@@ -1,7 +1,6 @@
 package gpu
 
 import (
-	"os"
 	"testing"
 	"time"
 
@@ -10,26 +9,30 @@ import (
 )
 
 // openWith opens a device that asks for timestamps or does not, and believes that it has them or does not.
-func openWith(t *testing.T, asks, believes bool) *Device {
+func openWith(t *testing.T, runtime string, asks, believes bool) *Device {
 	t.Helper()
-	if Adapters() == nil && os.Getenv("CI") == "" {
-		t.Skip("no adapter")
-	}
-	require.NotEmpty(t, Adapters())
-	d, err := open(Adapters()[0], guaranteed, asks)
+	asked := guaranteed
+	asked.timestamps = asks
+	d, err := open(bestAdapter(t, runtime), asked)
 	require.NoError(t, err)
 	d.timestamps = believes
 	return d
 }
 
 func TestEveryClockTimesWorkAndKeepsWhatItReads(t *testing.T) {
+	for _, runtime := range runtimes {
+		t.Run(runtime, func(t *testing.T) { testEveryClock(t, runtime) })
+	}
+}
+
+func testEveryClock(t *testing.T, runtime string) {
 	for name, c := range map[string]struct{ asks, believes bool }{
 		"timestamps":         {true, true},
 		"no timestamps":      {false, false},
 		"refused timestamps": {false, true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			d := openWith(t, c.asks, c.believes)
+			d := openWith(t, runtime, c.asks, c.believes)
 			assert.Equal(t, !c.asks, d.Clock().OnHost)
 			from, err := d.NewBuffer(32 << 20)
 			require.NoError(t, err)

@@ -1,10 +1,6 @@
 package gpu
 
-import (
-	"errors"
-
-	"github.com/cogentcore/webgpu/wgpu"
-)
+import "cmp"
 
 // Commands is work for one submission. Nothing reaches the device before Submit, so it can be dropped at any time.
 type Commands struct {
@@ -80,109 +76,72 @@ func (d *Device) newTicks(stamps int) (*Buffer, error) {
 
 // submit leaves any stamps to the device.
 func (d *Device) submit(c *Commands, readback *Buffer) (*Mapping, error) {
-	e := &encoder{readback: readback}
+	s := submission{Commands: c, readback: readback}
 	if c.stamps > 0 {
 		var err error
-		if e.ticks, err = d.newTicks(c.stamps); err != nil {
+		if s.ticks, err = d.newTicks(c.stamps); err != nil {
 			return nil, err
 		}
-		defer e.ticks.Free()
+		defer s.ticks.Free()
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	work, err := e.encode(d.raw, c)
-	if e.queries != nil {
-		defer e.queries.Release()
-	}
-	if err != nil {
+	if err := s.check(); err != nil {
 		return nil, err
 	}
-	defer work.Release()
-	d.queue.Submit(work)
+	if err := d.driver.submit(s); err != nil {
+		return nil, err
+	}
 	if c.read == 0 {
 		return nil, nil
 	}
-	return readback.startMap(wgpu.MapModeRead, c.read), nil
+	return readback.startMap(c.read)
 }
 
-type encoder struct {
-	raw      *wgpu.CommandEncoder
-	pass     *wgpu.ComputePassEncoder
+// submission is commands with the buffers that they need on the way to the host.
+type submission struct {
+	*Commands
 	readback *Buffer
-	ticks    *Buffer
-	queries  *wgpu.QuerySet
-	stamped  []int // each timestamp's offset in the readback
+	ticks    *Buffer // for the timestamps, if there are any
 }
 
-// encode checks every error on the way, because one that reached Submit would abort the process.
-func (e *encoder) encode(device *wgpu.Device, c *Commands) (work *wgpu.CommandBuffer, err error) {
-	if c.stamps > 0 {
-		if e.queries, err = device.CreateQuerySet(&wgpu.QuerySetDescriptor{Type: wgpu.QueryTypeTimestamp, Count: uint32(c.stamps)}); err != nil {
-			return nil, err
-		}
+// target is the buffer that a copy writes.
+func (s submission) target(c *command) *Buffer {
+	if c.to == nil {
+		return s.readback
 	}
-	if e.raw, err = device.CreateCommandEncoder(nil); err != nil {
-		return nil, err
-	}
-	defer e.raw.Release()
-	for i := 0; i < len(c.list) && err == nil; i++ {
-		err = e.add(&c.list[i])
-	}
-	if err = errors.Join(err, e.endPass()); err == nil && c.stamps > 0 {
-		err = e.raw.ResolveQuerySet(e.queries, 0, uint32(c.stamps), e.ticks.raw, 0)
-	}
-	for i := 0; i < len(e.stamped) && err == nil; i++ {
-		err = e.add(&command{from: Range{Buffer: e.ticks, Offset: 8 * i, Size: 8}, offset: e.stamped[i]})
-	}
-	if err != nil {
-		return nil, err
-	}
-	return e.raw.Finish(nil)
+	return c.to
 }
 
-func (e *encoder) add(c *command) error {
-	if c.group != nil {
-		for _, r := range c.group.ranges {
-			if r.Buffer.raw == nil {
-				return errFreed
-			}
+// tickCopies moves the timestamps to their places in the readback.
+func (s submission) tickCopies() []command {
+	var copies []command
+	for _, c := range s.list {
+		if c.stamp {
+			copies = append(copies, command{from: Range{Buffer: s.ticks, Offset: 8 * len(copies), Size: 8}, offset: c.offset})
 		}
-		if e.pass == nil {
-			e.pass = e.raw.BeginComputePass(nil)
-		}
-		e.pass.SetPipeline(c.group.program.pipelines[c.pass])
-		e.pass.SetBindGroup(0, c.group.raw, nil)
-		e.pass.DispatchWorkgroups(c.grid[0], c.grid[1], c.grid[2])
-		return nil
 	}
-	if err := e.endPass(); err != nil {
-		return err
-	}
-	if c.stamp {
-		e.stamped = append(e.stamped, c.offset)
-		return e.raw.WriteTimestamp(e.queries, uint32(len(e.stamped)-1))
-	}
-	to := c.to
-	if to == nil {
-		to = e.readback
-	}
-	if c.from.Buffer == nil || c.from.Buffer.raw == nil || to.raw == nil {
-		return errFreed
-	}
-	if c.from.Buffer.mapped || to.mapped {
-		return errMapped
-	}
-	return e.raw.CopyBufferToBuffer(c.from.Buffer.raw, uint64(c.from.Offset), to.raw, uint64(c.offset), uint64(c.from.Size))
+	return copies
 }
 
-func (e *encoder) endPass() error {
-	if e.pass == nil {
-		return nil
+// check finds what was freed, which no runtime could survive, and what is mapped, at which the linked one aborts.
+func (s submission) check() error {
+	for i := range s.list {
+		c := &s.list[i]
+		var err error
+		switch {
+		case c.group != nil:
+			err = c.group.check()
+		case c.stamp:
+			err = s.readback.check()
+		default:
+			err = cmp.Or(c.from.Buffer.check(), s.target(c).check())
+		}
+		if err != nil {
+			return err
+		}
 	}
-	pass := e.pass
-	e.pass = nil
-	defer pass.Release()
-	return pass.End()
+	return nil
 }
 
 // Do runs commands, waits for them, and lends what they read to use.

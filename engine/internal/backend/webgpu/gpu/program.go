@@ -7,16 +7,13 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/cogentcore/webgpu/wgpu"
-
 	"github.com/dopplernb/dopplernb/engine/internal/shader"
 )
 
 // Program is a compiled module.
 type Program struct {
-	bindings  []shader.Binding
-	layout    *wgpu.BindGroupLayout
-	pipelines []*wgpu.ComputePipeline // for each pass
+	bindings []shader.Binding
+	raw      object // nil once freed
 }
 
 // Compile compiles modules side by side. An error is at the line of the kernel to blame.
@@ -39,11 +36,14 @@ func (d *Device) Compile(modules []*shader.Module) ([]*Program, error) {
 	}
 	// Side by side, an error may have surfaced in another module's call.
 	for _, program := range programs {
-		program.release()
+		d.release(program)
 	}
 	for _, module := range modules {
 		program, err := d.compile(module)
-		program.release()
+		d.release(program)
+		if errors.Is(err, errLost) {
+			return nil, err
+		}
 		if err != nil {
 			return nil, module.Blame(err)
 		}
@@ -52,57 +52,27 @@ func (d *Device) Compile(modules []*shader.Module) ([]*Program, error) {
 }
 
 func (d *Device) compile(module *shader.Module) (*Program, error) {
-	p := &Program{bindings: module.Bindings}
 	if module.WorkgroupBytes > d.WorkgroupBytes {
-		return p, fmt.Errorf("it needs %d bytes of workgroup memory, and %s has %d", module.WorkgroupBytes, d.Name, d.WorkgroupBytes)
+		return nil, fmt.Errorf("it needs %d bytes of workgroup memory, and %s has %d", module.WorkgroupBytes, d.Name, d.WorkgroupBytes)
 	}
-	code, err := d.raw.CreateShaderModule(&wgpu.ShaderModuleDescriptor{WGSLDescriptor: &wgpu.ShaderModuleWGSLDescriptor{Code: module.Source}})
+	raw, err := d.driver.compile(module)
 	if err != nil {
-		return p, err
+		return nil, err
 	}
-	defer code.Release()
-	types := map[shader.Access]wgpu.BufferBindingType{
-		shader.Read: wgpu.BufferBindingTypeReadOnlyStorage, shader.Write: wgpu.BufferBindingTypeStorage, shader.Uniform: wgpu.BufferBindingTypeUniform,
-	}
-	var entries []wgpu.BindGroupLayoutEntry
-	for _, b := range module.Bindings {
-		entries = append(entries, wgpu.BindGroupLayoutEntry{
-			Binding: uint32(b.Number), Visibility: wgpu.ShaderStageCompute, Buffer: wgpu.BufferBindingLayout{Type: types[b.Access]},
-		})
-	}
-	if p.layout, err = d.raw.CreateBindGroupLayout(&wgpu.BindGroupLayoutDescriptor{Entries: entries}); err != nil {
-		return p, err
-	}
-	layout, err := d.raw.CreatePipelineLayout(&wgpu.PipelineLayoutDescriptor{BindGroupLayouts: []*wgpu.BindGroupLayout{p.layout}})
-	if err != nil {
-		return p, err
-	}
-	defer layout.Release()
-	for _, pass := range module.Kernel.Passes {
-		pipeline, err := d.raw.CreateComputePipeline(&wgpu.ComputePipelineDescriptor{
-			Layout: layout, Compute: wgpu.ProgrammableStageDescriptor{Module: code, EntryPoint: pass.Entry},
-		})
-		if err != nil {
-			return p, err
-		}
-		p.pipelines = append(p.pipelines, pipeline)
-	}
-	return p, nil
+	return &Program{bindings: module.Bindings, raw: raw}, nil
 }
 
 // Free releases a program. Work that is already submitted keeps what it needs.
 func (d *Device) Free(p *Program) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	p.release()
+	d.release(p)
 }
 
-func (p *Program) release() {
-	for _, pipeline := range p.pipelines {
-		pipeline.Release()
-	}
-	if p.layout != nil {
-		p.layout.Release()
+func (d *Device) release(p *Program) {
+	if p != nil && p.raw != nil {
+		d.driver.freeProgram(p.raw)
+		p.raw = nil
 	}
 }
 
@@ -111,7 +81,7 @@ type Group struct {
 	program *Program
 	ranges  []Range
 	device  *Device
-	raw     *wgpu.BindGroup
+	raw     object // nil once freed
 }
 
 // Bind gives a program its buffers, in the order of its module's bindings. It returns old, which may be nil,
@@ -123,25 +93,48 @@ func (d *Device) Bind(p *Program, ranges []Range, old *Group) (*Group, error) {
 	old.Free()
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	entries := make([]wgpu.BindGroupEntry, len(ranges))
-	for i, r := range ranges {
-		if r.Buffer.raw == nil {
-			return nil, errFreed
-		}
-		entries[i] = wgpu.BindGroupEntry{Binding: uint32(p.bindings[i].Number), Buffer: r.Buffer.raw, Offset: uint64(r.Offset), Size: uint64(r.Size)}
+	g := &Group{program: p, ranges: ranges, device: d}
+	if err := g.checkParts(); err != nil {
+		return nil, err
 	}
-	raw, err := d.raw.CreateBindGroup(&wgpu.BindGroupDescriptor{Layout: p.layout, Entries: entries})
+	raw, err := d.driver.bind(p, ranges)
 	if err != nil {
 		return nil, err
 	}
-	return &Group{program: p, ranges: ranges, device: d, raw: raw}, nil
+	g.raw = raw
+	return g, nil
 }
 
-// Free releases the group. It accepts nil.
+var errFreedProgram = errors.New("a GPU program was used after it was freed")
+
+func (g *Group) check() error {
+	if g.raw == nil {
+		return errFreedProgram
+	}
+	return g.checkParts()
+}
+
+func (g *Group) checkParts() error {
+	if g.program.raw == nil {
+		return errFreedProgram
+	}
+	for _, r := range g.ranges {
+		if err := r.Buffer.check(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Free releases the group. It accepts nil, and a freed group.
 func (g *Group) Free() {
-	if g != nil {
-		g.device.mu.Lock()
-		defer g.device.mu.Unlock()
-		g.raw.Release()
+	if g == nil {
+		return
+	}
+	g.device.mu.Lock()
+	defer g.device.mu.Unlock()
+	if g.raw != nil {
+		g.device.driver.freeGroup(g.raw)
+		g.raw = nil
 	}
 }

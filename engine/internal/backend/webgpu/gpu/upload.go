@@ -5,8 +5,6 @@ import (
 	"runtime"
 	"sync"
 	"sync/atomic"
-
-	"github.com/cogentcore/webgpu/wgpu"
 )
 
 // Piece is a part of a buffer, and the function that writes its bytes.
@@ -30,7 +28,7 @@ func (b *Buffer) Upload(ctx context.Context, pieces []Piece) error {
 	for turn := 0; len(pieces) > 0; turn = 1 - turn {
 		err := ctx.Err()
 		if err == nil && windows[turn] == nil {
-			windows[turn], err = d.newBuffer((size+7)/8*8+8, wgpu.BufferUsageMapWrite|wgpu.BufferUsageCopySrc)
+			windows[turn], err = d.newBuffer((size+7)/8*8+8, forUpload)
 			defer windows[turn].Free() //nolint:gocritic // twice at most
 		}
 		if err != nil {
@@ -52,10 +50,7 @@ func (b *Buffer) Upload(ctx context.Context, pieces []Piece) error {
 func (b *Buffer) uploadWindow(window *Buffer, pieces []Piece) error {
 	d, first, last := b.device, pieces[0].Offset, pieces[len(pieces)-1]
 	size := (last.Offset + last.Size - first + 3) / 4 * 4
-	d.mu.Lock()
-	mapping := window.startMap(wgpu.MapModeWrite, size)
-	d.mu.Unlock()
-	err := mapping.Use(func(data []byte) error {
+	err := window.lend(size, func(data []byte) error {
 		var next atomic.Int64
 		var workers sync.WaitGroup
 		for range min(runtime.GOMAXPROCS(0), len(pieces)) {

@@ -51,12 +51,9 @@ import "C"
 import (
 	"fmt"
 	"reflect"
-	"runtime"
-	"time"
 	"unsafe"
 
 	"github.com/cogentcore/webgpu/wgpu"
-	"golang.org/x/sys/unix"
 )
 
 // handle is the C object behind one of the binding's.
@@ -77,70 +74,24 @@ func catchExhaustion(device *wgpu.Device, allocate func()) bool {
 	return C.pop_scope(handle(device)) != 0
 }
 
-// Mapping is host access to a buffer, which begins when the work submitted before it is done.
-type Mapping struct {
-	buffer *Buffer
-	size   int
-	flag   unsafe.Pointer
-
-	patience time.Duration // how long Use waits; zero for as long as it takes
+func (d *linked) startMap(buffer object, size int) error {
+	b := buffer.(*linkedBuffer)
+	b.flag = C.start_map(handle(b.raw), C.uint32_t(b.mode), C.size_t(size))
+	return nil
 }
 
-// startMap needs the device's lock.
-func (b *Buffer) startMap(mode wgpu.MapMode, size int) *Mapping {
-	b.mapped = true
-	return &Mapping{buffer: b, size: size, flag: C.start_map(handle(b.raw), C.uint32_t(mode), C.size_t(size))}
-}
-
-// Use waits for the mapping, lends its bytes to use, and ends it. It must be called exactly once.
-func (m *Mapping) Use(use func([]byte) error) error {
-	d := m.buffer.device
-	status, done := m.wait()
-	if !done {
-		return fmt.Errorf("%s did not finish its work in %v", d.Name, m.patience)
+// pollMap frees the flag only once it is set, since until then the callback may yet set it.
+func (d *linked) pollMap(buffer object, size int) ([]byte, error) {
+	b := buffer.(*linkedBuffer)
+	d.device.Poll(false, nil)
+	state := C.map_state(b.flag)
+	if state == 0 {
+		return nil, nil
 	}
-	d.mu.Lock()
-	if status != 0 {
-		m.buffer.mapped = false
-		d.mu.Unlock()
-		return fmt.Errorf("%s could not map a buffer (status %d)", d.Name, status)
+	C.free(b.flag)
+	b.flag = nil
+	if status := state - 1; status != 0 {
+		return nil, fmt.Errorf("status %d", status)
 	}
-	data := m.buffer.raw.GetMappedRange(0, uint(m.size))
-	d.mu.Unlock()
-	defer func() {
-		d.mu.Lock()
-		defer d.mu.Unlock()
-		m.buffer.mapped = false
-		_ = m.buffer.raw.Unmap() // it fails only on a buffer that is not mapped
-	}()
-	return use(data)
-}
-
-// wait polls without blocking, because a blocking poll gives up after five seconds and then takes the work for done.
-func (m *Mapping) wait() (status uint32, done bool) {
-	d := m.buffer.device
-	for start, probes := time.Now(), 0; ; {
-		d.mu.Lock()
-		d.raw.Poll(false, nil)
-		// After a fault the work never ends, and only a submission hears that the device is lost. The library then aborts.
-		if time.Since(start) > time.Duration(probes+1)*time.Second {
-			probes++
-			d.queue.Submit()
-		}
-		d.mu.Unlock()
-		if state := C.map_state(m.flag); state != 0 {
-			C.free(m.flag)
-			return uint32(state) - 1, true
-		}
-		if m.patience > 0 && time.Since(start) > m.patience {
-			return 0, false // the flag stays, since the callback may yet set it
-		}
-		// A software driver needs the core that spinning would take, and time.Sleep takes at least a millisecond.
-		if waited := time.Since(start); d.Hardware && waited < 4*time.Millisecond {
-			runtime.Gosched()
-		} else {
-			pause := unix.NsecToTimeval(int64(min(20*time.Microsecond+waited/32, time.Millisecond)))
-			_, _ = unix.Select(0, nil, nil, nil, &pause) // an interrupted pause is only shorter
-		}
-	}
+	return b.raw.GetMappedRange(0, uint(size)), nil
 }
