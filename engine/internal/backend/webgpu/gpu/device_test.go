@@ -124,11 +124,13 @@ func TestACompileErrorIsAtItsLine(t *testing.T) {
 			{body: "out[0] = 1u +;", says: "expected expression", line: 4, column: 16},
 			{body: "out[0] = 1u + f32(out[1]);", says: "Add", line: 4},
 		} {
-			broken := moduleOf(declareOut + "@compute @workgroup_size(1)\nfn main() {\n  " + c.body + "\n}\n")
-			_, err := d.Compile([]*shader.Module{countUp, broken, countUp})
+			k, err := shader.Parse("trial", "//! grid 1\n"+declareOut+"@compute @workgroup_size(1) fn main() {\n  "+c.body+"\n}\n")
+			require.NoError(t, err)
+			broken, err := k.Specialise(shader.Values{}, nil, false)
+			require.NoError(t, err)
+			_, err = d.Compile([]*shader.Module{countUp, broken, countUp})
 			var fault *shader.Error
 			require.ErrorAs(t, err, &fault)
-			t.Log(fault)
 			assert.Contains(t, fault.Message, c.says)
 			assert.Equal(t, c.line, fault.Line, c.body)
 			if c.column > 0 {
