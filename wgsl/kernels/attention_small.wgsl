@@ -51,10 +51,12 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     let seen = visible(rows[t], WINDOW);
     spans[id] = seen;
     workgroupBarrier();
-    var all_seen = seen;
-    for (var i = 0u; i < TILE; i++) {
-        all_seen = vec2(min(all_seen.x, spans[i].x), max(all_seen.y, spans[i].y));
+    if id == 0u {
+        for (var i = 1u; i < TILE; i++) {
+            spans[0] = vec2(min(spans[0].x, spans[i].x), max(spans[0].y, spans[i].y));
+        }
     }
+    let all_seen = workgroupUniformLoad(&spans[0]);
 
     var top = LOWEST;
     for (var start = all_seen.x; start < all_seen.y; start += TILE) {

@@ -44,15 +44,17 @@ var<workgroup> posted: array<array<array<vec4<f32>, TEAMS>, STRIP>, (LANES / STR
 var<workgroup> gathered: array<array<f32, 4>, TEAMS>;
 var<workgroup> spans: array<array<array<u32, 4>, TEAMS>, 2>; // where each query's slots start, and end
 var<workgroup> bounds: array<atomic<u32>, 2>;
+var<workgroup> agreed: vec2<u32>; // a loop with barriers needs bounds that are known to be the same for all
 
 var<private> id: u32;
 var<private> team: u32;
 var<private> lane: u32;
 var<private> kv_head: u32;
-var<private> all_seen: vec2<u32>;
+var<private> last_seen: u32;
 var<private> next: array<Raw8, LOADS>;
 
-fn load_queries(head: u32, first: u32) {
+// Returns the slots [x, y) that any of the queries sees.
+fn load_queries(head: u32, first: u32) -> vec2<u32> {
     for (var i = id; i < TEAMS * SLABS * LINE; i += THREADS) {
         let row = min(first + i % TEAMS * 4u + vec4(0u, 1u, 2u, 3u), vec4(batch.count - 1u)) * H + head;
         let d = i / TEAMS * 4u;
@@ -71,11 +73,14 @@ fn load_queries(head: u32, first: u32) {
         atomicMax(&bounds[1], span.y);
     }
     workgroupBarrier();
-    all_seen = vec2(~atomicLoad(&bounds[0]), atomicLoad(&bounds[1]));
+    if id == 0u {
+        agreed = vec2(~atomicLoad(&bounds[0]), atomicLoad(&bounds[1]));
+    }
+    return workgroupUniformLoad(&agreed);
 }
 
 fn entry(slot: u32) -> u32 {
-    return ring(min(slot, all_seen.y - 1u), RING) * KV_HEADS + kv_head;
+    return ring(min(slot, last_seen), RING) * KV_HEADS + kv_head;
 }
 
 fn fetch_keys(start: u32, column: u32) {
@@ -159,7 +164,8 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(num_workgroups) grid: 
     lane = id / 2u % LANES;
     kv_head = group.x / (H / KV_HEADS);
     let first = (grid.y - 1u - group.y) * QUERIES; // late tokens have the most keys, so they start first
-    load_queries(group.x, first);
+    let all_seen = load_queries(group.x, first);
+    last_seen = all_seen.y - 1u;
     fetch_keys(all_seen.x, 0u);
 
     var sums: array<array<vec4<f32>, 4>, PER_D>; // [run][query]

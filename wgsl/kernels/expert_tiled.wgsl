@@ -30,6 +30,7 @@ override STAGED: bool = true;
 @group(0) @binding(0) var<storage, read_write> lists: array<u32>;
 
 var<workgroup> listed: atomic<u32>;
+var<workgroup> choices: u32; // a loop with barriers needs a bound that is known to be the same for all
 
 fn place(expert: u32, i: u32) -> u32 {
     return EXPERTS + expert * batch.count * CHOSEN + i;
@@ -65,7 +66,10 @@ fn tile_decode(expert: u32, n: u32, raw: Raw8) -> mat2x4<f32> {
 fn multiply(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) id: u32) {
     let expert = group.y;
     let held = (expert + 1u) * N > FIRST && expert * N < FIRST + ENTRIES;
-    let count = select(0u, lists[expert], held);
+    if id == 0u {
+        choices = select(0u, lists[expert], held);
+    }
+    let count = workgroupUniformLoad(&choices);
     for (var tile = vec2(group.x, 0u); tile.y * TILE_ROWS < count; tile.y++) {
         tile_multiply(expert, tile, id, K);
         for (var i = 0u; i < TILE_OWN_ROWS; i++) {

@@ -47,11 +47,11 @@ fn penalised_rank(token: u32) -> u32 {
     let safe = min(token, N - 1u);
     let logit = x_at(0u, safe);
     let penalised = select(logit * settings.penalty, logit / settings.penalty, logit > 0.0);
-    return select(0u, rank(select(logit, penalised, (seen[safe / 32u * 2u] >> (safe % 32u) & 1u) == 1u)), token < N);
+    return select(0u, rank(select(logit, penalised, ((seen[safe / 32u * 2u] >> (safe % 32u)) & 1u) == 1u)), token < N);
 }
 
 fn suppressed(token: u32) -> bool {
-    return (seen[min(token, N - 1u) / 32u * 2u + 1u] >> (token % 32u) & 1u) == 1u;
+    return ((seen[min(token, N - 1u) / 32u * 2u + 1u] >> (token % 32u)) & 1u) == 1u;
 }
 
 fn token_rank(token: u32) -> u32 {
@@ -149,8 +149,8 @@ fn threshold(id: u32, blocks: u32, floor_rank: u32, wanted: u32, top: f32, unit:
             }
             if order >= floor_rank && (order ^ prefix) >> shift < 256u {
                 let weight = select(u32(mass(order, top) * unit + 0.5), 1u, unit == 0.0);
-                atomicAdd(&fine[order >> shift & 255u], weight);
-                atomicAdd(&coarse[order >> (shift + 4u) & 15u], weight);
+                atomicAdd(&fine[(order >> shift) & 255u], weight);
+                atomicAdd(&coarse[(order >> (shift + 4u)) & 15u], weight);
             }
         }
         workgroupBarrier();
@@ -239,8 +239,14 @@ fn choose(@builtin(local_invocation_index) id: u32) {
     best = elect(id, best);
     let possible = best.x >= LOWEST_RANK && best.x <= HIGHEST_RANK;
     var token = best.y;
-    if possible && settings.temperature > 0.0 {
-        token = draw(id, unrank(best.x), row.slot + 1u);
+    if settings.temperature > 0.0 {
+        // draw has barriers, so a browser has to see that the whole workgroup takes the same branch.
+        if id == 0u {
+            found.x = u32(possible);
+        }
+        if workgroupUniformLoad(&found).x == 1u {
+            token = draw(id, unrank(best.x), row.slot + 1u);
+        }
     }
     storageBarrier();
     if id == 0u {
