@@ -7,10 +7,14 @@ WITH_TOOLS := scripts/with-tools.sh
 
 # Set-up steps share .venv and the package manager, and tests share the GPU.
 .NOTPARALLEL:
-.PHONY: build dist run lab generate format lint test test-full bench bench-cpu help bin/dopplernb bin/generate \
-	setup setup-lint setup-jupyter setup-xla setup-vulkan
+.PHONY: build library dist run lab generate format lint test test-full bench bench-cpu help bin/dopplernb bin/generate \
+	setup setup-lint setup-jupyter setup-xla setup-vulkan setup-rust
 
-build: bin/dopplernb ## build bin/dopplernb
+build: bin/dopplernb ## build bin/dopplernb and, where there is Rust, the current WebGPU runtime beside it
+	@scripts/build-library.sh --optional bin
+
+library: setup-rust ## build that runtime, getting Rust if need be
+	@scripts/build-library.sh bin
 
 bin/dopplernb:
 	go build -o $@ ./cmd/dopplernb
@@ -18,7 +22,7 @@ bin/dopplernb:
 bin/generate:
 	go build -o $@ ./benchmarks/generate
 
-run: build ## run the tour, with no Python and no GPU
+run: bin/dopplernb ## run the tour, with no Python, Rust or GPU
 	bin/dopplernb run notebooks/01-tour.ipynb
 
 lab: build setup-jupyter setup-xla ## open the notebooks in JupyterLab; LAB_FLAGS go to it
@@ -27,28 +31,29 @@ lab: build setup-jupyter setup-xla ## open the notebooks in JupyterLab; LAB_FLAG
 	$(WITH_TOOLS) jupyter lab notebooks --LabApp.default_url=/lab/tree/01-tour.ipynb \
 		$(if $(filter 0,$(shell id -u)),--allow-root) $(LAB_FLAGS)
 
-dist: ## build a release archive in dist/
+dist: setup-rust ## build a release archive in dist/
 	@scripts/dist.sh
 
 generate: ## write the generated Go files again
 	go generate ./...
 
-format: setup-lint ## format the Go and Python sources
+format: setup-lint ## format the Go, Rust and Python sources
 	go fmt ./...
+	scripts/cargo.sh fmt
 	.venv/bin/ruff check --quiet --select I --fix
 	.venv/bin/ruff format --quiet
 
 # mypy takes the types of Jupyter's client from .venv.
-lint: setup-lint setup-jupyter ## gofmt, go vet, golangci-lint, ruff and mypy
+lint: setup-lint setup-jupyter ## gofmt, go vet, golangci-lint, rustfmt, clippy, ruff and mypy
 	scripts/lint.sh
 
-test: setup lint build ## lint, then run the Go tests and the tests with real Jupyter clients
+test: setup lint bin/dopplernb library ## lint, then run the Go tests and the tests with real Jupyter clients
 	scripts/test.sh
 
 test-full: export DOPPLERNB_TEST_FULL = 1
 test-full: test ## the same, with the heavy sizes and the release's own notebooks too
 
-bench: $(DOPPLERNB) $(GENERATE) ## compare speed with llama.cpp on a GPU; see benchmarks/README.md
+bench: $(patsubst bin/dopplernb,build,$(DOPPLERNB)) $(GENERATE) ## compare speed with llama.cpp on a GPU; see benchmarks/README.md
 	$(PYTHON) benchmarks/compare.py --dopplernb $(DOPPLERNB) --generate $(GENERATE) $(BENCH_FLAGS)
 
 bench-cpu: $(DOPPLERNB) ## the same on the processor, against the native build in LLAMA_BENCH
@@ -58,7 +63,7 @@ bench-cpu: $(DOPPLERNB) ## the same on the processor, against the native build i
 setup: setup-lint setup-jupyter setup-xla setup-vulkan ## install all that the tests need, and run nothing
 	@scripts/setup-chromium.sh
 
-setup-lint:
+setup-lint: setup-rust
 	@scripts/setup-golangci-lint.sh
 	@scripts/setup-python.sh scripts/requirements-lint.txt
 
@@ -70,6 +75,9 @@ setup-xla:
 
 setup-vulkan:
 	@scripts/setup-vulkan.sh
+
+setup-rust:
+	@scripts/setup-rust.sh
 
 help: ## list these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' Makefile

@@ -12,10 +12,22 @@ unpacked=$cache/debian
 runtime_crate=engine/internal/backend/webgpu/gpu/library
 runtime_library=libdopplernb_wgpu.so
 [[ $(uname) != Darwin ]] || runtime_library=libdopplernb_wgpu.dylib
+rust_version=$(awk -F '"' '/^rust-version/ { print $2 }' $runtime_crate/Cargo.toml)
+cargo_target=${CARGO_TARGET_DIR:-$cache/cargo-target}
+[[ $cargo_target == /* ]] || cargo_target=$PWD/$cargo_target
 
 say() { echo "set-up: $*" >&2; }
 fail() { say "$@"; exit 1; }
 have() { command -v "$1" >/dev/null; }
+
+# use_rust: puts first on PATH the toolchain that setup-rust.sh had to install, if any.
+use_rust() { [[ ! -d .tools/rust/bin ]] || PATH=$PWD/.tools/rust/bin:$PATH; }
+
+has_rust() {
+	local found
+	found=$(cargo --version 2>/dev/null | awk '{ print $2 }') || return
+	printf '%s\n' "$rust_version" "$found" | sort -CV
+}
 
 # quietly COMMAND...: shows the command's output only if it fails.
 quietly() {

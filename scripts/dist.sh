@@ -1,9 +1,12 @@
 #!/usr/bin/env bash
-# Builds dist/dopplernb-VERSION-OS-ARCH.tar.gz: the binary, the manual, the examples and the licences of all that is linked in.
+# Builds dist/dopplernb-VERSION-OS-ARCH.tar.gz: the binary, the current WebGPU runtime, the manual, the examples
+# and the licences of all that is linked in.
 source "$(dirname "$0")/common.sh"
 
 binding=$(go list -m -f '{{.Path}}@{{.Version}}' github.com/cogentcore/webgpu)
 grep -qF "$binding," NOTICE-wgpu || fail "NOTICE-wgpu is not for $binding: run scripts/wgpu_notices.py"
+lock=$(cksum <$runtime_crate/Cargo.lock | cut -d ' ' -f 1)
+grep -qF "checksum is $lock." $runtime_crate/NOTICE || fail "$runtime_crate/NOTICE is not for its Cargo.lock: run scripts/wgpu_notices.py"
 
 stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
@@ -14,6 +17,8 @@ version=$("$stage/dopplernb" version | awk '{ print $2 }' | tr -cd 'A-Za-z0-9.+-
 name=dopplernb-$version-$(go env GOOS)-$(go env GOARCH)
 mkdir -p "$stage/$name" dist
 mv "$stage/dopplernb" "$stage/$name"
+scripts/build-library.sh "$stage/$name"
+cp $runtime_crate/NOTICE "$stage/$name/NOTICE-wgpu-current"
 cp -r README.md LICENSE NOTICE-wgpu docs "$stage/$name"
 "$stage/$name/dopplernb" examples "$stage/$name/notebooks" >/dev/null
 mkdir "$stage/$name/tools"

@@ -30,6 +30,9 @@ check() { "${@:2}" || failed+=("$1"); }
 check gofmt check_gofmt
 check "go vet" go vet ./...
 check golangci-lint .tools/bin/golangci-lint run --allow-serial-runners
+check rustfmt scripts/cargo.sh fmt --check
+# In the release profile it shares the macros and build scripts that building the library compiles.
+check clippy scripts/cargo.sh clippy --quiet --release --locked -- --deny warnings
 check "ruff check" .venv/bin/ruff check --quiet
 check "ruff format" .venv/bin/ruff format --check --quiet
 check mypy check_types

@@ -11,6 +11,11 @@ race_tests() { scripts/go-test.sh -timeout $timeout -race -gcflags='all=-l -dwar
 
 scripts/go-test.sh -timeout $timeout ./...
 
+# Those took the linked WebGPU runtime. The contract suite and the tests of the runtimes' traps also take the other.
+webgpu=./engine/internal/backend/webgpu
+on_both=$(grep -Eoh '^func Test\w+' $webgpu/{contract,traps}_test.go | cut -d ' ' -f 2 | paste -sd '|' -)
+DOPPLERNB_RUNTIME=current scripts/go-test.sh -timeout $timeout $webgpu -run "^($on_both)\$"
+
 # Jupyter's clients leave a core idle, so the race tests, which need no GPU, run beside them.
 # The pipe carries nothing: unlike `&`, it lets Ctrl-C reach both, and fails if either does.
 race_log=$(mktemp)

@@ -1,7 +1,8 @@
-"""Writes NOTICE-wgpu: the licences of the Rust crates in the static libraries that the WebGPU binding links.
+"""Writes the licences of the Rust crates in both WebGPU runtimes: NOTICE-wgpu, and the NOTICE beside the current one.
 
-Run it whenever that binding's version changes in go.mod. It needs Go and cargo, which fetches each crate.
-A library's members name its crates, and the source paths in them give most of the versions.
+Run it whenever the binding's version changes in go.mod, or Cargo.lock changes. It needs Go and cargo, which fetches
+each crate. The binding ships static libraries, whose members name their crates, and whose source paths give most of
+the versions.
 """
 
 import json
@@ -15,6 +16,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 BINDING = "github.com/cogentcore/webgpu"
 PLATFORMS = ("linux/amd64", "linux/arm64", "darwin/amd64", "darwin/arm64")
+CURRENT = ROOT / "engine/internal/backend/webgpu/gpu/library"
+TARGETS = ("x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu", "x86_64-apple-darwin", "aarch64-apple-darwin")
 
 # wgpu was built from git, so its paths hold a commit. The licence is read from a release of that commit's series.
 WGPU_CRATES = ("naga", "wgpu-core", "wgpu-hal", "wgpu-types")
@@ -113,23 +116,40 @@ def describe(licence: Licence) -> str:
     return "\n".join(["--------", *rows, "", text, ""])
 
 
-def main() -> None:
-    module = json.loads(output("go", "mod", "download", "-json", BINDING))
-    libraries = [Path(module["Dir"], "wgpu", "lib", platform, "libwgpu_native.a") for platform in PLATFORMS]
+def write_notice(file: Path, heading: str, crates: set[Crate]) -> None:
     licences: dict[str, Licence] = {}
-    for crate in sorted(set().union(*map(crates_in, libraries)), key=lambda crate: (crate.name, crate.version)):
+    for crate in sorted(crates, key=lambda crate: (crate.name, crate.version)):
         for text, lines in licences_of(fetch(crate)):
             words = " ".join(re.findall(r"\w+", text.lower()))
             licences.setdefault(words, Licence(text)).copyrights[crate].update(lines)
+    ordered = sorted(licences.values(), key=lambda licence: -len(licence.copyrights))
+    heading += "Made by scripts/wgpu_notices.py.\n"
+    file.write_text("\n".join([heading, *map(describe, ordered)]), encoding="utf-8")
 
+
+def write_linked() -> None:
+    module = json.loads(output("go", "mod", "download", "-json", BINDING))
+    libraries = [Path(module["Dir"], "wgpu", "lib", platform, "libwgpu_native.a") for platform in PLATFORMS]
     heading = (
         f"The Rust crates in the libraries of {BINDING}@{module['Version']}, for Linux and macOS.\n"
         "Each licence follows the crates that it covers, with their versions where the libraries record them.\n"
-        "Made by scripts/wgpu_notices.py.\n"
     )
-    ordered = sorted(licences.values(), key=lambda licence: -len(licence.copyrights))
-    (ROOT / "NOTICE-wgpu").write_text("\n".join([heading, *map(describe, ordered)]), encoding="utf-8")
+    write_notice(ROOT / "NOTICE-wgpu", heading, set().union(*map(crates_in, libraries)))
+
+
+def write_current() -> None:
+    # Macros and build scripts run on the builder's machine, and are not in the library.
+    options = ["--locked", "--edges=normal,no-proc-macro", "--prefix=none", *(f"--target={t}" for t in TARGETS)]
+    tree = output("cargo", "tree", "--manifest-path", CURRENT / "Cargo.toml", *options)
+    crates = {Crate(name, version) for name, version in re.findall(r"(?m)^(\S+) v(\S+)", tree)}
+    checksum = output("cksum", CURRENT / "Cargo.lock").split()[0]
+    heading = (
+        f"The Rust crates in libdopplernb_wgpu, for Linux and macOS, by the Cargo.lock whose checksum is {checksum}.\n"
+        "Each licence follows the crates that it covers.\n"
+    )
+    write_notice(CURRENT / "NOTICE", heading, {crate for crate in crates if crate.name != "dopplernb-wgpu"})
 
 
 if __name__ == "__main__":
-    main()
+    write_linked()
+    write_current()
