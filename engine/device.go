@@ -14,6 +14,7 @@ type Device struct {
 	Name      string // the adapter or processor
 	Hardware  bool   // a real GPU
 	Allocated int64  // the bytes that all models hold on it now
+	Runtime   string // of webgpu: "current", which has f16, subgroups and tensor cores, or "linked"
 }
 
 func (d Device) String() string { return fmt.Sprintf("%s (%s)", d.Backend, d.Name) }
@@ -34,12 +35,16 @@ func FindDevice(name string) (Device, error) {
 func Adapters() []Device {
 	var adapters []Device
 	for _, adapter := range webgpu.Adapters() {
-		adapters = append(adapters, Device{Backend: device.WebGPU, Name: adapter.Name, Hardware: adapter.Hardware})
+		adapters = append(adapters, Device{
+			Backend: device.WebGPU, Name: adapter.Name, Hardware: adapter.Hardware, Runtime: adapter.Runtime,
+		})
 	}
 	return adapters
 }
 
 func describe(d backend.Device) Device {
 	info := d.Info()
-	return Device{Backend: info.Backend, Name: info.Name, Hardware: info.Hardware, Allocated: d.Allocated()}
+	return Device{
+		Backend: info.Backend, Name: info.Name, Hardware: info.Hardware, Allocated: d.Allocated(), Runtime: info.Runtime,
+	}
 }

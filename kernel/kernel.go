@@ -26,7 +26,14 @@ func Version() string { return session.Version() }
 
 // Install has Jupyter start `binary kernel -f CONNECTION_FILE`, and returns the folder that says so.
 // That is under prefix, or the current user's if prefix is empty.
-func Install(binary, prefix string) (folder string, err error) { return spec.Install(binary, prefix) }
+func Install(binary, prefix string) (folder string, err error) {
+	return spec.Install(binary, prefix, nil)
+}
+
+// InstallWith is Install for a kernel that needs some environment variables, which Jupyter then sets.
+func InstallWith(binary, prefix string, environment map[string]string) (folder string, err error) {
+	return spec.Install(binary, prefix, environment)
+}
 
 // Installed returns the folder in which Jupyter would find the kernel, and the binary that it would start.
 func Installed() (folder, binary string, err error) { return spec.Find() }

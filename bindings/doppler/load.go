@@ -24,5 +24,9 @@ func loadVAEInCell(source string, options ...Option) *VAE {
 
 // sayLoaded takes the place of the download's progress bar.
 func sayLoaded(source string, on Device) {
-	session.Host.Update("doppler "+source, view.Remark(fmt.Sprintf("Loaded %s on %v", source, on)))
+	text := fmt.Sprintf("Loaded %s on %v", source, on)
+	if on.Runtime != "" {
+		text += fmt.Sprintf(", with the %s runtime", on.Runtime)
+	}
+	session.Host.Update("doppler "+source, view.Remark(text))
 }

@@ -3,7 +3,7 @@ package main
 // leftOut is what cells do not get. They report text, progress and warnings themselves, and the rest serves cmd.
 var leftOut = []string{
 	"OnText", "OnProgress", "OnWarning", "Progress", "KernelError",
-	"Adapters", "CacheFolder", "FindDevice",
+	"Adapters", "CacheFolder", "FindDevice", "FindRuntime", "Runtime", "UseRuntimeLibrary",
 }
 
 // embedded types get a wrapper that embeds engine's, and hides those methods that have to change.

@@ -25,6 +25,7 @@ type Info struct {
 	Backend  string // "webgpu", "cpu" or "xla"
 	Name     string // the adapter or processor
 	Hardware bool   // a real GPU
+	Runtime  string // of webgpu: "linked" or "current"
 }
 
 // Plan is a compiled program. Several goroutines may run it, each with its own session.

@@ -11,6 +11,7 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/backend"
 	"github.com/dopplernb/dopplernb/engine/internal/backend/cpu"
 	"github.com/dopplernb/dopplernb/engine/internal/backend/webgpu"
+	"github.com/dopplernb/dopplernb/engine/internal/backend/webgpu/gpu"
 	"github.com/dopplernb/dopplernb/engine/internal/backend/xla"
 	"github.com/dopplernb/dopplernb/engine/internal/kernelpath"
 )
@@ -40,6 +41,10 @@ func (c Choice) Open() (backend.Device, error) {
 		name = WebGPU
 	}
 	if name == "" {
+		// A runtime that was asked for and cannot be had is no reason to go quietly to the processor.
+		if _, err := gpu.Choose(); err != nil {
+			return nil, err
+		}
 		device, err := hardwareGPU()
 		if err == nil || c.RequireGPU {
 			return device, err
@@ -72,12 +77,23 @@ func (c Choice) PathOrDefault() (*kernelpath.Path, error) {
 // AnyWebGPU opens the best adapter, which may be a software one.
 func AnyWebGPU() (*webgpu.Device, error) { return webgpu.Open(webgpu.Options{AllowSoftware: true}) }
 
+// Notice is what a user should hear when a model takes a device, if anything.
+func Notice(device backend.Device) string {
+	if device.Info().Backend != WebGPU {
+		return ""
+	}
+	if runtime, _ := gpu.Choose(); runtime.Unexpected { // the device shows that it did not fail
+		return "the linked WebGPU runtime is used, because " + runtime.WhyLinked
+	}
+	return ""
+}
+
 // OnPath returns a device as it is on a kernel path, which only webgpu has any use for.
 func OnPath(device backend.Device, path *kernelpath.Path) backend.Device {
-	if gpu, ok := device.(interface {
+	if pathed, ok := device.(interface {
 		On(*kernelpath.Path) backend.Device
 	}); ok {
-		return gpu.On(path)
+		return pathed.On(path)
 	}
 	return device
 }

@@ -45,7 +45,8 @@ func New(binary string) Spec {
 }
 
 // Install registers binary under prefix, or for the current user if prefix is empty, and returns the spec's folder.
-func Install(binary, prefix string) (string, error) {
+// It sets the variables in environment, and keeps the others of an earlier spec.
+func Install(binary, prefix string, environment map[string]string) (string, error) {
 	data := prefixData(prefix)
 	if prefix == "" {
 		var err error
@@ -63,6 +64,7 @@ func Install(binary, prefix string) (string, error) {
 		return "", err
 	}
 	maps.Copy(installed.Env, earlier.Env) // where people keep their driver and cache settings
+	maps.Copy(installed.Env, environment)
 	files := Logos()
 	if files[specFile], err = json.MarshalIndent(installed, "", " "); err != nil {
 		return "", err

@@ -15,12 +15,12 @@ func TestInstallIsFoundAndKeepsTheUsersEnvironment(t *testing.T) {
 	prefix := t.TempDir()
 	t.Setenv("JUPYTER_PATH", "")
 	t.Setenv("VIRTUAL_ENV", prefix)
-	folder, err := Install("/old/dopplernb", prefix)
+	folder, err := Install("/old/dopplernb", prefix, nil)
 	require.NoError(t, err)
 	require.Equal(t, filepath.Join(prefix, "share/jupyter/kernels/dopplernb"), folder)
 
 	require.NoError(t, os.WriteFile(filepath.Join(folder, specFile), []byte(`{"argv": ["x"], "env": {"HF_HOME": "/data"}}`), 0o644))
-	_, err = Install("/new/dopplernb", prefix)
+	_, err = Install("/new/dopplernb", prefix, nil)
 	require.NoError(t, err)
 	found, binary, err := Find()
 	require.NoError(t, err)
@@ -29,10 +29,16 @@ func TestInstallIsFoundAndKeepsTheUsersEnvironment(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, map[string]string{"HF_HOME": "/data"}, installed.Env)
 
+	_, err = Install("/new/dopplernb", prefix, map[string]string{"A": "b"})
+	require.NoError(t, err)
+	installed, err = read(folder)
+	require.NoError(t, err)
+	assert.Equal(t, map[string]string{"HF_HOME": "/data", "A": "b"}, installed.Env)
+
 	require.NoError(t, os.WriteFile(filepath.Join(folder, specFile), []byte(`{`), 0o644))
 	_, _, err = Find()
 	require.ErrorContains(t, err, "damaged")
-	_, err = Install("/new/dopplernb", prefix)
+	_, err = Install("/new/dopplernb", prefix, nil)
 	require.ErrorContains(t, err, "mend or delete it", "a slip in editing must not cost the rest of the edit")
 }
 
@@ -44,7 +50,7 @@ func TestTheSpecIsFoundBesideTheJupyterOnThePath(t *testing.T) {
 	t.Setenv("PATH", filepath.Join(prefix, "bin"))
 	require.NoError(t, os.Mkdir(filepath.Join(prefix, "bin"), 0o755))
 	require.NoError(t, os.WriteFile(filepath.Join(prefix, "bin", "jupyter"), nil, 0o755))
-	folder, err := Install("/bin/dopplernb", prefix)
+	folder, err := Install("/bin/dopplernb", prefix, nil)
 	require.NoError(t, err)
 	found, _, err := Find()
 	require.NoError(t, err)
@@ -54,7 +60,7 @@ func TestTheSpecIsFoundBesideTheJupyterOnThePath(t *testing.T) {
 func TestTheUsersFolderFollowsJupytersVariable(t *testing.T) {
 	data := t.TempDir()
 	t.Setenv("JUPYTER_DATA_DIR", data)
-	folder, err := Install("/bin/dopplernb", "")
+	folder, err := Install("/bin/dopplernb", "", nil)
 	require.NoError(t, err)
 	assert.Equal(t, filepath.Join(data, "kernels/dopplernb"), folder)
 }

@@ -29,7 +29,7 @@ func Report(out io.Writer, findKernel FindKernel) error {
 	if err != nil {
 		choice = finding{"default", "no model can run", err.Error()}
 	}
-	findings := []finding{choice, backend("webgpu")}
+	findings := []finding{choice, backend("webgpu"), webGPURuntime(engine.FindRuntime())}
 	for _, adapter := range engine.Adapters() {
 		kind := "software"
 		if adapter.Hardware {
@@ -62,6 +62,18 @@ func backend(name string) finding {
 			"It runs kernels and kernel paths, slowly. If there is a GPU, install its maker's Vulkan driver."}
 	}
 	return finding{topic: name, state: device.Name}
+}
+
+func webGPURuntime(found engine.Runtime, err error) finding {
+	switch {
+	case err != nil:
+		return finding{"runtime", "none", err.Error()}
+	case found.WhyLinked != "":
+		return finding{"runtime", "linked, which has no f16, subgroups or tensor cores", found.WhyLinked}
+	case found.Features == "":
+		return finding{topic: "runtime", state: "current, from " + found.Library}
+	}
+	return finding{topic: "runtime", state: "current, from " + found.Library + "\nfeatures: " + found.Features}
 }
 
 // vulkanDrivers lists the drivers' manifests where the Vulkan loader looks for them.

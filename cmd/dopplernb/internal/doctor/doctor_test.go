@@ -9,6 +9,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/dopplernb/dopplernb/engine"
 )
 
 func TestReportOnABareMachine(t *testing.T) {
@@ -52,4 +54,11 @@ func TestCacheCountsEachFileOnce(t *testing.T) {
 	require.NoError(t, os.Symlink(blob, blob+".link"))
 	assert.Equal(t, finding{topic: "models", state: "1 in " + folder + ", 2 kB"}, cache(folder))
 	assert.Contains(t, cache(blob).remedy, "HF_HOME")
+}
+
+func TestTheLinkedRuntimeComesWithARemedy(t *testing.T) {
+	assert.Equal(t, "build it", webGPURuntime(engine.Runtime{Name: "linked", WhyLinked: "build it"}, nil).remedy)
+	assert.Equal(t, "unset it", webGPURuntime(engine.Runtime{}, errors.New("unset it")).remedy)
+	current := webGPURuntime(engine.Runtime{Name: "current", Library: "/lib.so", Features: "f16"}, nil)
+	assert.Equal(t, finding{topic: "runtime", state: "current, from /lib.so\nfeatures: f16"}, current)
 }

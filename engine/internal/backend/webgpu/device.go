@@ -101,7 +101,7 @@ func chooseAdapter(options Options) (gpu.Adapter, error) {
 
 // Info describes the adapter.
 func (d *Device) Info() backend.Info {
-	return backend.Info{Backend: "webgpu", Name: d.gpu.Name, Hardware: d.gpu.Hardware}
+	return backend.Info{Backend: "webgpu", Name: d.gpu.Name, Hardware: d.gpu.Hardware, Runtime: d.gpu.Runtime}
 }
 
 // Allocated is the number of bytes of device memory in use.

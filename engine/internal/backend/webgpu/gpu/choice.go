@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"sync"
 )
 
@@ -16,16 +17,18 @@ const (
 	LibraryVariable = "DOPPLERNB_RUNTIME_LIBRARY"
 )
 
-// HowToGetLibrary is the remedy for a missing or broken library.
-const HowToGetLibrary = "take it from the release archive of this version, or build it with `make build` " +
-	"(which needs Rust); put it beside the program, or name it in " + LibraryVariable
+// howToGetLibrary is the remedy for a missing or broken library.
+const howToGetLibrary = "take the library from this version's release archive, or build it with `make library`, " +
+	"and put it beside the program or name it in " + LibraryVariable
 
 // Choice is the runtime that this process uses.
 type Choice struct {
 	Runtime  string // Linked or Current
-	Library  string // the current runtime's file, or where it was looked for
-	Notice   string // why a library that is there, or was named, is not used
+	Library  string // the current runtime's file, if that was taken
 	Adapters []Adapter
+
+	WhyLinked  string // with the remedy
+	Unexpected bool   // a library is there or was named, so that the user should hear WhyLinked unasked
 }
 
 var process struct {
@@ -56,14 +59,13 @@ func Adapters() []Adapter {
 
 // UseLibrary names the current runtime's file, and opens it to see that it is one.
 func UseLibrary(file string) error {
-	file, err := filepath.Abs(file)
-	if err != nil {
-		return err
+	if file == "" {
+		return errors.New("the runtime library's name is empty")
 	}
 	process.Lock()
 	defer process.Unlock()
-	if taken := process.choice; taken != nil && (taken.Runtime != Current || taken.Library != file) {
-		return fmt.Errorf("this process has already taken the %s WebGPU runtime: name %s before any model or device is opened",
+	if taken := process.choice; taken != nil && file != process.library && file != taken.Library {
+		return fmt.Errorf("this process has already taken the %s WebGPU runtime: name %s before any model is loaded",
 			taken.Runtime, file)
 	}
 	if _, err := openLibrary(file); err != nil {
@@ -106,32 +108,38 @@ func findLibrary(fromProgram string) place {
 }
 
 func choose(forced string, library place) (Choice, error) {
-	linked := Choice{Runtime: Linked, Library: library.file}
-	switch forced {
-	case Linked:
-		linked.Adapters = linkedAdapters()
-		return linked, nil
-	case Current, "":
-	default:
+	if forced == Linked {
+		why := fmt.Sprintf("%s is %s: unset it to let the current runtime be taken", RuntimeVariable, Linked)
+		return Choice{Runtime: Linked, Adapters: linkedAdapters(), WhyLinked: why}, nil
+	}
+	if forced != Current && forced != "" {
 		return Choice{}, fmt.Errorf("%s is %q: use %s or %s, or leave it unset", RuntimeVariable, forced, Linked, Current)
 	}
 	adapters, err := currentAdapters(library.file)
-	if err == nil && (len(adapters) > 0 || forced == Current) {
-		return Choice{Runtime: Current, Library: library.file, Adapters: adapters}, nil
-	}
-	if forced == Current {
-		return Choice{}, fmt.Errorf("%s is %s, but %w: %s", RuntimeVariable, Current, err, HowToGetLibrary)
-	}
-	linked.Adapters = linkedAdapters()
 	switch {
-	case err == nil && len(linked.Adapters) == 0:
-		return Choice{Runtime: Current, Library: library.file}, nil // what is missing is a driver
-	case err == nil:
-		linked.Notice = library.file + " finds no adapter, so the linked WebGPU runtime is used: update the GPU's driver"
-	case library.named || !errors.Is(err, fs.ErrNotExist):
-		linked.Notice = fmt.Sprintf("%v, so the linked WebGPU runtime is used: %s", err, HowToGetLibrary)
+	case err != nil && forced == Current:
+		return Choice{}, fmt.Errorf("%s is %s, but %w: %s", RuntimeVariable, Current, err, howToGetLibrary)
+	case err != nil:
+		return Choice{
+			Runtime: Linked, Adapters: linkedAdapters(),
+			WhyLinked:  fmt.Sprintf("%v: %s", err, howToGetLibrary),
+			Unexpected: library.named || !errors.Is(err, fs.ErrNotExist),
+		}, nil
+	case forced == "" && lacksBest(adapters, linkedAdapters):
+		why := fmt.Sprintf("the current runtime does not find %s: update its driver", linkedAdapters()[0].Name)
+		return Choice{Runtime: Linked, Adapters: linkedAdapters(), WhyLinked: why, Unexpected: true}, nil
 	}
-	return linked, nil
+	return Choice{Runtime: Current, Library: library.file, Adapters: adapters}, nil
+}
+
+// lacksBest reports whether the others have a real GPU, or any adapter at all, where these have none.
+// A later wgpu asks more of a driver. The others are searched only if they could win, since that is slow.
+func lacksBest(these []Adapter, others func() []Adapter) bool {
+	isHardware := func(a Adapter) bool { return a.Hardware }
+	if slices.ContainsFunc(these, isHardware) {
+		return false
+	}
+	return slices.ContainsFunc(others(), isHardware) || len(these) == 0 && len(others()) > 0
 }
 
 func currentAdapters(file string) ([]Adapter, error) {

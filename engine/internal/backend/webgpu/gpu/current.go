@@ -144,6 +144,3 @@ func flatten(c *command, s submission) C.command {
 }
 
 func (d *current) tickNanoseconds() float64 { return d.tick }
-
-// destroy loses the device, as a fault in a driver would. It returns the error that all calls give from then on.
-func (d *current) destroy() error { return d.check(C.call_destroy(d.calls, d.device)) }

@@ -60,7 +60,6 @@ typedef struct {
 	X(adapters, (description *out, size_t room, size_t *count), (out, room, count)) \
 	X(open, (object adapter, const limits *limits, uint32_t features, object *out, float *tick_nanoseconds), \
 		(adapter, limits, features, out, tick_nanoseconds)) \
-	X(destroy, (object device), (device)) \
 	X(new_buffer, (object device, uint64_t size, uint32_t memory, object *out), (device, size, memory, out)) \
 	X(free_buffer, (object device, object buffer), (device, buffer)) \
 	X(write, (object device, object buffer, uint64_t offset, const uint8_t *data, size_t length), \

@@ -93,13 +93,15 @@ func (d *linked) newBuffer(size int, kind memory) (object, error) {
 		descriptor.Usage, b.mode = wgpu.BufferUsageMapWrite|wgpu.BufferUsageCopySrc, wgpu.MapModeWrite
 	}
 	var err error
-	if catchExhaustion(d.device, func() { b.raw, err = d.device.CreateBuffer(descriptor) }) {
-		err = errExhausted
+	exhausted := catchExhaustion(d.device, func() { b.raw, err = d.device.CreateBuffer(descriptor) })
+	// The size is known to be within the limit, and the binding reports some exhaustion as a validation error.
+	if exhausted || err != nil {
+		if b.raw != nil {
+			b.raw.Release()
+		}
+		return nil, errExhausted
 	}
-	if err != nil && b.raw != nil {
-		b.raw.Release()
-	}
-	return b, err
+	return b, nil
 }
 
 func (d *linked) freeBuffer(buffer object) {

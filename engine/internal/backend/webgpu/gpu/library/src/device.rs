@@ -65,12 +65,3 @@ unsafe extern "C" fn dopplernb_wgpu_open(
         Ok(())
     })
 }
-
-/// Loses the device on purpose.
-#[no_mangle]
-extern "C" fn dopplernb_wgpu_destroy(device: &Device) -> Outcome {
-    device.call(|| {
-        device.raw.destroy();
-        device.poll()
-    })
-}

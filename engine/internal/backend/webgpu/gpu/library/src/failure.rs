@@ -22,6 +22,9 @@ pub struct Failure {
     owned: String,
 }
 
+// `text` points into `owned`, whose bytes stay where they are when it moves.
+unsafe impl Send for Failure {}
+
 /// What every call returns. To C it is a pointer, null on success.
 pub type Outcome = Option<Box<Failure>>;
 
@@ -39,7 +42,7 @@ impl Failure {
         Self::new(Kind::Refused, text.to_string())
     }
 
-    fn panicked(payload: Box<dyn Any + Send>) -> Self {
+    pub fn panicked(payload: Box<dyn Any + Send>) -> Self {
         let text = payload.downcast_ref::<String>().map(String::as_str);
         let text = text.or(payload.downcast_ref::<&str>().copied());
         Self::refused(format!("wgpu failed: {}", text.unwrap_or("it gave no reason")))

@@ -1,6 +1,7 @@
 //! Compiles WGSL, and gives a program its buffers.
 
 use std::str::from_utf8;
+use std::thread;
 
 use wgpu::{BufferBindingType, CompilationMessageType, ShaderRuntimeChecks};
 
@@ -69,6 +70,46 @@ fn layout_entry(binding: &Binding) -> wgpu::BindGroupLayoutEntry {
     }
 }
 
+fn new_program(
+    device: &Device,
+    source: &str,
+    entries: &str,
+    bindings: &[Binding],
+    checked: bool,
+) -> Result<Program, Failure> {
+    let module = new_module(device, source, checked)?;
+    let layout = device.raw.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor {
+        label: None,
+        entries: &bindings.iter().map(layout_entry).collect::<Vec<_>>(),
+    });
+    let pipeline_layout = device.raw.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
+        bind_group_layouts: &[Some(&layout)],
+        ..Default::default()
+    });
+    let new_pipeline = |entry| {
+        device.raw.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+            label: None,
+            layout: Some(&pipeline_layout),
+            module: &module,
+            entry_point: Some(entry),
+            compilation_options: wgpu::PipelineCompilationOptions {
+                constants: &[],
+                zero_initialize_workgroup_memory: checked,
+            },
+            cache: None,
+        })
+    };
+    let pipelines = entries.split_whitespace().map(new_pipeline).collect();
+    failure::reported()?;
+    Ok(Program { layout, pipelines })
+}
+
+/// The compiler recurses for each operator of an expression, and running out of stack would end the process.
+/// An operator takes a byte of source at least, and only the part of a stack that is reached takes memory.
+fn stack_for(source: &str) -> usize {
+    (8 << 20) + source.len() * 4096
+}
+
 /// Makes a pipeline for each entry point, which spaces separate. Many threads may call it at once.
 #[no_mangle]
 unsafe extern "C" fn dopplernb_wgpu_compile(
@@ -83,32 +124,16 @@ unsafe extern "C" fn dopplernb_wgpu_compile(
     out: &mut *mut Program,
 ) -> Outcome {
     device.call(|| {
-        let module = new_module(device, &String::from_utf8_lossy(list(source, source_length)), checked)?;
-        let layout = device.raw.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor {
-            label: None,
-            entries: &list(bindings, count).iter().map(layout_entry).collect::<Vec<_>>(),
-        });
-        let pipeline_layout = device.raw.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
-            bind_group_layouts: &[Some(&layout)],
-            ..Default::default()
-        });
-        let new_pipeline = |entry| {
-            device.raw.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
-                label: None,
-                layout: Some(&pipeline_layout),
-                module: &module,
-                entry_point: Some(entry),
-                compilation_options: wgpu::PipelineCompilationOptions {
-                    constants: &[],
-                    zero_initialize_workgroup_memory: checked,
-                },
-                cache: None,
-            })
-        };
+        let source = String::from_utf8_lossy(list(source, source_length));
         let entries = from_utf8(list(entries, entries_length))?;
-        let pipelines = entries.split_whitespace().map(new_pipeline).collect();
-        failure::reported()?;
-        *out = hand_over(Program { layout, pipelines });
+        let bindings = list(bindings, count);
+        let program = thread::scope(|scope| {
+            let compiler = thread::Builder::new().stack_size(stack_for(&source));
+            let running = compiler.spawn_scoped(scope, || new_program(device, &source, entries, bindings, checked));
+            let running = running.map_err(|e| Failure::refused(format!("no room to compile so long a source: {e}")))?;
+            running.join().map_err(Failure::panicked)?
+        })?;
+        *out = hand_over(program);
         Ok(())
     })
 }
