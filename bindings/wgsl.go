@@ -22,8 +22,10 @@ func compileCell(arguments, body string) error {
 		return fmt.Errorf("%%%%wgsl takes the name of a Go variable to hold the kernel, as in `%%%%wgsl k`, but got %q", name)
 	}
 	kernel, err := engine.Kernel(body)
-	if fault, ok := errors.AsType[*engine.KernelError](err); ok && fault.Line > 0 {
-		return &extension.LineError{Line: fault.Line, Column: fault.Column, Message: fault.Message}
+	if fault, ok := errors.AsType[*engine.KernelError](err); ok {
+		if fault.Kernel = name; fault.Line > 0 {
+			return &extension.LineError{Line: fault.Line, Column: fault.Column, Message: fault.Message}
+		}
 	}
 	if err != nil {
 		return err

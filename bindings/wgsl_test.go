@@ -42,8 +42,11 @@ func TestMagicPointsAtTheFaultAndKeepsTheOldKernel(t *testing.T) {
 	for _, name := range []string{"", "two names", "func"} {
 		assert.ErrorContains(t, wgslMagic.Run(name, product), "`%%wgsl k`")
 	}
+	require.ErrorAs(t, wgslMagic.Run("mine", strings.Replace(product, "grid N, T", "grid N, ROWS", 1)), &fault)
+	assert.Equal(t, 2, fault.Line)
 	_, err := n.run("%%wgsl mine\nnot a kernel")
-	require.Error(t, err)
+	require.ErrorContains(t, err, "kernel mine: the header needs")
+	assert.Contains(t, n.output(`fmt.Print(mine.Contract)`), "// Kernel mine,")
 	assert.Equal(t, "mine\n"+product, n.output(`fmt.Print(mine.Name, "\n", mine.Source)`))
 }
 

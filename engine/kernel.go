@@ -32,8 +32,9 @@ type Shader struct {
 	Contract string
 
 	parsed *shader.Kernel
-	source string // Source as it was handed out
-	err    error  // from Set, which has no way to return one
+	source string             // Source as it was handed out
+	about  shader.Description // what calls have added to its header
+	err    error              // from Set, which has no way to return one
 }
 
 func newShader(parsed *shader.Kernel, source string) *Shader {
@@ -45,11 +46,13 @@ func newShader(parsed *shader.Kernel, source string) *Shader {
 //
 // In a program, a fault in the source is a *KernelError.
 func Kernel(source string) (*Shader, error) {
-	parsed, err := kernelcheck.Compile("custom", source)
+	written, parsed, err := kernelcheck.Compile("custom", source)
 	if err != nil {
 		return nil, err
 	}
-	return newShader(parsed, source), nil
+	k := newShader(parsed, source)
+	k.about = written.About
+	return k, nil
 }
 
 // BuiltinKernels lists the names of the kernels that come with the engine.
@@ -64,13 +67,15 @@ func BuiltinKernel(name string) (*Shader, error) {
 	return newShader(parsed, parsed.Source), nil
 }
 
-// String gives the kernel's contract and then its source, which together are a kernel again.
-func (k *Shader) String() string { return k.Contract + "\n" + k.Source }
+// String gives the kernel's contract and then its source, with the header lines of any calls such as Bind.
+// Together they are a kernel again.
+func (k *Shader) String() string { return k.Contract + "\n" + k.Source + k.about.String() }
 
 // Named returns the kernel under another name, which plans, profiles and comparisons then show.
 func (k *Shader) Named(name string) *Shader {
 	named := *k
 	named.Name = name
+	named.Contract = strings.Replace(k.Contract, "// Kernel "+k.Name+",", "// Kernel "+name+",", 1)
 	return &named
 }
 
@@ -105,14 +110,15 @@ func (k *Shader) parse() (parsed kernelpath.Kernel, err error) {
 	}
 	parsed = kernelpath.Kernel{Kernel: k.parsed, Constants: k.Constants}
 	if k.parsed == nil || k.Source != k.source || k.Name != k.parsed.Name {
-		if parsed.Kernel, err = shader.Parse(k.Name, k.Source); err != nil {
+		if parsed.Kernel, err = k.written().Parse(); err != nil {
 			return parsed, err
 		}
 	}
 	return parsed, parsed.Check()
 }
 
-// Run launches the kernel alone, on f32 tensors under the names by which it knows them, with T in its grid as rows.
+// Run launches the kernel alone, on tensors under the names by which it knows them, with T in its grid as rows.
+// A tensor's values become the scalars of its binding in their order, whatever their types, and a uniform's too.
 // It returns the tensors that the kernel writes, which start as they were given. Every constant needs a default or a Set.
 func (k *Shader) Run(ctx context.Context, rows int, tensors map[string]*tensor.Tensor) (map[string]*tensor.Tensor, error) {
 	parsed, err := k.parse()

@@ -154,15 +154,15 @@ func TestFaultsInAKernelNameTheirLine(t *testing.T) {
 		line       int
 		message    string
 	}{
-		{"var sum = 0.0;", "var sum = 0.0", 14, "expected ';'"},
+		{"var sum = 0.0;", "var sum = 0.0", 13, "expected"},
 		{"= sum;", "= total;", 15, "total"},
 		{"= sum;", "= id.x;", 15, "type"},
 		{"sum += x[", "x[0] = 1.0; sum += x[", 14, ""},
 		{"//! grid groups(N, THREADS), T", "//! grid groups(N,", 2, "not an expression"},
-		{"//! op linear", "//! op liner", 0, "the nearest are linear"},
+		{"//! op linear", "//! op liner", 1, "the nearest are linear"},
 		{"//! grid groups(N, THREADS), T", "", 0, "how many workgroups"},
-		{"@group(0) @binding(1)", "@group(1) @binding(1)", 7, "@group(0)"},
-		{"THREADS: u32 = 16", "THREADS: u32 = 4096", 0, "size"},
+		{"@group(0) @binding(1)", "@group(0) @binding(0)", 7, "the same @group and @binding as x"},
+		{"THREADS: u32 = 16", "THREADS: u32 = 4096", 10, "size"},
 	} {
 		fault, ok := errors.AsType[*KernelError](errorOf(Kernel(strings.Replace(product, test.old, test.wrong, 1))))
 		require.True(t, ok, test.wrong)

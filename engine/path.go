@@ -100,6 +100,12 @@ func (p *KernelPath) Use(kernel *Shader, op string, layers []int, phases ...Phas
 	return describePath(p.path.Place(kernelpath.Step{Op: op, Layers: append([]int(nil), layers...)}, parsed, phases...))
 }
 
+// KernelsFrom returns the path with Doppler's own products, from a folder of its WGSL files, in place of our stand-ins
+// for them. A plan says which file runs where, and Save keeps their source.
+func (p *KernelPath) KernelsFrom(folder string) (*KernelPath, error) {
+	return describePath(p.path.KernelsFrom(folder))
+}
+
 // Diff lists where another path differs from this one.
 func (p *KernelPath) Diff(other *KernelPath) []PathChange {
 	return convert(kernelpath.Diff(p.path, other.path), func(change kernelpath.Change) PathChange { return PathChange(change) })

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/dopplernb/dopplernb/engine/internal/shader"
 )
 
 // twin is our kernel for one or more of Doppler's.
@@ -49,6 +51,18 @@ var (
 		},
 	}
 )
+
+// productFiles gives Doppler's files for each of our plain products, by the types that they bind.
+var productFiles = map[string]struct{ floats, halfWeights, halves string }{
+	"matmul_16x16": {"matmul_f32.wgsl", "matmul_f16w_f32a.wgsl", "matmul_f16.wgsl"},
+	"matmul_tiled": {"", "matmul_f16w_f32a_tiled.wgsl", "matmul_f16_tiled.wgsl"},
+	"matvec_row":   {"", "matmul_gemv.wgsl", "matmul_gemv_f16a.wgsl"},
+}
+
+// isProduct reports whether Doppler's files for the twin are of the kind that can run here. It accepts nil.
+func (t *twin) isProduct() bool {
+	return t != nil && !t.subgroups && t.weights != "packed" && shader.Builtin(t.kernel).Op == "linear"
+}
 
 // dopplerFiles lists the kernel files of Doppler's that have a twin.
 func dopplerFiles() []string {

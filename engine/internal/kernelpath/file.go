@@ -248,6 +248,9 @@ func (b *builder) findKernel(rule *Rule, step Step) (err error) {
 			b.kernels[step.Kernel], err = shader.Parse(step.Kernel, source)
 		}
 		rule.Kernel, rule.Custom = b.kernels[step.Kernel], true
+		if err == nil && rule.Kernel.File != "" {
+			rule.Note = "runs the file " + rule.Kernel.File
+		}
 		return err
 	}
 	name, err := builtinName(step.Kernel)
@@ -267,7 +270,7 @@ func (b *builder) findKernel(rule *Rule, step Step) (err error) {
 
 // CheckConstant reports an error unless a kernel has a constant of that name.
 func CheckConstant(k *shader.Kernel, name string) error {
-	if !k.Declares(name) {
+	if !k.Settable(name) {
 		return fmt.Errorf("kernel %s: %w", k.Name, unknown("constant", name, k.Overrides()))
 	}
 	return nil

@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dopplernb/dopplernb/engine/internal/jsonfile"
 	"github.com/dopplernb/dopplernb/engine/internal/shader"
 )
 
@@ -35,17 +34,22 @@ func (f *file) steps() []*Step {
 	return steps
 }
 
-// readKernels moves the WGSL files that steps name into the path, so that a saved copy stands alone.
-// folder is that of the path's own file.
-func (f *file) readKernels(folder string) error {
-	steps, renamed := f.steps(), map[string]string{}
+// names lists those that the file has for kernels.
+func (f *file) names() map[string]bool {
 	taken := map[string]bool{}
-	for _, step := range steps {
+	for _, step := range f.steps() {
 		taken[step.Kernel] = true
 	}
 	for name := range f.Kernels {
 		taken[name] = true
 	}
+	return taken
+}
+
+// readKernels moves the WGSL files that steps name into the path, so that a saved copy stands alone.
+// folder is that of the path's own file.
+func (f *file) readKernels(folder string) error {
+	steps, renamed, taken := f.steps(), map[string]string{}, f.names()
 	for _, step := range steps {
 		written := step.Kernel
 		if _, isListed := f.Kernels[written]; isListed {
@@ -109,20 +113,46 @@ func (f *file) readKernel(written, folder string) (string, error) {
 	if found < 0 {
 		return "", nil
 	}
-	source, err := jsonfile.Bytes(places[found])
+	text, err := shader.ReadFile(places[found])
 	if err != nil {
 		return "", err
 	}
-	if _, err = shader.Parse(path.Base(written), string(source)); err == nil {
-		return string(source), nil
-	}
-	// Doppler's paths give bare names, and may lie in one folder with its kernels.
-	if !hasFolder && slices.Contains(dopplerFiles(), written) && !strings.Contains(string(source), "//!") {
-		const warning = "does not run the file %s, which has no //! header, but our stand-in for Doppler's kernel"
-		f.warnings = append(f.warnings, fmt.Sprintf(warning, places[found]))
+	// Doppler's paths give bare names, and may lie in one folder with its kernels, most of which need the current runtime.
+	if !hasFolder && slices.Contains(dopplerFiles(), written) && !strings.Contains(text, "//!") {
+		const warning = "does not run the file %s, which has no //! header, but our stand-in for Doppler's kernel: " +
+			"KernelsFrom(%q) runs Doppler's own products"
+		f.warnings = append(f.warnings, fmt.Sprintf(warning, places[found], folder))
 		return "", nil
 	}
-	return "", fmt.Errorf("cannot run the file %s: %w", places[found], err)
+	k, err := runnable(places[found], text)
+	if err == nil && k == nil {
+		err = errors.New(`it has no "//! grid" line, and is none of Doppler's products: describe it with ReadKernel, and Use that`)
+	}
+	if err != nil {
+		return "", fmt.Errorf("cannot run the file %s: %w", places[found], err)
+	}
+	return k.Source, nil
+}
+
+// runnable parses the text of a file that has a header or needs none. For any other it returns nil.
+func runnable(file, text string) (*shader.Kernel, error) {
+	name := strings.TrimSuffix(filepath.Base(file), filepath.Ext(file))
+	if !shader.HasHeader(text) {
+		draft, err := shader.Draft(name, text)
+		if err != nil {
+			return nil, err
+		}
+		about := draft.Recognise()
+		if about.File = file; about.Grid == nil {
+			return nil, nil
+		}
+		text += about.String()
+	}
+	k, err := shader.Parse(name, text)
+	if err != nil {
+		return nil, err
+	}
+	return k, k.CheckHeader(KernelOps())
 }
 
 // builtinName returns the name under which a step's kernel may be one of ours or Doppler's.

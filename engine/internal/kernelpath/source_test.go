@@ -107,3 +107,50 @@ func TestAManifestReadsNoFile(t *testing.T) {
 	_, err := FromManifest([]byte(`{"execution": {"steps": [{"op": "q_proj", "kernel": "mine/matmul_f32.wgsl"}]}}`))
 	require.ErrorContains(t, err, "mine/matmul_f32.wgsl was not found")
 }
+
+// product has the interface of Doppler's products, and the constants that tell its grid.
+func product(constants, size string) string {
+	return constants + `
+struct U { M: u32, N: u32, K: u32, alpha: f32, transpose_b: u32 }
+@group(0) @binding(0) var<uniform> u: U;
+@group(0) @binding(1) var<storage, read> A: array<f32>;
+@group(0) @binding(2) var<storage, read> B: array<f32>;
+@group(0) @binding(3) var<storage, read_write> C: array<f32>;
+@compute @workgroup_size(` + size + `) fn main() {}`
+}
+
+func TestAPathTakesItsKernelsFromAFolder(t *testing.T) {
+	t.Chdir(t.TempDir())
+	write(t, "theirs/matmul_gemv.wgsl", product("override WORKGROUP_SIZE: u32 = 8;", "WORKGROUP_SIZE, 1, 1"))
+	write(t, "theirs/MATMUL_F16W_F32A.wgsl", product("override TILE_SIZE: u32 = 8;", "TILE_SIZE, TILE_SIZE"))
+	write(t, "theirs/rmsnorm.wgsl", dopplersKernel)
+	start := parse(t, `{"id": "p", "activationDtype": "f32", "postLayer": [{"op": "lm_head", "kernel": "matmul_gemv.wgsl"}],
+		"decode": {"steps": [{"op": "input_norm", "kernel": "rmsnorm.wgsl"}, {"op": "q_proj", "kernel": "matmul_gemv.wgsl"},
+		{"op": "k_proj", "kernel": "matmul_f16w_f32a.wgsl"}, {"op": "v_proj", "kernel": "matmul_f16_tiled.wgsl"}]}}`)
+	before := string(start.JSON())
+	p, err := start.KernelsFrom("theirs")
+	require.NoError(t, err)
+	assert.Equal(t, before, string(start.JSON()))
+	assert.Contains(t, p.Conflicts(&graph.Graph{})[0], "keeps our stand-ins for rmsnorm.wgsl")
+	for _, p := range []*Path{p, parse(t, string(p.JSON()))} {
+		assert.Equal(t, "f16", p.Weights)
+		for role, want := range map[string][2]string{
+			"q_proj":  {"stands for Doppler's matmul_gemv.wgsl", "runs the file theirs/matmul_gemv.wgsl"},
+			"lm_head": {"stands for Doppler's matmul_gemv.wgsl", "runs the file theirs/matmul_gemv.wgsl"},
+			"k_proj":  {"runs the file theirs/MATMUL_F16W_F32A.wgsl", "runs the file theirs/MATMUL_F16W_F32A.wgsl"},
+			"v_proj":  {"stands for Doppler's matmul_f16_tiled.wgsl", "stands for Doppler's matmul_f16_tiled.wgsl"},
+		} {
+			n := linear(role, 0)
+			assert.Equal(t, want, [2]string{p.Choose(graph.Prefill, n).Note, p.Choose(graph.Decode, n).Note}, role)
+		}
+	}
+
+	named, err := openWith(t, "../theirs/matmul_gemv.wgsl", Auto)
+	require.NoError(t, err)
+	assert.Equal(t, "runs the file theirs/matmul_gemv.wgsl", named.Choose(graph.Decode, linear("q_proj", 0)).Note)
+	_, err = start.KernelsFrom("paths")
+	assert.ErrorContains(t, err, "paths has no product that kernel path p could run")
+	write(t, "theirs/matmul_gemv.wgsl", "fn main() {")
+	_, err = start.KernelsFrom("theirs")
+	assert.ErrorContains(t, err, "cannot run the file theirs/matmul_gemv.wgsl: kernel matmul_gemv, line 1")
+}

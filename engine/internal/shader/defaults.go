@@ -50,7 +50,7 @@ func (k *Kernel) Open() []string {
 func (k *Kernel) Tensors() []string {
 	names := k.Accessed()
 	for _, b := range k.bindings {
-		if b.Access != Uniform && !k.HasScratch(b.Name) {
+		if b.Access != Uniform && !k.HasScratch(b.Name) && !k.Fills(b.Variable) {
 			names = append(names, b.Name)
 		}
 	}

@@ -129,9 +129,10 @@ func enabling(features Features) string {
 // Lacking is the error for a module that needs a feature which a device does not have, at the line that first uses it.
 // remedy says why it is missing, and what to do.
 func (m *Module) Lacking(feature Features, remedy string) error {
-	first := uses(m.Source)[feature]
-	line := 1 + strings.Count(m.Source[:first.offset], "\n")
-	if line > m.Kernel.line(len(m.Kernel.Source)) {
+	code := strings.TrimPrefix(m.Source, enabling(m.Features))
+	first := uses(code)[feature]
+	line := 1 + strings.Count(code[:first.offset], "\n")
+	if line > m.Kernel.lastLine() {
 		line = 0
 	}
 	if first.name == feature.String() {

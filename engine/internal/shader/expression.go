@@ -51,12 +51,12 @@ type Expression struct {
 	tree ast.Expr
 }
 
-var suffixedNumber = regexp.MustCompile(`\b0x[0-9a-fA-F]+[ui]\b|\.?\b[0-9][0-9.]*(?:e[-+]?[0-9]+)?[uif]\b`)
+var suffixedNumber = regexp.MustCompile(`\b0x[0-9a-fA-F]+[ui]\b|\.?\b[0-9][0-9.]*(?:e[-+]?[0-9]+)?[uifh]\b`)
 
 // goNumber respells a suffixed number for Go's parser. A float must stay one, or it would divide as a whole number.
 func goNumber(number string) string {
 	digits := number[:len(number)-1]
-	if strings.HasSuffix(number, "f") && !strings.ContainsAny(digits, ".e") {
+	if strings.ContainsAny(number[len(digits):], "fh") && !strings.ContainsAny(digits, ".e") {
 		return digits + ".0"
 	}
 	return digits
@@ -67,7 +67,7 @@ func ParseExpression(text string) (*Expression, error) {
 	// select is a keyword to Go's parser, which is otherwise close enough.
 	tree, err := parser.ParseExpr(strings.ReplaceAll(suffixedNumber.ReplaceAllStringFunc(text, goNumber), "select(", "choose("))
 	if err != nil {
-		return nil, fmt.Errorf("%q is not an expression", text)
+		return nil, fmt.Errorf("%q is not an expression", strings.TrimSpace(text))
 	}
 	return &Expression{text: strings.TrimSpace(text), tree: tree}, nil
 }

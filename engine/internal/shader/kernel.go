@@ -3,6 +3,7 @@
 package shader
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -38,6 +39,8 @@ type Kernel struct {
 	Passes       []Pass
 	// Features are those that its source uses, with the library functions that it calls. A Module has its formats' too.
 	Features Features
+	File     string // where a Description says that the source came from
+	Foreign  bool   // all of its header is a Description, so its names are no sign of what it means
 
 	code       string // the source with its comments and directives blanked
 	lineStarts []int
@@ -48,12 +51,23 @@ type Kernel struct {
 	requires   []named
 	knobs      []Knob
 	bindings   []Binding // those that the source declares itself
+	uniforms   []assignment
+	entries    []string
+	types      map[string]string // what each alias and struct is declared as
+	explained  map[string]bool   // the variables that bind lines name
+
+	opLine          int
+	ownLines        int  // before a Description; zero if there is none
+	regrid          bool // the next grid line replaces those so far
+	regrouped       bool // the bindings have new numbers
+	signedOverrides bool
 }
 
 // Pass is one launch of an entry point. It is skipped when its grid is empty.
 type Pass struct {
 	Entry string
 	grid  []*Expression
+	line  int
 }
 
 type named struct {
@@ -62,103 +76,106 @@ type named struct {
 	value *Expression
 }
 
-// declared is a module's override or const. Its value is nil if it has none that the host can read.
-type declared struct {
-	named
-	kind       string // "u32", "i32", "f32" or "bool"; may be empty
-	override   bool
-	hasDefault bool
-	start, end int
-}
-
 var (
-	identifier   = regexp.MustCompile(`[A-Za-z_]\w*`)
-	directive    = regexp.MustCompile(`(?m)^[ \t]*//![ \t]*(\w*)[ \t]*(.*?)[ \t\r]*$`)
-	constantLine = regexp.MustCompile(`(?m)(?:(?:@id\(\d+\)\s*)?\b(override)|^const)\s+(\w+)\s*(?::\s*(\w+)\s*)?(?:=([^;]*))?;`)
-	gridEntry    = regexp.MustCompile(`^(\w+)\s*:(.*)$`)
-	entryPoint   = regexp.MustCompile(`((?:@\w+(?:\([^@{};]*\))?\s*)+)fn\s+(\w+)\s*\(([^{]*)\)\s*\{`)
+	identifier = regexp.MustCompile(`[A-Za-z_]\w*`)
+	directive  = regexp.MustCompile(`(?m)^[ \t]*//![ \t]*(\w*)[ \t]*(.*?)[ \t\r]*$`)
+	gridEntry  = regexp.MustCompile(`^(\w+)\s*:(.*)$`)
+	entryPoint = regexp.MustCompile(`((?:@\w+(?:\([^@{};]*\))?\s*)+)fn\s+(\w+)\s*\(([^{]*)\)\s*\{`)
 )
 
 // Parse reads a kernel's header and declarations. Faults in its WGSL show when a device compiles it.
 func Parse(name, source string) (*Kernel, error) {
-	k := &Kernel{Name: name, Source: source, code: blank(source), words: map[string]bool{}, lineStarts: []int{0}}
+	k := &Kernel{
+		Name: name, Source: source, lineStarts: []int{0},
+		words: map[string]bool{}, types: map[string]string{}, explained: map[string]bool{},
+	}
 	for line := range strings.Lines(source) {
 		if strings.HasSuffix(line, "\n") {
 			k.lineStarts = append(k.lineStarts, k.lineStarts[len(k.lineStarts)-1]+len(line))
 		}
 	}
-	if err := k.checkSyntax(lex(k.code)); err != nil {
-		return nil, err
+	if rest, marked := strings.CutPrefix(source, byteOrderMark); marked {
+		source = spaces(byteOrderMark) + rest
 	}
-	if err := k.dropDirectives(); err != nil {
+	k.code = blank(source)
+	start := k.headerStart(source)
+	if err := k.readDeclarations(); err != nil {
 		return nil, err
-	}
-	for _, word := range identifier.FindAllString(k.code, -1) {
-		k.words[word] = true
 	}
 	for _, at := range directive.FindAllStringSubmatchIndex(source, -1) {
-		if err := k.direct(source[at[2]:at[3]], source[at[4]:at[5]], k.line(at[2])); err != nil {
+		if at[0] < start && !headerNotProse.MatchString(source[at[2]:at[1]]) {
+			continue
+		}
+		verb, rest := source[at[2]:at[3]], source[at[4]:at[5]]
+		if verb != "described" {
+			rest, _, _ = strings.Cut(rest, "//")
+		}
+		if err := k.direct(verb, strings.TrimSpace(rest), k.line(at[2])); err != nil {
 			return nil, k.fault(k.line(at[2]), "%v", err)
 		}
 	}
 	if k.Passes == nil {
-		return nil, k.fault(0, `the header needs a line that says how many workgroups to launch, such as "//! grid groups(N, 64), T"`)
+		return nil, k.noGrid()
 	}
-	for _, at := range constantLine.FindAllStringSubmatchIndex(k.code, -1) {
-		c := declared{named: named{name: k.code[at[4]:at[5]], line: k.line(at[4])}, override: at[2] >= 0, start: at[0], end: at[1]}
-		if at[6] >= 0 {
-			c.kind = k.code[at[6]:at[7]]
-		}
-		if c.hasDefault = at[8] >= 0; c.hasDefault {
-			c.value, _ = ParseExpression(k.code[at[8]:at[9]]) // what the host cannot read is left to the driver
-		}
-		if c.kind == "" && c.value != nil {
-			c.kind = impliedKind(c.value)
-		}
-		k.constants = append(k.constants, c)
-	}
-	if err := k.checkKnobs(); err != nil {
+	if err := cmp.Or(k.checkKnobs(), k.checkBinds()); err != nil {
 		return nil, err
 	}
-	var err error
-	k.bindings, err = k.findBindings(k.code)
+	k.protectInputs()
 	k.Features = featuresOf(k.code + k.link(k.code, nil))
-	return k, err
+	return k, nil
 }
 
-// impliedKind is the type of a constant that states none, where its default rules out u32. So 0.5 may be set to 2.
-func impliedKind(initial *Expression) string {
-	switch value, err := initial.Value(); {
-	case err != nil:
-	case isFloat(value):
-		return "f32"
-	case Number(value) < 0:
-		return "i32"
+const byteOrderMark = "\ufeff"
+
+func (k *Kernel) readDeclarations() error {
+	lexemes := lex(k.code)
+	if err := k.checkSyntax(lexemes); err != nil {
+		return err
 	}
-	return ""
+	if err := k.dropDirectives(); err != nil {
+		return err
+	}
+	k.findWords()
+	k.entries = entries(k.code)
+	for _, match := range namedType.FindAllStringSubmatch(k.code, -1) {
+		k.types[match[1]+match[3]] = match[2] + match[4]
+	}
+	return cmp.Or(k.readConstants(lexemes), k.readBindings())
 }
+
+// lastLine is that of the source without any description.
+func (k *Kernel) lastLine() int { return cmp.Or(k.ownLines, len(k.lineStarts)) }
 
 func (k *Kernel) line(offset int) int {
 	line, _ := slices.BinarySearch(k.lineStarts, offset+1)
 	return line
 }
 
-func (k *Kernel) fault(line int, format string, args ...any) error {
-	return &Error{Kernel: k.Name, Line: line, Message: fmt.Sprintf(format, args...)}
+// fault quotes a line of a description, whose number would mean nothing to the user.
+func (k *Kernel) fault(line int, format string, args ...any) *Error {
+	message := fmt.Sprintf(format, args...)
+	if line > k.lastLine() {
+		text, _, _ := strings.Cut(k.Source[k.lineStarts[line-1]:], "\n")
+		line, message = 0, fmt.Sprintf("%s (in `%s`)", message, strings.TrimPrefix(text, "//! "))
+	}
+	return &Error{Kernel: k.Name, Line: line, Message: message}
 }
 
 func (k *Kernel) direct(verb, rest string, line int) error {
 	add := func(list *[]named, name, text string) error {
+		if verb != "require" && (!isName(strings.TrimSpace(name)) || strings.TrimSpace(text) == "") {
+			return errors.New(`the forms are "//! let NAME = value" and "//! scratch name WORDS"`)
+		}
 		value, err := ParseExpression(text)
 		*list = append(*list, named{name: strings.TrimSpace(name), line: line, value: value})
 		return err
 	}
 	switch verb {
 	case "op":
-		k.Op = rest
+		k.Op, k.opLine = rest, line
 		return nil
 	case "grid":
-		return k.addPass(rest)
+		return k.addPass(rest, line)
 	case "let":
 		name, text, _ := strings.Cut(rest, "=")
 		return add(&k.lets, name, text)
@@ -169,25 +186,33 @@ func (k *Kernel) direct(verb, rest string, line int) error {
 		return add(&k.requires, "", rest)
 	case "tune":
 		return k.addKnob(rest, line)
+	case "bind":
+		return k.addBind(rest)
+	case "holds":
+		return k.addHolds(rest)
+	case "uniform":
+		return k.addUniform(rest, line)
+	case "integers", "described":
+		return k.describe(verb, rest)
 	}
-	return fmt.Errorf("a header line is one of op, grid, let, scratch, require and tune, not %q", verb)
+	return fmt.Errorf("a header line is one of op, grid, let, scratch, require, tune, bind, holds and uniform, not %q", verb)
 }
 
-func (k *Kernel) addPass(text string) error {
-	var entries []string
-	for _, match := range entryPoint.FindAllStringSubmatch(k.code, -1) {
-		if strings.Contains(match[1], "@compute") {
-			entries = append(entries, match[2])
-		}
+func (k *Kernel) addPass(text string, line int) error {
+	if k.regrid {
+		k.Passes, k.regrid = nil, false
 	}
-	pass := Pass{Entry: "main"}
+	pass := Pass{Entry: "main", line: line}
 	if match := gridEntry.FindStringSubmatch(text); match != nil {
 		pass.Entry, text = match[1], match[2]
-	} else if len(entries) == 1 {
-		pass.Entry = entries[0]
+	} else if len(k.entries) == 1 {
+		pass.Entry = k.entries[0]
 	}
-	if !slices.Contains(entries, pass.Entry) {
-		return fmt.Errorf("there is no @compute function named %s", pass.Entry)
+	if k.entries == nil {
+		return errors.New("there is no function to launch, such as `@compute @workgroup_size(64) fn main() { ... }`")
+	}
+	if !slices.Contains(k.entries, pass.Entry) {
+		return fmt.Errorf("there is no @compute function named %s, but %s", pass.Entry, strings.Join(k.entries, ", "))
 	}
 	for _, part := range splitTop(text, "(", ")") {
 		size, err := ParseExpression(part)
@@ -244,7 +269,7 @@ func (k *Kernel) Writes(tensor string) bool {
 	return k.calls(tensor, "set", "set4", "set8") || slices.ContainsFunc(k.bindings, func(b Binding) bool { return b.Name == tensor && b.Access == Write })
 }
 
-// Binds reports whether the kernel declares a tensor's binding itself, and so takes it as plain f32.
+// Binds reports whether the kernel declares a tensor's binding itself, and so takes it as plain values: see BindsHalves.
 func (k *Kernel) Binds(tensor string) bool {
 	return slices.ContainsFunc(k.bindings, func(b Binding) bool { return b.Name == tensor })
 }

@@ -59,6 +59,9 @@ func (k *Kernel) link(code string, tensors map[string]Tensor) string {
 	for _, match := range ownDeclaration.FindAllStringSubmatch(code, -1) {
 		l.linked[match[1]] = true
 	}
+	for _, c := range k.constants {
+		l.linked[c.name] = true
+	}
 	for _, b := range k.bindings {
 		l.number = max(l.number, b.Number+1)
 	}

@@ -3,12 +3,10 @@ package shader
 import (
 	"cmp"
 	"fmt"
-	"go/constant"
 	"maps"
 	"math"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 )
 
@@ -25,23 +23,33 @@ type Module struct {
 	// Unchecked drops the bounds checks and the zeroing of workgroup memory, where the runtime can.
 	// It is only for a built-in kernel that is known to need neither.
 	Unchecked bool
+
+	batchRules []named
+	fields     map[string][]field // of the uniforms that the header fills, by their variables
 }
 
 // Specialise fixes a kernel's constants, from values or else their defaults, and links what it calls.
 // With guardLoops each entry point ends by calling the library's check_loops.
+// If it cannot work out a type's layout it returns the module too, for a compiler may know the cause better.
 func (k *Kernel) Specialise(values Values, tensors map[string]Tensor, guardLoops bool) (*Module, error) {
 	m := &Module{Kernel: k, Values: maps.Clone(values)}
 	code, err := m.fixConstants()
 	if err != nil {
 		return nil, err
 	}
+	var fixed []named
 	for _, rule := range k.requires {
-		if holds, err := rule.value.Value(m.Values); err != nil {
-			return nil, k.fault(rule.line, "%v", err)
-		} else if Number(holds) == 0 {
-			message := fmt.Sprintf("it requires %v, but has %s", rule.value, m.describe(rule.value))
-			return nil, &Error{Kernel: k.Name, Line: rule.line, Message: message, cause: ErrRequirement}
+		if m.perBatch(rule) {
+			m.batchRules = append(m.batchRules, rule)
+		} else {
+			fixed = append(fixed, rule)
 		}
+	}
+	if err := m.require(fixed, nil); err != nil {
+		return nil, err
+	}
+	if k.regrouped {
+		code = regroup(code)
 	}
 	if guardLoops {
 		code = guard(code)
@@ -49,76 +57,14 @@ func (k *Kernel) Specialise(values Values, tensors map[string]Tensor, guardLoops
 	code += k.link(code, tensors)
 	m.Features = featuresOf(code)
 	m.Source = enabling(m.Features) + code
-	if m.WorkgroupBytes, err = k.workgroupBytes(m.Source); err != nil {
-		return nil, err
-	}
-	m.Bindings, err = k.findBindings(m.Source)
-	for i, b := range m.Bindings {
-		if !k.Binds(b.Name) {
-			m.Bindings[i].Name = strings.TrimSuffix(b.Name, accessorSuffix)
-		}
-	}
-	return m, err
+	m.WorkgroupBytes, err = k.workgroupBytes(m.Source)
+	return m, cmp.Or(err, m.bind())
 }
 
-func (m *Module) fixConstants() (string, error) {
-	k := m.Kernel
-	var code strings.Builder
-	done := 0
-	for _, c := range k.constants {
-		value, given := m.Values[c.name]
-		if !given || !c.override {
-			value = nil
-			if c.value != nil {
-				value, _ = c.value.Value(m.Values) // the driver may still make sense of it
-			}
-		}
-		switch {
-		case value != nil && c.override:
-			literal, typed, ok := convert(value, c.kind)
-			if !ok {
-				return "", k.fault(c.line, "%s is a %s, and cannot be %v", c.name, cmp.Or(c.kind, "u32"), value)
-			}
-			m.Values[c.name] = typed
-			fmt.Fprintf(&code, "%sconst %s = %s;%s", k.code[done:c.start], c.name, literal, strings.Repeat("\n", strings.Count(k.code[c.start:c.end], "\n")))
-			done = c.end
-		case value != nil && c.kind == "f32":
-			m.Values[c.name] = constant.MakeFloat64(Number(value))
-		case value != nil:
-			m.Values[c.name] = value
-		case c.override && !c.hasDefault:
-			return "", k.fault(c.line, "%s has no value: give it a default or set it. The host supplies %s", c.name, strings.Join(slices.Sorted(maps.Keys(m.Values)), ", "))
-		case c.override:
-			code.WriteString(k.code[done:c.start] + strings.Replace(k.code[c.start:c.end], "override", "const   ", 1))
-			done = c.end
-		}
-	}
-	return code.String() + k.code[done:], nil
-}
-
-// convert gives a value as a WGSL literal of that type, and as the host should then see it.
-func convert(value constant.Value, kind string) (literal string, typed constant.Value, ok bool) {
-	if kind == "" {
-		kind = map[constant.Kind]string{constant.Bool: "bool", constant.Int: "u32", constant.Float: "f32"}[value.Kind()]
-	}
-	number := Number(value)
-	switch kind {
-	case "bool":
-		return strconv.FormatBool(number != 0), Of(number != 0), number == 0 || number == 1
-	case "f32":
-		return strconv.FormatFloat(number, 'e', -1, 32) + "f", constant.ToFloat(constant.MakeFloat64(number)), math.Abs(number) <= math.MaxFloat32
-	case "u32":
-		return fmt.Sprintf("%.0fu", number), Of(number), number == float64(uint32(number))
-	case "i32":
-		return fmt.Sprintf("%.0fi", number), Of(number), number == float64(int32(number))
-	}
-	return "", nil, false
-}
-
-func (m *Module) describe(e *Expression) string {
+func (m *Module) describe(e *Expression, batch Values) string {
 	var parts []string
 	for _, word := range identifier.FindAllString(e.String(), -1) {
-		if value, ok := m.Values[word]; ok && !slices.Contains(parts, word+" = "+value.String()) {
+		if value := cmp.Or(m.Values[word], batch[word]); value != nil && !slices.Contains(parts, word+" = "+value.String()) {
 			parts = append(parts, word+" = "+value.String())
 		}
 	}
@@ -171,16 +117,21 @@ func (m *Module) Grids(batch Values) ([][3]uint32, error) {
 	if err != nil {
 		return nil, err
 	}
+	if batch["T"] != nil && Number(batch["T"]) > 0 {
+		if err := m.require(m.batchRules, batch); err != nil {
+			return nil, err
+		}
+	}
 	grids := make([][3]uint32, len(m.Kernel.Passes))
 	for i, pass := range m.Kernel.Passes {
 		grids[i] = [3]uint32{1, 1, 1}
 		for axis, size := range pass.grid {
 			count, err := size.Count(m.Values, batch)
 			if err != nil {
-				return nil, m.Kernel.fault(0, "its grid: %v", err)
+				return nil, m.Kernel.fault(pass.line, "its grid: %v", err)
 			}
 			if count > math.MaxUint16 {
-				return nil, m.Kernel.fault(0, "its grid size %q is %d, past WebGPU's limit of 65,535: give each workgroup more to do", size, count)
+				return nil, m.Kernel.fault(pass.line, "its grid size %q is %d, past WebGPU's limit of 65,535: give each workgroup more to do", size, count)
 			}
 			grids[i][axis] = uint32(count)
 		}
@@ -205,48 +156,4 @@ func (m *Module) Scratch(name string, batch Values) (int, error) {
 		return 0, m.Kernel.fault(s.line, "%v", err)
 	}
 	return words, nil
-}
-
-var (
-	driverPlace = regexp.MustCompile(`wgsl:(\d+):(\d+)|┌─ [^\n:]*:(\d+):(\d+)`)
-	driverNoise = regexp.MustCompile(`(?m)^\s*(?:wgpu\.\(.*?\): Validation Error|Caused by:|In wgpu\w+|note: label.*|Shader validation error:|[\d ]*[│┌·].*)\s*$|Shader '[^']*' parsing error: `)
-)
-
-// Blame turns a driver's complaint about the module into an error at the kernel's line.
-func (m *Module) Blame(err error) error {
-	message := err.Error()
-	fault := &Error{Kernel: m.Kernel.Name}
-	if place := driverPlace.FindStringSubmatch(message); place != nil {
-		fault.Line, _ = strconv.Atoi(place[1] + place[3])
-		fault.Column, _ = strconv.Atoi(place[2] + place[4])
-	}
-	if fault.Line == 1 {
-		fault.Column = max(0, fault.Column-len(enabling(m.Features)))
-	}
-	if inner := innermostLine(message); inner > 0 && inner != fault.Line {
-		fault.Line, fault.Column = inner, 0
-	}
-	if fault.Line > m.Kernel.line(len(m.Kernel.Source)) {
-		fault.Line, fault.Column = 0, 0
-	}
-	var reasons []string
-	for line := range strings.Lines(driverNoise.ReplaceAllString(message, "")) {
-		if line = strings.TrimSpace(line); line != "" && !slices.Contains(reasons, line) {
-			reasons = append(reasons, line)
-		}
-	}
-	fault.Message = strings.Join(reasons, ": ")
-	return fault
-}
-
-var markedLine = regexp.MustCompile(`(?m)^\s*(\d+) │.*\n\s*│[ │]*\^`)
-
-// innermostLine finds the last line that the driver underlined: it names a whole function first, and the culprit after.
-func innermostLine(message string) int {
-	marks := markedLine.FindAllStringSubmatch(message, -1)
-	if marks == nil {
-		return 0
-	}
-	line, _ := strconv.Atoi(marks[len(marks)-1][1])
-	return line
 }

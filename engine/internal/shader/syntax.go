@@ -172,12 +172,12 @@ func (k *Kernel) checkBraces(all []lexeme) error {
 		if len(open) > 0 && missing == nil {
 			missing = k.outdented(open[len(open)-1], l)
 		}
-		switch {
-		case l.text == "{":
+		switch l.text {
+		case "{":
 			open = append(open, block{l, margin})
-		case l.text == "}":
+		case "}":
 			if extra == nil && (len(open) == 0 || open[len(open)-1].isNotClosedBy(l)) {
-				extra = k.faultAt(l, "this } closes nothing: it is one too many, or a { is missing before it")
+				extra = k.unopened(all[:i], l)
 			}
 			if len(open) == 0 {
 				return extra
@@ -201,6 +201,27 @@ func (k *Kernel) outdented(b block, l lexeme) error {
 		return k.faultAt(b.lexeme, "this { is never closed: a } is missing before line %d", l.line)
 	}
 	return nil
+}
+
+var startsBlock = []string{"fn", "struct", "if", "else", "for", "while", "loop", "switch"}
+
+// unopened blames the line that stands above a closing brace, if that should have opened a block and does not.
+func (k *Kernel) unopened(before []lexeme, closer lexeme) error {
+	for i, l := range slices.Backward(before) {
+		if !closer.first || !l.first || l.indent > closer.indent {
+			continue
+		}
+		line := before[i:]
+		if end := slices.IndexFunc(line, func(next lexeme) bool { return next.line > l.line }); end >= 0 {
+			line = line[:end]
+		}
+		isHead := slices.ContainsFunc(line, func(word lexeme) bool { return slices.Contains(startsBlock, word.text) })
+		if last := line[len(line)-1]; isHead && !strings.Contains("{};,(", last.text) {
+			return k.faultAt(last, "a { is missing here, for the } on line %d to close", closer.line)
+		}
+		break
+	}
+	return k.faultAt(closer, "this } closes nothing: it is one too many, or a { is missing before it")
 }
 
 func (b block) isNotClosedBy(l lexeme) bool {

@@ -23,7 +23,7 @@ func (k *Kernel) workgroupBytes(source string) (int, error) {
 		}
 		if err != nil {
 			line := 1 + strings.Count(source[:at[0]], "\n")
-			if line > k.line(len(k.Source)) {
+			if line > k.lastLine() {
 				line = 0
 			}
 			const format = "the size of %s must be known, to see whether it fits in workgroup memory: %v"

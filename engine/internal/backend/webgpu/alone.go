@@ -2,7 +2,9 @@ package webgpu
 
 import (
 	"context"
+	"encoding/binary"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -15,28 +17,37 @@ import (
 
 // Launch runs a kernel alone on f32 tensors, by the names under which it binds them, and returns those that it can write.
 // rows is its T. Constants that it neither is given nor has a default for are an error.
+// A tensor's values become the scalars of its binding, whatever their types.
 func (d *Device) Launch(ctx context.Context, k *shader.Kernel, constants map[string]float64, rows int, tensors map[string]*weights.Tensor) (map[string][]float32, error) {
 	c := &call{op: k.Op, shapes: shapes{}, operands: operands{}}
+	// The layouts of its own bindings follow from its constants alone.
+	unlinked, err := d.specialise(k, c.shapes, constants, nil, false)
+	if err != nil {
+		return nil, err
+	}
 	program := &graph.Program{Kept: map[*graph.Node][]string{}}
 	batch := &backend.Batch{Picks: []int{0}, Inputs: map[string][]float32{}}
 	alone := &step{call: c, kernel: k, rule: &kernelpath.Rule{Constants: constants}}
 	var steps []*step
+	typed := map[string]*shader.Binding{}
 	for _, name := range slices.Sorted(maps.Keys(tensors)) {
 		if !k.Uses(name) {
-			return nil, &shader.Error{Kernel: k.Name, Message: "it has no tensor named " + name}
+			return nil, refusal(k, "it has no tensor named %s, but %s", name, strings.Join(k.Tensors(), ", "))
+		}
+		t := tensors[name]
+		if batch.Inputs[name], typed[name], err = asBound(unlinked.Module, name, t.Floats()); err != nil {
+			return nil, err
 		}
 		// Each tensor is an input of one row, however the kernel indexes it.
-		t := tensors[name]
-		n := &graph.Node{Op: graph.Input{Name: name}, Rows: graph.Picked, Shape: []int{t.Rows() * t.Columns()}, Name: name, Layer: graph.NoLayer}
-		c.operands[name] = operand{node: n, width: t.Columns(), output: k.Writes(name)}
-		batch.Inputs[name] = t.Floats()
+		n := &graph.Node{Op: graph.Input{Name: name}, Rows: graph.Picked, Shape: []int{len(batch.Inputs[name])}, Name: name, Layer: graph.NoLayer}
+		c.operands[name] = operand{node: n, width: t.Columns(), output: k.Writes(name), encoded: typed[name] != nil}
 		steps = append(steps, &step{call: &call{op: "input", operands: operands{"y": written(whole(n))}}, nodes: []*graph.Node{n}, results: []*graph.Node{n}})
 		if k.Writes(name) {
 			program.Kept[n] = []string{name}
 		}
 	}
 	if len(program.Kept) == 0 {
-		return nil, &shader.Error{Kernel: k.Name, Message: "it writes none of the tensors given: " + strings.Join(slices.Sorted(maps.Keys(tensors)), ", ")}
+		return nil, refusal(k, "it writes none of the tensors given: %s", strings.Join(slices.Sorted(maps.Keys(tensors)), ", "))
 	}
 	for _, name := range k.Tensors() {
 		if _, given := c.operands[name]; given {
@@ -44,7 +55,7 @@ func (d *Device) Launch(ctx context.Context, k *shader.Kernel, constants map[str
 		}
 		// The parts that an op may lack, such as a bias, read as zeros.
 		if k.Op == "" || k.Binds(name) || slices.Contains([]string{"x", "y", "w"}, name) {
-			return nil, &shader.Error{Kernel: k.Name, Message: "it needs a tensor named " + name}
+			return nil, refusal(k, "it needs a tensor named %s", name)
 		}
 		c.operands[name] = operand{}
 	}
@@ -52,7 +63,41 @@ func (d *Device) Launch(ctx context.Context, k *shader.Kernel, constants map[str
 	for slot := range rows {
 		batch.Rows = append(batch.Rows, backend.Row{Position: [3]int{slot, slot, slot}, End: slot + 1})
 	}
-	return d.launchAlone(ctx, program, append(steps, alone), batch)
+	results, err := d.launchAlone(ctx, program, append(steps, alone), batch)
+	if err != nil {
+		return nil, err
+	}
+	for name, words := range results {
+		if b := typed[name]; b != nil {
+			if results[name], err = b.Decode(asBytes(words), tensors[name].Rows()*tensors[name].Columns()); err != nil {
+				return nil, refusal(k, "in the result %s, %v", name, err)
+			}
+		}
+	}
+	return results, nil
+}
+
+// asBound gives values as the words of the kernel's own binding, and that binding, unless it takes them as they are.
+func asBound(module *shader.Module, name string, values []float32) ([]float32, *shader.Binding, error) {
+	k := module.Kernel
+	own := slices.DeleteFunc(slices.Clone(module.Bindings), func(b shader.Binding) bool { return !b.Own() || b.Name != name })
+	if !slices.ContainsFunc(own, func(b shader.Binding) bool { return !b.Floats() }) {
+		return values, nil, nil
+	}
+	b := own[0]
+	unlike := func(other shader.Binding) bool { return other.Values() != b.Values() || b.Values() == "" }
+	if slices.ContainsFunc(own[1:], unlike) || slices.Contains(k.Accessed(), name) && b.Values() != "f32" {
+		return nil, nil, refusal(k, "it binds %s as %s, and takes it in another type too", name, b.Type)
+	}
+	data, err := b.Encode(values)
+	if err != nil {
+		return nil, nil, refusal(k, "it binds %s as %s: %v", name, b.Type, err)
+	}
+	words := make([]float32, len(data)/4)
+	for i := range words {
+		words[i] = math.Float32frombits(binary.LittleEndian.Uint32(data[4*i:]))
+	}
+	return words, &b, nil
 }
 
 func (d *Device) launchAlone(ctx context.Context, program *graph.Program, steps []*step, batch *backend.Batch) (map[string][]float32, error) {

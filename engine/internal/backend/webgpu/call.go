@@ -25,10 +25,12 @@ type call struct {
 
 // operand is a tensor as one kernel sees it. With no node, weight or state it is absent, and reads as zeros.
 type operand struct {
-	node   *graph.Node // an Append stands for its cache
-	weight *weights.Tensor
-	state  *graph.State
-	output bool
+	node    *graph.Node // an Append stands for its cache
+	weight  *weights.Tensor
+	state   *graph.State
+	output  bool
+	staged  bool // node is a copy in the form that the kernel binds
+	encoded bool // node holds the bytes of the kernel's own type already
 
 	width          int // of the rows that the kernel indexes: a head, say, and not a token
 	stride, offset int // where those rows are only a part of the stored ones

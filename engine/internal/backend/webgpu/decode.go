@@ -97,7 +97,7 @@ func (d *decoder) stream(ctx context.Context, first int) error {
 	q := &queue{session: s, schedule: sched}
 	defer q.abandon()
 	for next := first; next < d.Limit; {
-		count := min(s.device.platform.TokensPerSubmit, d.Limit-next)
+		count := min(sched.tokensPerSubmit(), d.Limit-next)
 		if next == first {
 			count = 1 // its slot is on record already
 		} else if err := s.record(d.plan.program, d.batch(next, count)); err != nil {

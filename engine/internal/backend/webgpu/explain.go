@@ -14,7 +14,7 @@ import (
 )
 
 const accessorsNote = `// Read a tensor with NAME_at(row, column), _at4 or _at8, which decode any format; write with NAME_set, _set4 or _set8.
-// Or bind it yourself by its name, as array<f32> in @group(0). The grid's T, and batch.count, is the number of tokens.
+// Or bind it yourself by its name, as an array of f32 or f16. The grid's T, and batch.count, is the number of tokens.
 `
 
 // Contract describes, as WGSL comments, what a kernel expects of the host.
@@ -72,7 +72,7 @@ func StepContract(plan backend.Plan, rows, index int) string {
 		o, role := step.operands[name], "absent here, and reads as zeros"
 		switch {
 		case o.weight != nil:
-			role = fmt.Sprintf("[%d, %d] %v, %s", o.weight.Rows(), o.width, s.plan.stored(o.weight, false).Type, o.weight.Name)
+			role = fmt.Sprintf("[%d, %d] %v, %s", o.weight.Rows(), o.width, s.plan.stored(o.weight, form{}).Type, o.weight.Name)
 		case o.state != nil:
 			role = fmt.Sprintf("[%d, %d] f32, %s", o.state.Size()/o.width, o.width, o.state.Name)
 		case o.node != nil && o.node.ByKey():
@@ -102,11 +102,14 @@ func (d *Device) Vet(k *shader.Kernel) error {
 	for _, size := range []int{64, 8, 1} {
 		module, err := k.Sample(size, d.gpu.WorkgroupBytes)
 		sample := []*pipeline{{Module: module}}
-		if err == nil {
-			err = d.compile(sample)
+		if module != nil {
+			refused := d.compile(sample)
+			if refused == nil {
+				d.release(sample)
+			}
+			err = cmp.Or(refused, err)
 		}
 		if err == nil {
-			d.release(sample)
 			return nil
 		}
 		first = cmp.Or(first, err)

@@ -59,7 +59,7 @@ func (f *fuser) products(op string, suffixes []string, nodes ...*graph.Node) (*s
 	s := &step{call: &call{op: op, shapes: shapes{"K": x.Width(0)}, operands: operands{"x": whole(x)}}, nodes: slices.Clone(nodes), kernel: kernel, rule: rule}
 	for i, suffix := range suffixes {
 		linear := nodes[i].Op.(graph.Linear)
-		if len(f.parts(linear.Weight, kernel.Binds("w_"+suffix))) > 1 {
+		if len(f.parts(linear.Weight, formOf(kernel, "w_"+suffix))) > 1 {
 			if rule != nil && rule.Custom {
 				return nil, fmt.Errorf("kernel %s cannot run at %s: the weights are too large for one binding, so use a kernel for the op linear", kernel.Name, nodes[i])
 			}

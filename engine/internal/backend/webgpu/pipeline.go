@@ -101,6 +101,9 @@ func (d *Device) compile(pipelines []*pipeline) error {
 	defer cache.Unlock()
 	missing := map[string]*shader.Module{}
 	for _, p := range pipelines {
+		if err := d.checkFeatures(p.Module); err != nil {
+			return err
+		}
 		if cache.programs[p.Source] == nil {
 			missing[p.Source] = p.Module
 		}

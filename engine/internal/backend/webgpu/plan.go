@@ -44,6 +44,7 @@ type plan struct {
 	mu        sync.Mutex
 	schedules map[size]*schedule // nil once closed
 	weights   map[weightPart]gpu.Range
+	fitHalves map[*weights.Tensor]bool // those that checkHalves has passed
 }
 
 var errClosed = errors.New("the plan is closed")
@@ -149,10 +150,12 @@ func (p *plan) sizeOf(rows, picks int) size {
 	return size{manyRows: rows > few, manyPicks: picks > few, some: rows > few && rows <= p.device.platform.SomeRows}
 }
 
-// stored is a weight in the form that the path asks for, or as f32 for a kernel that binds it itself.
-func (p *plan) stored(w *weights.Tensor, plain bool) *weights.Tensor {
+// stored is a weight in the form that the path asks for, or that a kernel which binds it itself declares.
+func (p *plan) stored(w *weights.Tensor, f form) *weights.Tensor {
 	switch {
-	case plain || p.path.Weights == "f32":
+	case f.plain:
+		return w.As(f.format())
+	case p.path.Weights == "f32":
 		return w.As(weights.F32)
 	case p.path.Weights == "f16" && w.Type.BlockValues() > 1:
 		return w.As(weights.F16)
@@ -161,9 +164,10 @@ func (p *plan) stored(w *weights.Tensor, plain bool) *weights.Tensor {
 }
 
 // parts cuts a weight into as few runs of rows as the binding limit allows.
-func (p *plan) parts(w *weights.Tensor, plain bool) []weightPart {
-	w = p.stored(w, plain)
+func (p *plan) parts(w *weights.Tensor, f form) []weightPart {
+	w = p.stored(w, f)
 	most := max(8, (p.device.gpu.BindingLimit-gpu.Alignment)/shader.RowBytes(w.Type, w.Columns())/8*8)
+	most = min(most, f.mostRows())
 	count := (w.Rows() + most - 1) / most
 	var parts []weightPart
 	for from, rows := 0, roundUp((w.Rows()+count-1)/count, 8); from < w.Rows(); from += rows {
@@ -199,7 +203,7 @@ func (p *plan) Steps(rows int) []backend.Step {
 		if step.kernel == nil {
 			continue
 		}
-		steps[i].Kernel, steps[i].Constants = step.kernel.Name, step.launches[0].pipeline.tuning
+		steps[i].Kernel, steps[i].Constants = step.kernel.Name, step.main().pipeline.tuning
 		var notes []string
 		if step.rule != nil && step.rule.Note != "" {
 			notes = append(notes, step.rule.Note)
@@ -207,7 +211,7 @@ func (p *plan) Steps(rows int) []backend.Step {
 		if result := step.results[0]; s.types[result] == weights.F16 && !graph.Is[graph.Append](result) {
 			notes = append(notes, "f16 storage with f32 arithmetic")
 		}
-		steps[i].Note = strings.Join(notes, "; ")
+		steps[i].Note = strings.Join(append(notes, step.stagingNote()...), "; ")
 	}
 	return steps
 }

@@ -103,6 +103,9 @@ func (q *queue) fault(status []byte) error {
 	if mark == 0 {
 		return nil
 	}
+	if err := q.schedule.stagedOverflow(mark); err != nil {
+		return err
+	}
 	_, n := q.schedule.marked(mark)
 	return &overflow{node: n}
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/dopplernb/dopplernb/engine/internal/backend/webgpu/gpu"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
@@ -39,6 +38,7 @@ type launch struct {
 	rows     graph.Axis
 	pipeline *pipeline
 	operands operands
+	stages   bool // it copies a tensor for the step's kernel
 }
 
 // slot names a scratch buffer. Nodes whose lifetimes do not overlap share one, as do all plans that use a session.
@@ -99,7 +99,7 @@ func (s *schedule) chooseTypes() {
 	path, plain, read := s.plan.path, map[*graph.Node]bool{}, map[*graph.Node]bool{}
 	for _, step := range s.steps {
 		for name, o := range step.operands {
-			plain[o.node] = plain[o.node] || step.kernel == nil && o.output || step.kernel != nil && step.kernel.Binds(name)
+			plain[o.node] = plain[o.node] || step.kernel == nil && o.output || step.kernel != nil && formOf(step.kernel, name).floats()
 			read[o.node] = read[o.node] || !o.output
 		}
 	}
@@ -146,7 +146,7 @@ func (s *schedule) assignSlots(steps []*step) {
 func (s *schedule) addLaunches(index int, step *step) error {
 	calls := []*call{step.call}
 	if step.matrix != "" {
-		if parts := s.plan.parts(step.operands[step.matrix].weight, step.kernel.Binds(step.matrix)); len(parts) > 1 {
+		if parts := s.plan.parts(step.operands[step.matrix].weight, formOf(step.kernel, step.matrix)); len(parts) > 1 {
 			calls = nil
 			for _, part := range parts {
 				calls = append(calls, step.part(part.from, part.to))
@@ -158,21 +158,28 @@ func (s *schedule) addLaunches(index int, step *step) error {
 		constants = step.rule.Constants
 	}
 	for _, c := range calls {
-		l := &launch{index: len(s.launches), step: index, rows: step.nodes[len(step.nodes)-1].Rows, operands: maps.Clone(c.operands)}
+		l := &launch{step: index, rows: step.nodes[len(step.nodes)-1].Rows, operands: maps.Clone(c.operands)}
+		before, after, err := s.stage(step, l)
+		if err != nil {
+			return err
+		}
 		tensors, err := s.store(step, l.operands)
 		if err == nil {
 			l.pipeline, err = s.plan.device.specialise(step.kernel, c.shapes, constants, tensors, s.size.some)
 		}
 		if err == nil {
-			err = checkContract(c, l.pipeline.Module)
+			err = checkContract(c, l)
 		}
 		if err != nil {
 			return err
 		}
-		if !slices.Contains(s.pipelines, l.pipeline) {
-			s.pipelines = append(s.pipelines, l.pipeline)
+		for _, l := range slices.Concat(before, []*launch{l}, after) {
+			if !slices.Contains(s.pipelines, l.pipeline) {
+				s.pipelines = append(s.pipelines, l.pipeline)
+			}
+			l.index = len(s.launches)
+			step.launches, s.launches = append(step.launches, l), append(s.launches, l)
 		}
-		step.launches, s.launches = append(step.launches, l), append(s.launches, l)
 	}
 	return nil
 }
@@ -181,19 +188,24 @@ func (s *schedule) addLaunches(index int, step *step) error {
 func (s *schedule) store(step *step, operands operands) (map[string]shader.Tensor, error) {
 	tensors := make(map[string]shader.Tensor, len(operands))
 	for _, name := range slices.Sorted(maps.Keys(operands)) {
-		o, plain := operands[name], step.kernel.Binds(name)
+		o := operands[name]
 		t := shader.Tensor{Type: weights.F32, Width: o.width, Stride: cmp.Or(o.stride, o.width), Offset: o.offset}
 		if o.node != nil {
 			t.Type, t.Mark = s.types[o.node], max(0, slices.Index(step.results, o.node))
 		}
+		if o.staged {
+			t.Mark = stagedMark
+		}
 		if o.weight != nil {
-			o.weight, o.to = s.plan.stored(o.weight, plain), cmp.Or(o.to, o.weight.Rows())
+			if err := s.plan.checkHalves(step.kernel, name, o.weight); err != nil {
+				return nil, err
+			}
+			o.weight, o.to = s.plan.stored(o.weight, formOf(step.kernel, name)), cmp.Or(o.to, o.weight.Rows())
 			t.Type, operands[name] = o.weight.Type, o
 			s.weights = append(s.weights, o.part())
 		}
-		if plain && (t.Type != weights.F32 || o.stride != 0) {
-			return nil, &shader.Error{Kernel: step.kernel.Name, Message: fmt.Sprintf(
-				"it binds %[1]s as plain f32, but here %[1]s is an f16 cache or a part of a larger tensor: use the accessors %[1]s_at and %[1]s_set", name)}
+		if err := checkForm(step.kernel, name, o, t.Type); err != nil {
+			return nil, err
 		}
 		tensors[name] = t
 	}
@@ -201,39 +213,3 @@ func (s *schedule) store(step *step, operands operands) (map[string]shader.Tenso
 }
 
 func (o operand) part() weightPart { return weightPart{tensor: o.weight, from: o.from, to: o.to} }
-
-// checkContract refuses a kernel that ignores something on which the result depends, or binds what the op does not offer.
-func checkContract(c *call, module *shader.Module) error {
-	k := module.Kernel
-	refuse := func(format string, args ...any) error {
-		return &shader.Error{Kernel: k.Name, Message: fmt.Sprintf(format, args...)}
-	}
-	for _, name := range c.needs {
-		if !k.Declares(name) {
-			return refuse("here %s is %v, but the kernel has no override %[1]s", name, c.shapes[name])
-		}
-	}
-	for name, o := range c.operands {
-		switch {
-		case o.output && !k.Writes(name):
-			return refuse("it never writes %s, which this op has", name)
-		case !o.absent() && !k.Uses(name):
-			return refuse("it never reads %s, which this op has", name)
-		}
-	}
-	for _, b := range module.Bindings {
-		o, offered := c.operands[b.Name]
-		switch {
-		case !offered && (slices.Contains(controls, b.Name) || k.HasScratch(b.Name)):
-		case !offered:
-			return refuse("it binds %s, but the op %s offers only %s", b.Name, c.op, strings.Join(slices.Sorted(maps.Keys(c.operands)), ", "))
-		case o.absent():
-			return refuse("it binds %[1]s, which is absent here: read it with %[1]s_at, which then gives zeros", b.Name)
-		case k.Binds(b.Name) && !strings.Contains(b.Type, "f32") && !strings.HasSuffix(b.Type, "f>"):
-			return refuse("it binds %[1]s as %[2]s, but a tensor bound by hand is f32: use %[1]s_at8 to read it as stored", b.Name, b.Type)
-		case b.Access == shader.Write && !o.output && (o.node == nil || !graph.Is[graph.Append](o.node)):
-			return refuse("it may write %s, which is an input: bind it as var<storage, read>", b.Name)
-		}
-	}
-	return nil
-}

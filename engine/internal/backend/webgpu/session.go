@@ -24,7 +24,8 @@ type session struct {
 	scratch    map[slot]*gpu.Buffer // with the controls, each under its binding's name
 	readbacks  []*gpu.Buffer        // idle ones
 	bound      map[*schedule]*binding
-	generation int // counts the changes of buffers, after which bind groups must be looked at again
+	generation int             // counts the changes of buffers, after which bind groups must be looked at again
+	counts     [graph.Axes]int // of the last batch in which a kernel could ask for the lengths of its arrays
 }
 
 // binding is a schedule's bind groups in one session.
@@ -224,6 +225,9 @@ func (s *session) measure(sched *schedule, e extent) (grids, error) {
 		if g[key], err = l.pipeline.Grids(values[l.rows]); err != nil {
 			return nil, err
 		}
+		if err = s.tellSizes(sched, l, e, values[l.rows]); err != nil {
+			return nil, err
+		}
 		sizes, err := l.pipeline.scratchBytes(values[l.rows])
 		for key, bytes := range sizes {
 			if err == nil {
@@ -278,7 +282,7 @@ func (s *session) bind(sched *schedule) ([]*gpu.Group, error) {
 			continue
 		}
 		var err error
-		if b.groups[i], err = s.bindLaunch(l, b.groups[i], func(name string) gpu.Range { return s.resolve(sched, l, name) }); err != nil {
+		if b.groups[i], err = s.bindLaunch(l, b.groups[i], func(name string) gpu.Range { return s.fitted(sched, l, name) }); err != nil {
 			return nil, err
 		}
 	}
