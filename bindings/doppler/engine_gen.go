@@ -401,8 +401,9 @@ func (k *Shader) Set(constant string, value any) *Shader {
 	return wrapShader(unwrapShader(k).Set(constant, value))
 }
 
-// Run launches the kernel alone, on f32 tensors under the names by which it knows them, with T in
-// its grid as rows. It returns the tensors that the kernel writes, which start as they were given.
+// Run launches the kernel alone, on tensors under the names by which it knows them, with T in its grid
+// as rows. A tensor's values become the scalars of its binding in their order, whatever their types,
+// and a uniform's too. It returns the tensors that the kernel writes, which start as they were given.
 // Every constant needs a default or a Set.
 func (k *Shader) Run(rows int, tensors map[string]*Tensor) map[string]*Tensor {
 	return must(unwrapShader(k).Run(Context(), rows, tensors))
@@ -414,6 +415,56 @@ func (k *Shader) Run(rows int, tensors map[string]*Tensor) map[string]*Tensor {
 // that the op has alone. Either way Use takes it at that name.
 func (m *Model) KernelAt(name string, phase Phase) *Shader {
 	return wrapShader(must(unwrapModel(m).KernelAt(Context(), name, phase)))
+}
+
+// ReadKernel compiles a WGSL file into a kernel that is named after it. The file needs no header,
+// and stays unedited: Computes, Bind, Uniform, Grid and Entry say what a header would. For one of
+// Doppler's products, which is known by its bindings and constants, the file alone is enough.
+func ReadKernel(file string) *Shader {
+	return wrapShader(must(engine.ReadKernel(file)))
+}
+
+// Computes returns the kernel as one for an op, such as "linear", so that it can go into a model.
+func (k *Shader) Computes(op string) *Shader {
+	return wrapShader(unwrapShader(k).Computes(op))
+}
+
+// Bind returns the kernel with the buffer that it calls binding standing for one of its op's tensors,
+// such as "x". The contract from Model.KernelAt lists them. The kernel gets the tensor in the type
+// that it declares, f32 or f16.
+func (k *Shader) Bind(binding string, tensor string) *Shader {
+	return wrapShader(unwrapShader(k).Bind(binding, tensor))
+}
+
+// Holds returns the kernel with the u32s of a binding taken as packed values, the first in the lowest
+// bits: "f16" or "f32", and for Run also "i8", "u8", "i16" or "u16".
+func (k *Shader) Holds(binding string, format string) *Shader {
+	return wrapShader(unwrapShader(k).Holds(binding, format))
+}
+
+// Uniform returns the kernel with a value for a uniform's field, such as "params.rows": a number, or
+// an expression as in a header, such as "T" or "K / 4", which is worked out for each batch. A vector,
+// or a whole struct, takes several.
+func (k *Shader) Uniform(field string, values ...any) *Shader {
+	return wrapShader(unwrapShader(k).Uniform(field, values...))
+}
+
+// Grid returns the kernel with that many workgroups along up to three axes. Each is a number, or an
+// expression as in a header, such as "groups(N, 64)".
+func (k *Shader) Grid(sizes ...any) *Shader {
+	return wrapShader(unwrapShader(k).Grid(sizes...))
+}
+
+// Entry returns the kernel with the function that its Grid launches, where it has several and main is
+// not the one.
+func (k *Shader) Entry(function string) *Shader {
+	return wrapShader(unwrapShader(k).Entry(function))
+}
+
+// Needs returns the kernel with a condition on the sizes that it allows, such as "K % 4 == 0" or "T ==
+// 1". Other sizes are then an error, and no fault in a Check.
+func (k *Shader) Needs(condition string) *Shader {
+	return wrapShader(unwrapShader(k).Needs(condition))
 }
 
 // Load readies a model on a device. The source is a Hugging Face id (owner/repo, with @revision or
@@ -805,6 +856,12 @@ func (p *KernelPath) Set(key string, value any) *KernelPath {
 // platform.
 func (p *KernelPath) Use(kernel *Shader, op string, layers []int, phases ...Phase) *KernelPath {
 	return wrapKernelPath(must(unwrapKernelPath(p).Use(unwrapShader(kernel), op, layers, phases...)))
+}
+
+// KernelsFrom returns the path with Doppler's own products, from a folder of its WGSL files, in place
+// of our stand-ins for them. A plan says which file runs where, and Save keeps their source.
+func (p *KernelPath) KernelsFrom(folder string) *KernelPath {
+	return wrapKernelPath(must(unwrapKernelPath(p).KernelsFrom(folder)))
 }
 
 // Diff lists where another path differs from this one.
