@@ -20,8 +20,8 @@ import (
 // A tensor's values become the scalars of its binding, whatever their types.
 func (d *Device) Launch(ctx context.Context, k *shader.Kernel, constants map[string]float64, rows int, tensors map[string]*weights.Tensor) (map[string][]float32, error) {
 	c := &call{op: k.Op, shapes: shapes{}, operands: operands{}}
-	// The layouts of its own bindings follow from its constants alone.
-	unlinked, err := d.specialise(k, c.shapes, constants, nil, false)
+	// The pipeline that the launch will take is needed early, for the layouts of the kernel's own bindings.
+	early, err := d.specialise(k, c.shapes, constants, asFloats(k, tensors), false)
 	if err != nil {
 		return nil, err
 	}
@@ -35,7 +35,7 @@ func (d *Device) Launch(ctx context.Context, k *shader.Kernel, constants map[str
 			return nil, refusal(k, "it has no tensor named %s, but %s", name, strings.Join(k.Tensors(), ", "))
 		}
 		t := tensors[name]
-		if batch.Inputs[name], typed[name], err = asBound(unlinked.Module, name, t.Floats()); err != nil {
+		if batch.Inputs[name], typed[name], err = asBound(early.Module, name, t.Floats()); err != nil {
 			return nil, err
 		}
 		// Each tensor is an input of one row, however the kernel indexes it.
@@ -75,6 +75,18 @@ func (d *Device) Launch(ctx context.Context, k *shader.Kernel, constants map[str
 		}
 	}
 	return results, nil
+}
+
+// asFloats describes the tensors of a kernel that runs alone.
+func asFloats(k *shader.Kernel, given map[string]*weights.Tensor) map[string]shader.Tensor {
+	tensors := map[string]shader.Tensor{}
+	for _, name := range k.Tensors() {
+		tensors[name] = shader.Tensor{Type: weights.F32}
+	}
+	for name, t := range given {
+		tensors[name] = shader.Tensor{Type: weights.F32, Width: t.Columns(), Stride: t.Columns()}
+	}
+	return tensors
 }
 
 // asBound gives values as the words of the kernel's own binding, and that binding, unless it takes them as they are.
