@@ -50,6 +50,14 @@ func TestMagicPointsAtTheFaultAndKeepsTheOldKernel(t *testing.T) {
 	assert.Equal(t, "mine\n"+product, n.output(`fmt.Print(mine.Name, "\n", mine.Source)`))
 }
 
+func TestAForeignKernelInCells(t *testing.T) {
+	n := onWebGPU(t)
+	n.output(`theirs := doppler.ReadKernel("../engine/testdata/kernels/dense.wgsl").Computes("linear").
+		Bind("samples", "x").Bind("filters", "w").Holds("filters", "f16").Bind("offsets", "bias").Bind("result", "y").
+		Uniform("shape.sizes", "T", "N", "K").Uniform("shape.gain", 1).Entry("dense").Grid("groups(N, SIDE)", "groups(T, SIDE)")`)
+	assert.Contains(t, n.output(`m.Check(theirs, "layer.1.ffn_up", doppler.DecodePhase)`), "dense is right")
+}
+
 func TestKernelsAndPathsInCells(t *testing.T) {
 	n := onWebGPU(t)
 	n.output(`name, wrong := "layer.1.ffn_up", mine.Set("GAIN", 1.1)

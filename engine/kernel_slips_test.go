@@ -69,6 +69,7 @@ func TestOrdinarySlipsAreBlamedOnTheirLine(t *testing.T) {
 		{"override N", "overide N", 4, ""},
 		{"array<f32, THREADS>", "array<float, THREADS>", 7, "float"},
 		{"array<f32, THREADS>", "array<f32, THREDS>", 7, "THREDS"},
+		{"array<f32, THREADS>", "array<f32, 1000000>", 7, "bytes of workgroup memory"},
 		{"var sum", "let sum", 20, ""},
 		{"var sum", "float sum", 18, ""},
 		{"k < K", "k < 1.5f", 19, ""},

@@ -59,6 +59,10 @@ func TestWGSLBuffersOfAnyType(t *testing.T) {
 				"c[A - 1] = a - A; b = c[7];"),
 			a: []float32{1}, want: []float32{-7},
 		},
+		"names in any script": {
+			source: single("override Δ: u32 = clamp(4 | 1, 0, 9); var<workgroup> größe: array<f32, (Δ)>;", "f32", "f32", "b = a + f32(Δ) + größe[4];"),
+			a:      []float32{1}, want: []float32{6},
+		},
 		"f16": {
 			source: single("enable f16; override S = 0.5h;", "array<f16>", "vec3<f16>", "b = vec3(a[0], a[1], a[2]) * S;"),
 			a:      []float32{1, -3, 2049}, want: []float32{0.5, -1.5, 1024}, feature: "f16",
@@ -68,7 +72,7 @@ func TestWGSLBuffersOfAnyType(t *testing.T) {
 			a:      []float32{1, -2, 3, -128, 5, 6, -7, -128}, want: []float32{5 - 12 - 21 + 16384}, feature: "packed dot products",
 		},
 		"subgroups": {
-			source: single("enable subgroups; diagnostic(off, subgroup_uniformity);", "f32", "f32", "b = subgroupAdd(a);"),
+			source: single("enable subgroups; diagnostic(off, subgroup_uniformity);", "f32", "f32", "b = subgroupAdd(a) * f32(subgroupElect());"),
 			a:      []float32{2.5}, want: []float32{2.5}, feature: "subgroups",
 		},
 	} {
@@ -87,6 +91,15 @@ func TestWGSLBuffersOfAnyType(t *testing.T) {
 			assert.Equal(t, test.want, must(must(Kernel(k.String())).Run(t.Context(), 1, tensors))["b"].Floats())
 		})
 	}
+}
+
+func TestWGSLThatOnlyTheCurrentCompilerTakes(t *testing.T) {
+	_, err := Kernel(single("const_assert 1 < 2;", "f32", "f32", "b = quantizeToF16(a);"))
+	if onBothRuntimes(t) {
+		require.ErrorContains(t, err, "may need the current WebGPU runtime")
+		return
+	}
+	require.NoError(t, err)
 }
 
 func TestWGSLValuesThatDoNotFitAreRefused(t *testing.T) {

@@ -37,11 +37,11 @@ type Binding struct {
 const accessorSuffix = "_data"
 
 var (
-	bindingLine = regexp.MustCompile(
+	bindingLine = withNames(
 		`((?:@\s*(?:group|binding)\s*\([^()@]*\)\s*){2})var\s*<\s*(\w+)\s*(?:,\s*(\w+)\s*)?>\s*(\w+)\s*:\s*([^;]*);`)
 	bindingPlace = regexp.MustCompile(`@\s*(group|binding)\s*\(\s*([^()@]*?)[\s,]*\)`)
 	plainNumber  = regexp.MustCompile(`^(\d{1,3})[ui]?$`)
-	anyBuffer    = regexp.MustCompile(`\bvar\s*<\s*(?:storage|uniform)\b[^>]*>\s*(\w+)`)
+	anyBuffer    = withNames(`\bvar\s*<\s*(?:storage|uniform)\b[^>]*>\s*(\w+)`)
 	resource     = regexp.MustCompile(`\bvar\s+(\w+)\s*:\s*(texture_\w+|sampler\w*)`)
 )
 
@@ -203,7 +203,7 @@ func (k *Kernel) scalarOf(kind string) string {
 	return ""
 }
 
-var memberName = regexp.MustCompile(`\w+\s*:`)
+var memberName = withNames(`\w+\s*:`)
 
 // TensorOf gives the tensor that a variable is bound to. Any other name is a tensor's own.
 func (k *Kernel) TensorOf(name string) string {

@@ -62,6 +62,9 @@ func (m *Module) Blame(err error) error {
 	if at := sizeMark.FindStringIndex(k.code); fault.Line == 0 && at != nil && len(k.entries) == 1 && aboutSize.MatchString(message) {
 		fault.Line = k.line(at[0])
 	}
+	if at := workgroupLine.FindStringIndex(k.code); fault.Line == 0 && at != nil && strings.Contains(message, "workgroup memory") {
+		fault.Line = k.line(at[0])
+	}
 	return fault
 }
 

@@ -22,7 +22,7 @@ type declared struct {
 }
 
 var (
-	constantLine = regexp.MustCompile(`(?:(?:@\s*id\s*\([^()@]*\)\s*)?\b(override)|\bconst)\s+(\w+)\s*(?::\s*(\w+)\s*)?(?:=([^;]*))?;`)
+	constantLine = withNames(`(?:(?:@\s*id\s*\([^()@]*\)\s*)?\b(override)|\bconst)\s+(\w+)\s*(?::\s*(\w+)\s*)?(?:=([^;]*))?;`)
 	overrideHead = regexp.MustCompile(`^(?:@[^)]*\))?\s*override`)
 	suffixedKind = regexp.MustCompile(`^-?[0-9][0-9.]*([hi])$`)
 )

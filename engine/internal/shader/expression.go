@@ -44,7 +44,7 @@ func Number(value constant.Value) float64 {
 	return number
 }
 
-// Expression is arithmetic that the host works out: WGSL's operators, min, max and select, and two functions of our own.
+// Expression is arithmetic that the host works out: WGSL's operators, min, max, clamp and select, and two functions of our own.
 // groups(a, b) is a / b rounded up, and pow2(a) is the largest power of two that is at most a, or one.
 type Expression struct {
 	text string
@@ -177,7 +177,8 @@ func binary(x constant.Value, op token.Token, y constant.Value) (constant.Value,
 		return constant.Shift(x, op, uint(Number(y))), nil
 	case integers && op == token.QUO:
 		return constant.BinaryOp(x, token.QUO_ASSIGN, y), nil
-	case integers && op == token.REM, numbers && (op == token.ADD || op == token.SUB || op == token.MUL || op == token.QUO):
+	case integers && slices.Contains([]token.Token{token.REM, token.AND, token.OR, token.XOR}, op),
+		numbers && (op == token.ADD || op == token.SUB || op == token.MUL || op == token.QUO):
 		return constant.BinaryOp(x, op, y), nil
 	}
 	return nil, fmt.Errorf("%v %v %v is not defined", x, op, y)
@@ -207,10 +208,12 @@ func call(name string, arguments []constant.Value) (constant.Value, error) {
 		return constant.MakeInt64(min(numbers[0], numbers[1])), nil
 	case name == "max" && pair:
 		return constant.MakeInt64(max(numbers[0], numbers[1])), nil
+	case name == "clamp" && len(numbers) == 3:
+		return constant.MakeInt64(min(max(numbers[0], numbers[1]), numbers[2])), nil
 	case name == "groups" && pair && numbers[1] > 0:
 		return constant.MakeInt64((numbers[0] + numbers[1] - 1) / numbers[1]), nil
 	case name == "pow2" && len(numbers) == 1:
 		return constant.MakeInt64(1 << (bits.Len64(uint64(max(numbers[0], 1))) - 1)), nil
 	}
-	return nil, fmt.Errorf("%s%v is none of min(a, b), max(a, b), select(no, yes, test), groups(a, b) and pow2(a)", name, numbers)
+	return nil, fmt.Errorf("%s%v is none of min(a, b), max(a, b), clamp(a, least, most), select(no, yes, test), groups(a, b) and pow2(a)", name, numbers)
 }

@@ -19,9 +19,9 @@ var (
 	batchNames  = []string{"T", "KEYS", "SPAN", "COLUMNS", "LINES", "BEFORE"}
 	deviceNames = []string{"WORKGROUP_BYTES", "WEIGHT_BITS"}
 
-	arities = map[string]int{"min": 2, "max": 2, "choose": 3, "groups": 2, "pow2": 1, "u32": 1, "i32": 1}
+	arities = map[string]int{"min": 2, "max": 2, "clamp": 3, "choose": 3, "groups": 2, "pow2": 1, "u32": 1, "i32": 1}
 
-	wholeName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
+	wholeName = regexp.MustCompile(`^[\pL_][\pL\pN_]*$`)
 	nearGrid  = regexp.MustCompile(`(?mi)^[ \t]*/{1,3}[ \t!]*grid\b`)
 )
 
@@ -170,7 +170,7 @@ func checkNode(node ast.Node) error {
 			return nil
 		}
 	case *ast.BinaryExpr:
-		if slices.Contains([]token.Token{token.AND, token.OR, token.XOR, token.AND_NOT}, node.Op) {
+		if node.Op == token.AND_NOT {
 			return fmt.Errorf("a header has no operator %v", node.Op)
 		}
 		return nil
@@ -178,7 +178,7 @@ func checkNode(node ast.Node) error {
 		if name, ok := node.Fun.(*ast.Ident); ok && arities[name.Name] == len(node.Args) && len(node.Args) > 0 {
 			return nil
 		}
-		return errors.New("the functions are min(a, b), max(a, b), select(no, yes, test), groups(a, b) and pow2(a)")
+		return errors.New("the functions are min(a, b), max(a, b), clamp(a, least, most), select(no, yes, test), groups(a, b) and pow2(a)")
 	}
 	return errors.New("the host works out only numbers, names, operators and calls")
 }

@@ -77,10 +77,10 @@ type named struct {
 }
 
 var (
-	identifier = regexp.MustCompile(`[A-Za-z_]\w*`)
+	identifier = regexp.MustCompile(`[\pL_][\pL\pN_]*`)
 	directive  = regexp.MustCompile(`(?m)^[ \t]*//![ \t]*(\w*)[ \t]*(.*?)[ \t\r]*$`)
-	gridEntry  = regexp.MustCompile(`^(\w+)\s*:(.*)$`)
-	entryPoint = regexp.MustCompile(`((?:@\w+(?:\([^@{};]*\))?\s*)+)fn\s+(\w+)\s*\(([^{]*)\)\s*\{`)
+	gridEntry  = withNames(`^(\w+)\s*:(.*)$`)
+	entryPoint = withNames(`((?:@\w+(?:\([^@{};]*\))?\s*)+)fn\s+(\w+)\s*\(([^{]*)\)\s*\{`)
 )
 
 // Parse reads a kernel's header and declarations. Faults in its WGSL show when a device compiles it.

@@ -28,14 +28,14 @@ type member struct {
 }
 
 var (
-	anyConstant = regexp.MustCompile(`\bconst\s+(\w+)\s*(?::[^=;]*)?=([^;]*);`)
-	namedType   = regexp.MustCompile(`\balias\s+(\w+)\s*=([^;]*);|\bstruct\s+(\w+)\s*(\{[^}]*\})`)
+	anyConstant = withNames(`\bconst\s+(\w+)\s*(?::[^=;]*)?=([^;]*);`)
+	namedType   = withNames(`\balias\s+(\w+)\s*=([^;]*);|\bstruct\s+(\w+)\s*(\{[^}]*\})`)
 	scalarType  = regexp.MustCompile(`^(?:[fiu]32|f16|bool)$`)
 	atomicType  = regexp.MustCompile(`(?s)^atomic\s*<(.*)>$`)
 	vectorType  = regexp.MustCompile(`(?s)^(?:mat([234])x|vec)([234])(?:([fiuh])|\s*<(.*)>)$`)
 	arrayType   = regexp.MustCompile(`(?s)^array\s*<(.*)>$`)
 	rightShift  = regexp.MustCompile(`>>(\s*[\w(])`)
-	memberHead  = regexp.MustCompile(`(?s)^(.*?)(\w+)\s*:(.*)$`)
+	memberHead  = withNames(`(?s)^(.*?)(\w+)\s*:(.*)$`)
 	layoutMark  = regexp.MustCompile(`(?s)^\s*(align|size)\s*\((.*)\)\s*$`)
 
 	shortScalars = map[string]string{"f": "f32", "h": "f16", "i": "i32", "u": "u32"}

@@ -67,6 +67,7 @@ func TestWorkgroupMemoryOfUnknownSizeIsRefused(t *testing.T) {
 		"var<workgroup> a: A; alias A = array<A, 2>;":       "in terms of itself",
 		"var<workgroup> a: array<f32, B>; const B = B + 1;": "in terms of itself",
 		"var<workgroup> a: array<f64, 2>;":                  "no plain type",
+		"var<workgroup> a: array<f32, 0>;":                  "must be at least 1",
 		"var<workgroup> a: array<f32>;":                     "needs a length",
 	} {
 		k, err := Parse("k", "//! grid 1\n"+declarations+"\n@compute @workgroup_size(1) fn main() {}")

@@ -9,6 +9,11 @@ import (
 
 // This file finds the slips that a compiler blames on a later line, or on the code that is linked in after the kernel.
 
+// withNames compiles a pattern in which \w+ is a name, which in WGSL may be in any script.
+func withNames(pattern string) *regexp.Regexp {
+	return regexp.MustCompile(strings.ReplaceAll(pattern, `\w+`, `[\pL\pN_]+`))
+}
+
 // blank replaces comments by spaces, so that offsets and lines stay as they were.
 // A block comment that never ends is left, for checkSyntax to find.
 func blank(source string) string {
@@ -69,7 +74,7 @@ type lexeme struct {
 	depth        int  // in brackets of any kind
 }
 
-var lexemePattern = regexp.MustCompile(`\w+|/\*|\S`)
+var lexemePattern = withNames(`\w+|/\*|\S`)
 
 func lex(code string) []lexeme {
 	var all []lexeme

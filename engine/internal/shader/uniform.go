@@ -25,7 +25,7 @@ type field struct {
 	line  int
 }
 
-var uniformTarget = regexp.MustCompile(`^(\w+)(?:\.\w+|\[\d+\])*$`)
+var uniformTarget = withNames(`^(\w+)(?:\.\w+|\[\d+\])*$`)
 
 func (k *Kernel) addUniform(text string, line int) error {
 	target, list, found := strings.Cut(text, "=")
@@ -184,7 +184,7 @@ func (k *Kernel) unexplained(b Binding, fields []field) error {
 	return k.fault(b.line, format, few(paths), paths[0])
 }
 
-var memberRead = regexp.MustCompile(`\.\s*(\w+)`)
+var memberRead = withNames(`\.\s*(\w+)`)
 
 // Unexplained is the error for an own binding that is neither one of the tensors offered nor filled by the header.
 func (m *Module) Unexplained(b Binding, op string, offered []string) error {

@@ -2,11 +2,10 @@ package shader
 
 import (
 	"errors"
-	"regexp"
 	"strings"
 )
 
-var workgroupLine = regexp.MustCompile(`var\s*<\s*workgroup\s*>\s*(\w+)\s*:\s*([^;]*);`)
+var workgroupLine = withNames(`var\s*<\s*workgroup\s*>\s*(\w+)\s*:\s*([^;]*);`)
 
 // workgroupBytes adds up the workgroup variables of a finished module, the library's too.
 // The WebGPU library does not check them, and a launch that has too many loses the device.

@@ -1,8 +1,10 @@
 package webgpu
 
 import (
+	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -87,6 +89,23 @@ func (d *Device) checkFeatures(module *shader.Module) error {
 		return err
 	}
 	return module.Lacking(first, "and so needs the current WebGPU runtime, but this process has the linked one: "+choice.WhyLinked)
+}
+
+// newerWGSL matches the linked compiler's complaints about WGSL that the current one takes.
+var newerWGSL = regexp.MustCompile(`const_assert|quantizeToF16|may only be indexed by a constant|` +
+	"Not implemented as constant expression|must not be a pointer|is expected to be `[uf]32`, but got `i32`")
+
+// advised adds to a fault in a kernel that the other runtime may take it, if that seems so.
+func (d *Device) advised(k *shader.Kernel, err error) error {
+	fault, ok := errors.AsType[*shader.Error](err)
+	if !ok || fault.Line == 0 || d.gpu.Runtime != gpu.Linked {
+		return err
+	}
+	line := strings.Split(k.Source, "\n")[fault.Line-1]
+	if choice, failed := gpu.Choose(); failed == nil && newerWGSL.MatchString(fault.Message+line) {
+		fault.Message += ". That may need the current WebGPU runtime, but this process has the linked one: " + choice.WhyLinked
+	}
+	return err
 }
 
 // Tile gives the side of the device's cooperative matrices, or zero, and the invocations that share one.

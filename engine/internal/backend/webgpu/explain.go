@@ -114,5 +114,5 @@ func (d *Device) Vet(k *shader.Kernel) error {
 		}
 		first = cmp.Or(first, err)
 	}
-	return first
+	return d.advised(k, first)
 }

@@ -74,6 +74,9 @@ func (s *schedule) stage(step *step, l *launch) (before, after []*launch, err er
 		if name == "bias" && o.absent() && f.plain && step.kernel.Foreign {
 			l.operands[name] = zeros(l.operands["y"].width)
 		}
+		if f.plain && o.weight != nil && o.stride != 0 { // the bias of a part of a matrix
+			l.operands[name] = matrix(weights.FromFloats(o.weight.Name, o.weight.Floats()[o.offset:][:o.width], o.width))
+		}
 		if !f.plain || o.node == nil || o.encoded || graph.Is[graph.Append](o.node) {
 			continue
 		}

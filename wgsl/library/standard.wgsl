@@ -1,0 +1,5 @@
+// Functions of standard WGSL that the runtimes' compiler lacks.
+
+fn subgroupElect() -> bool {
+    return subgroupExclusiveAdd(1u) == 0u;
+}
