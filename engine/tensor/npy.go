@@ -23,13 +23,7 @@ var (
 	npyShape = regexp.MustCompile(`['"]shape['"]\s*:\s*\(([^)]*)\)`)
 )
 
-// npyNumbers gives safetensors' name for each of NumPy's number types.
-var npyNumbers = map[string]string{
-	"f2": "F16", "f4": "F32", "f8": "F64",
-	"i1": "I8", "i2": "I16", "i4": "I32", "i8": "I64",
-	"u1": "U8", "u2": "U16", "u4": "U32", "u8": "U64",
-	"b1": "BOOL",
-}
+var errNotNumbers = errors.New("text, times or Python objects, and only floats, integers and booleans can be read")
 
 // decodeNPY also counts the values that did not survive as a float32.
 func decodeNPY(content []byte) (x *Tensor, lost int, err error) {
@@ -41,7 +35,10 @@ func decodeNPY(content []byte) (x *Tensor, lost int, err error) {
 	if kind == nil || order == nil || lengths == nil {
 		return nil, 0, fmt.Errorf("its header %.80q lacks descr, fortran_order or shape: the file is corrupt", header)
 	}
-	number, known := weights.FindNumber(npyNumbers[kind[2]])
+	number, known := weights.FindNumber(weights.NumPyNumbers[kind[2]])
+	if !known && strings.IndexAny(kind[2], "USOMm") == 0 {
+		return nil, 0, fmt.Errorf("it holds %.40s, which is %w", kind[0], errNotNumbers)
+	}
 	if !known {
 		return nil, 0, fmt.Errorf("it holds %.40s, and only floats, integers and booleans can be read: save array.astype('float32')", kind[0])
 	}

@@ -4,6 +4,7 @@ import (
 	"archive/zip"
 	"bufio"
 	"bytes"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -25,6 +26,7 @@ func ReadAll(file string) (map[string]*Tensor, error) { return Reader{}.ReadAll(
 // Reader is Read and ReadAll with warnings.
 type Reader struct {
 	// OnWarning, if set, hears of each tensor with integers that float32 rounds, or with floats that are too large for it.
+	// It also hears of each array of a .npz file that is left out because it holds text, times or Python objects.
 	OnWarning func(message string)
 }
 
@@ -133,8 +135,13 @@ func (c *collection) readNPY(stream *bufio.Reader, size int64) error {
 	return err
 }
 
-// readNPZ reads an archive of NAME.npy.
+// readNPZ reads an archive of NAME.npy. It leaves out what is no number, such as labels, unless there is nothing else.
 func (c *collection) readNPZ(archive *zip.Reader) error {
+	const maxArrays = 1 << 18
+	if len(archive.File) > maxArrays {
+		return fmt.Errorf("it holds %d arrays, and the limit is %d", len(archive.File), maxArrays)
+	}
+	var omitted []error
 	for _, member := range archive.File {
 		name := strings.TrimSuffix(member.Name, ".npy")
 		if c.tensors[name] != nil {
@@ -149,12 +156,25 @@ func (c *collection) readNPZ(archive *zip.Reader) error {
 		}
 		x, lost, err := decodeNPY(content)
 		if err != nil {
-			return fmt.Errorf("its member %.100s: %w", member.Name, err)
+			err = fmt.Errorf("its member %.100s: %w", member.Name, err)
+			if !errors.Is(err, errNotNumbers) {
+				return err
+			}
+			omitted = append(omitted, err)
+			continue
 		}
 		if err := c.reserve(int64(valueBytes * x.Len())); err != nil {
 			return err
 		}
 		c.add(name, x, lost)
+	}
+	for _, err := range omitted {
+		if len(c.tensors) == 0 {
+			return err
+		}
+		if c.OnWarning != nil {
+			c.OnWarning(fmt.Sprintf("%s: left out %v", c.file, err))
+		}
 	}
 	return nil
 }

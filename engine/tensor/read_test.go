@@ -55,6 +55,30 @@ func TestReadFindsTheOneTensor(t *testing.T) {
 	assert.Contains(t, all, "state_dict.bias")
 }
 
+func TestNumPyArraysInAPyTorchFileAreTensors(t *testing.T) {
+	grid := Range(24).Sub(5).Reshape(2, 3, 4)
+	for _, file := range []string{"numpy.pt", "numpy5.pt", "numpy.bin"} {
+		all, err := ReadAll(saved(file))
+		require.NoError(t, err)
+		assert.Len(t, all, 6)
+		for _, name := range []string{"plain", "fortran", "big", "tensor"} {
+			assert.Equal(t, grid, all[name], "%s %s", file, name)
+		}
+		assert.Equal(t, []int{0}, all["empty"].shape)
+		assert.Equal(t, []float32{200, 70000}, all["rng.1"].data)
+	}
+}
+
+func TestLabelsInAnArchiveAreLeftOutWithAWarning(t *testing.T) {
+	var warnings []string
+	x, err := Reader{OnWarning: func(message string) { warnings = append(warnings, message) }}.Read(saved("labelled.npz"))
+	require.NoError(t, err)
+	assert.Equal(t, Range(24).Sub(5).Reshape(2, 3, 4), x)
+	require.Len(t, warnings, 2)
+	assert.Contains(t, warnings[0], "left out its member names.npy")
+	assert.Contains(t, warnings[1], "left out its member settings.npy")
+}
+
 func TestRoundedIntegersGetAWarning(t *testing.T) {
 	for _, file := range []string{"large.pt", "large.safetensors", "large.npy", "large.npz"} {
 		var warnings []string
@@ -75,6 +99,7 @@ func TestWhatIsNotPlainTensorsIsRefused(t *testing.T) {
 		"complex.pt":  "has type complex64",
 		"negated.pt":  "stored negated",
 		"vast.pt":     "expanding it to shape [1048576 1048576] takes about",
+		"objects.pt":  "a NumPy array of Python objects",
 		"objects.npz": "only floats, integers and booleans",
 	} {
 		_, err := ReadAll(saved(file))
@@ -112,7 +137,9 @@ func TestAResultLargerThanMemoryIsRefused(t *testing.T) {
 
 // FuzzFiles covers the readers of .npz and of PyTorch's archives and pickles.
 func FuzzFiles(f *testing.F) {
-	for _, name := range []string{"one.pt", "one.npz", "training.ckpt", "legacy.bin", "repacked.pt", "kinds.sft"} {
+	for _, name := range []string{
+		"one.pt", "one.npz", "training.ckpt", "legacy.bin", "repacked.pt", "kinds.sft", "numpy.bin", "labelled.npz",
+	} {
 		f.Add(contentOf(f, name))
 	}
 	defer debug.SetMemoryLimit(debug.SetMemoryLimit(256 << 20))

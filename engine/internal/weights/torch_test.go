@@ -74,11 +74,16 @@ func FuzzPickle(f *testing.F) {
 	f.Add("]q\x00h\x00a.")
 	f.Add("}U\x01wctorch._utils\n_rebuild_tensor\n" +
 		"((U\x00ctorch\nFloatStorage\nU\x010NK\x02tQK\x00K\x02\x85K\x01\x85tRs.")
+	f.Add("cnumpy._core.numeric\n_frombuffer\n(U\x02abcnumpy\ndtype\nU\x02u1\x85RK\x03U\x01|\x86bK\x02\x85U\x01CtR.")
 	f.Fuzz(func(t *testing.T, data string) {
 		views, _ := viewsOf(data)
 		for _, v := range views {
 			if span, err := v.within(map[string]Span{"0": {Size: 64}}, 4); err == nil {
-				require.LessOrEqual(t, span.Offset+span.Size, 64)
+				room := 64
+				if v.own != nil {
+					room = len(v.own.data)
+				}
+				require.LessOrEqual(t, span.Offset+span.Size, room)
 			}
 		}
 	})

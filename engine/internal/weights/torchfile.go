@@ -148,6 +148,9 @@ func (s *Set) readTorch(file *File, wanted func(name string) bool) error {
 			continue
 		}
 		a := &array{number: number, bigEndian: t.bigEndian, shape: v.shape, strides: v.strides}
+		if v.own != nil {
+			a.bigEndian = v.bigEndian
+		}
 		if a.span, err = v.within(t.storages, number.Size); err != nil {
 			return fmt.Errorf("tensor %s: %w", v.name, err)
 		}

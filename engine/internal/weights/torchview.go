@@ -47,13 +47,16 @@ var plainData = strings.Fields(`collections.OrderedDict collections.defaultdict 
 	builtins.set builtins.dict builtins.list builtins.int builtins.bytearray builtins.complex _codecs.encode
 	pathlib.PosixPath pathlib.WindowsPath numpy.dtype numpy.core.multiarray.scalar numpy._core.multiarray.scalar
 	torch.Size torch.device torch.Tensor torch.nn.parameter.Parameter torch.torch_version.TorchVersion torch.bool
-	pytorch_lightning.callbacks.model_checkpoint.ModelCheckpoint`)
+	builtins.bytes numpy.ndarray pytorch_lightning.callbacks.model_checkpoint.ModelCheckpoint`)
 
 // allowGlobal refuses a file whose meaning depends on code. Nothing is run either way, but tensors could be missed.
 func allowGlobal(name string) error {
 	isType := func(kind string) bool { return strings.HasPrefix(name, "torch."+kind) }
 	switch name {
 	case rebuildV1, rebuildV2, rebuildV3, rebuildParameter, rebuildWithState, rebuildFromType:
+		return nil
+	}
+	if slices.Contains(numPyMakers, name) {
 		return nil
 	}
 	if storageKinds[name].Size > 0 || slices.Contains(plainData, strings.Replace(name, "__builtin__", "builtins", 1)) ||
@@ -87,6 +90,9 @@ type view struct {
 	storageElement int
 	offset         int
 	shape, strides []int
+
+	own       *File // a NumPy array's storage, in place of one of the file's
+	bigEndian bool  // of own
 }
 
 // findViews returns the tensors in nested dicts and lists, each named by the keys that lead to it, joined by dots.
@@ -100,6 +106,7 @@ type finder struct {
 	views  []view
 	names  map[string]bool
 	visits int
+	copied int // bytes of NumPy arrays
 }
 
 func (f *finder) visit(name string, value any, depth int) error {
@@ -120,7 +127,7 @@ func (f *finder) visit(name string, value any, depth int) error {
 			}
 		}
 	case *pickle.Object:
-		if strings.HasPrefix(value.Maker, "torch._") {
+		if strings.HasPrefix(value.Maker, "torch._") || slices.Contains(numPyMakers, value.Maker) {
 			return f.add(cmp.Or(name, "tensor"), value)
 		}
 		for pair := range slices.Chunk(value.Pairs, 2) {
@@ -179,7 +186,11 @@ func (f *finder) add(name string, call *pickle.Object) error {
 	if f.names[name] {
 		return fmt.Errorf("two of its tensors would be named %s", name)
 	}
-	v, err := readView(call)
+	read := readView
+	if slices.Contains(numPyMakers, call.Maker) {
+		read = f.readNumPy
+	}
+	v, err := read(call)
 	if err != nil {
 		return fmt.Errorf("tensor %s: %w", name, err)
 	}
@@ -266,7 +277,9 @@ func lengths(value any) ([]int, bool) {
 // within returns the bytes from the view's first element to its last. It trusts none of the view's numbers.
 func (v view) within(storages map[string]Span, size int) (Span, error) {
 	storage, ok := storages[v.storage]
-	if !ok {
+	if v.own != nil {
+		storage = Span{File: v.own, Size: len(v.own.data)}
+	} else if !ok {
 		return Span{}, fmt.Errorf("its storage %.40q is missing: the file is corrupt", v.storage)
 	}
 	bytes, err := StoredSize(F32, v.shape)

@@ -75,6 +75,15 @@ def main() -> None:
     torch.save(base.to(torch.complex64).conj().imag, HERE / "negated.pt")
     torch.save(torch.zeros(1).expand(1 << 20, 1 << 20), HERE / "vast.pt")
     np.savez(HERE / "objects.npz", x=np.array([{}]))
+    np.savez(HERE / "labelled.npz", names=np.array(["a", "b"]), x=base.numpy(), settings=np.array([{}]))
+
+    grid = base.numpy()
+    layouts = {"plain": grid, "fortran": np.asfortranarray(grid), "big": grid.astype(">i2"), "empty": np.zeros(0)}
+    mixed = layouts | {"tensor": base, "rng": ("MT19937", np.array([200, 70000], np.uint32))}
+    torch.save(mixed, HERE / "numpy.pt")
+    torch.save(mixed, HERE / "numpy5.pt", pickle_protocol=5)
+    torch.save(mixed, HERE / "numpy.bin", _use_new_zipfile_serialization=False)
+    torch.save(np.array([base, None], dtype=object), HERE / "objects.pt")
 
 
 if __name__ == "__main__":
