@@ -137,7 +137,8 @@ func (c *Checkpoint) adopt(model *foreign.Model, err error) error {
 func (c *Checkpoint) openSafetensors() error {
 	var err error
 	if c.Config, err = c.File(configFile); errors.Is(err, fs.ErrNotExist) {
-		return noConfig(c.folder, c.has)
+		names, _ := fs.Glob(os.DirFS(c.folder), "*") // the pattern is sound
+		return noConfig(c.folder, names)
 	} else if err != nil {
 		return err
 	}
@@ -158,12 +159,15 @@ func (c *Checkpoint) openSafetensors() error {
 }
 
 // noConfig explains a folder without config.json by what it has instead.
-func noConfig(folder string, has func(name string) bool) error {
-	switch {
-	case has(adapterConfigFile):
+func noConfig(folder string, names []string) error {
+	switch companions := gguf.Companions(names); {
+	case slices.Contains(names, adapterConfigFile):
 		return fmt.Errorf("%s is a LoRA adapter, not a model; load its base model, and pass this to LoRA", folder)
-	case has("model_index.json"):
+	case slices.Contains(names, "model_index.json"):
 		return fmt.Errorf("%s is a diffusion pipeline, not a language model; LoadVAE opens its VAE", folder)
+	case len(companions) > 0:
+		return fmt.Errorf("%s has no model: its GGUF files, such as %s, are drafts, vision projectors or importance "+
+			"matrices; to load a draft, add its name to the source", folder, companions[0])
 	}
 	return fmt.Errorf("%s has no %s, RDRR manifest or GGUF file, so it is not a model's folder", folder, configFile)
 }

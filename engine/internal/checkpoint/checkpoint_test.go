@@ -225,11 +225,21 @@ func TestLocalSourcesComeFirst(t *testing.T) {
 		"typo.pt":           `"typo.pt" is not a Hub id`,
 		"./typo":            "typo does not exist",
 		"owner/typo.gguf":   "typo.gguf does not exist, and",
-		"owner/typo":        "typo does not exist, so it was taken for a Hub id",
+		"owner/typo":        "typo: file does not exist, so it was taken for a Hub id",
 		"owner/model:Q4_0":  "it has no GGUF file",
 		"owner/model/other": `it has no file or folder "other"`,
 	} {
 		_, err := checkpoint.Fetch(t.Context(), source, checkpoint.Options{})
 		assert.ErrorContains(t, err, message)
 	}
+}
+
+func TestAFolderOfDraftsSaysWhatItHolds(t *testing.T) {
+	drafts := files{"mtp-x-Q8_0.gguf": "", "README.md": ""}
+	hubtest.New(t, drafts)
+	const want = "its GGUF files, such as mtp-x-Q8_0.gguf, are drafts"
+	_, err := checkpoint.Fetch(t.Context(), hubtest.Repository, checkpoint.Options{})
+	assert.ErrorContains(t, err, want)
+	_, err = checkpoint.Open(checkpointtest.Write(t, t.TempDir(), drafts))
+	assert.ErrorContains(t, err, want)
 }

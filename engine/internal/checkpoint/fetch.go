@@ -79,11 +79,9 @@ func Fetch(ctx context.Context, source string, options Options) (string, error) 
 		result, err = (&selection{snapshot, parts[2], options}).download(ctx, tag)
 		return err
 	})
-	if err != nil && bare && ctx.Err() == nil { // it is as likely a folder's name, mistyped
+	// A name with no owner, or one whose owner is a folder here, is as likely a path, mistyped.
+	if _, missing := os.Stat(parts[0]); err != nil && ctx.Err() == nil && (bare || missing == nil) {
 		return "", fmt.Errorf("%s: %w, so it was taken for a Hub id: %w", local, fs.ErrNotExist, err)
-	}
-	if _, missing := os.Stat(parts[0]); err != nil && missing == nil {
-		return "", fmt.Errorf("%s does not exist, so it was taken for a Hub id: %w", local, err)
 	}
 	return result, err
 }
@@ -194,7 +192,7 @@ func (s *selection) transformersFiles(ctx context.Context, entry string) ([]stri
 		}
 	}
 	if entry == "" && !s.has(configFile) && !s.has(adapterConfigFile) {
-		return nil, noConfig(path.Join("the repository", s.folder), s.has)
+		return nil, noConfig(path.Join("the repository", s.folder), s.names(""))
 	}
 	moduleFiles, err := s.moduleFiles(ctx)
 	if err != nil {

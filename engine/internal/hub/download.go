@@ -76,7 +76,7 @@ func hasSize(path string, size int64) bool {
 func (s *Snapshot) download(ctx context.Context, file remoteFile, report func(int64)) error {
 	c := s.client
 	get := call{
-		method: http.MethodGet, repository: s.repository,
+		method: http.MethodGet, repository: s.repository, listed: true,
 		address: c.Endpoint + (&url.URL{Path: "/" + s.repository + "/resolve/" + s.commit + "/" + file.name}).EscapedPath(),
 	}
 	if !hashPattern.MatchString(file.hash) { // a gated repository's listing hides hashes

@@ -322,6 +322,17 @@ func TestRefusalsSayWhatToDo(t *testing.T) {
 	}
 	f.requireRefused("it is gated: accept its terms at " + f.URL + "/owner/model, and set HF_TOKEN")
 
+	for _, status := range []int{http.StatusForbidden, http.StatusNotFound} {
+		f.Intercept = func(w http.ResponseWriter, r *http.Request) bool {
+			if !strings.Contains(r.URL.Path, "/resolve/") {
+				return false
+			}
+			w.WriteHeader(status)
+			return true
+		}
+		f.requireRefused(http.StatusText(status) + " for a file that it lists")
+	}
+
 	f.Intercept, f.Files["../outside"] = nil, "x"
 	f.requireRefused("outside the model's folder")
 }

@@ -57,6 +57,7 @@ func sleep(ctx context.Context, duration time.Duration) error {
 type call struct {
 	method, repository, address string
 	offset                      int64
+	listed                      bool // the Hub has named the file, so it is not misspelt
 }
 
 // request makes a call and has read take a successful answer. It gives up when the server is silent for too long.
@@ -96,7 +97,7 @@ func (c *Client) request(parent context.Context, call call, read func(*http.Resp
 	}
 	defer response.Body.Close()
 	if response.StatusCode >= http.StatusBadRequest {
-		return c.refusal(call.repository, response)
+		return c.refusal(call, response)
 	}
 	return read(response, readerFunc(func(buffer []byte) (int, error) {
 		watchdog.Reset(c.Patience)
@@ -126,17 +127,22 @@ func (c *Client) authorize(request *http.Request) bool {
 }
 
 // refusal says what an error status means, and what to do about it.
-func (c *Client) refusal(repository string, response *http.Response) error {
+func (c *Client) refusal(call call, response *http.Response) error {
 	login := "set HF_TOKEN to a token from " + c.Endpoint + "/settings/tokens, or run `hf auth login`"
 	if c.Token != "" {
 		login = "check that your token (HF_TOKEN, or the one that `hf auth login` saved) is valid and may read it"
 	}
-	page := c.Endpoint + "/" + repository
+	page := c.Endpoint + "/" + call.repository
 	switch code, status := response.Header.Get("X-Error-Code"), response.StatusCode; {
 	case code == "GatedRepo":
 		return fmt.Errorf("it is gated: accept its terms at %s, and %s", page, login)
 	case code == "RevisionNotFound":
 		return fmt.Errorf("the Hub has no such revision; see the branches, tags and commits at %s", page)
+	case call.listed && status == http.StatusNotFound:
+		return fmt.Errorf("the Hub answered %s for a file that it lists; a mirror may not have it", response.Status)
+	case call.listed && (status == http.StatusUnauthorized || status == http.StatusForbidden):
+		return fmt.Errorf("the Hub answered %s for a file that it lists: a proxy or a mirror may bar it; or else %s",
+			response.Status, login)
 	case status == http.StatusUnauthorized, status == http.StatusForbidden, status == http.StatusNotFound:
 		return fmt.Errorf("the Hub answered %s: check the spelling at %s; if the model is private or gated, %s", response.Status, page, login)
 	case status == http.StatusTooManyRequests, status >= http.StatusInternalServerError:

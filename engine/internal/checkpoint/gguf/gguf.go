@@ -129,6 +129,13 @@ func models(names []string) []string {
 // Any reports whether there is a GGUF model among the files of a repository.
 func Any(names []string) bool { return len(models(names)) > 0 }
 
+// Companions returns the GGUF files among names that are no model of their own.
+func Companions(names []string) []string {
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+		return !strings.HasSuffix(name, extension) || Any([]string{name})
+	})
+}
+
 // Choose returns the files of the one model among names whose quantisation is tag, in any case.
 // With no tag it takes the only model, or else the Q4_K_M one.
 func Choose(names []string, tag string) ([]string, error) {
@@ -149,7 +156,8 @@ func Choose(names []string, tag string) ([]string, error) {
 		matches = slices.DeleteFunc(matches, func(name string) bool { return slices.Contains(dynamic, name) })
 	}
 	if len(matches) != 1 {
-		return nil, fmt.Errorf("%d of its GGUF files are %s; add one of these names to the source: %s", len(matches), tag, strings.Join(all, ", "))
+		return nil, fmt.Errorf("%d of its GGUF models are %s; add one of these names to the source: %s",
+			len(matches), tag, strings.Join(all, ", "))
 	}
 	return Parts(matches[0]), nil
 }

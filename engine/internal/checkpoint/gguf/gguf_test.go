@@ -179,6 +179,7 @@ func TestAnUnknownTokenizerLeavesAModel(t *testing.T) {
 		_, err = c.Tokenizer()
 		require.ErrorContains(t, err, "x.gguf: its metadata has tokenizer."+key+" = "+value)
 		assert.Equal(t, []string{err.Error()}, c.Warnings)
+		assert.Less(t, strings.Count(err.Error(), ","), 10, "each call repeats it")
 		assert.Contains(t, c.Generation.EndTokens, 2)
 		require.NoError(t, c.Close())
 	}
@@ -195,7 +196,7 @@ func TestChoose(t *testing.T) {
 		assert.Equal(t, want, got, tag)
 	}
 	_, err := gguf.Choose(names, "Q4_K")
-	assert.ErrorContains(t, err, "0 of its GGUF files are Q4_K; add one of these names to the source: Q8_0/m-Q8_0-00001-of-00002.gguf, m-BF16.gguf")
+	assert.ErrorContains(t, err, "0 of its GGUF models are Q4_K; add one of these names to the source: Q8_0/m-Q8_0-00001-of-00002.gguf, m-BF16.gguf")
 }
 
 func FuzzGGUF(f *testing.F) {

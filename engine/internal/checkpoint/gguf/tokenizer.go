@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dopplernb/dopplernb/engine/internal/suggest"
 	"github.com/dopplernb/dopplernb/engine/internal/tokenizer"
 )
 
@@ -162,7 +163,10 @@ func (t *translation) byteLevel(v *vocabulary) {
 	}
 	p, ok := presets[name]
 	if !ok {
-		t.refuse(ggml+"pre", "one of "+strings.Join(slices.Sorted(maps.Keys(presets)), ", "))
+		// Every call on ids repeats this, so it does not list them all.
+		t.refuse(ggml+"pre", fmt.Sprintf("one of the %d that are known, such as %s; "+
+			"the model's safetensors come with a tokenizer.json, which needs no such name", len(presets)-1,
+			strings.Join(suggest.Near(fmt.Sprintf("%.80s", name), slices.Sorted(maps.Keys(presets))), ", ")))
 	}
 	t.readMerges(v)
 	v.Model.IgnoreMerges, v.addsBOS = p.ignoreMerges, p.addsBOS
