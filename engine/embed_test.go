@@ -117,6 +117,27 @@ func TestEmbeddingSettingsMatchSentenceTransformers(t *testing.T) {
 	}
 }
 
+func TestConfigSetsAnEmbeddingsLengths(t *testing.T) {
+	embed := func(m *Model) *tensor.Tensor { return must(m.Embed(t.Context(), []string{text, "a"}, Quiet())) }
+	want := embed(onCPU.load(t, changedFixture(t, "bert", map[string]map[string]any{
+		"config_sentence_transformers.json": {"truncate_dim": 3},
+		"sentence_bert_config.json":         {"max_seq_length": 5},
+	})))
+	m := onCPU.load(t, fixture("bert"))
+	whole := embed(m)
+	short := must(m.With(t.Context(), Config("truncate_dim", 3)))
+	require.Equal(t, whole.Slice(1, 0, 3), embed(short))
+	require.NotEqual(t, want, embed(short))
+	require.Equal(t, want, embed(must(short.With(t.Context(), Config("max_seq_length", 5)))))
+	require.Equal(t, whole, embed(must(short.With(t.Context(), Config("truncate_dim", nil)))))
+	require.Equal(t, whole, embed(m))
+
+	require.ErrorContains(t, errorOf(m.With(t.Context(), Config("truncate_dim", 0))), "truncate_dim")
+	modeless := Config("pooling", map[string]any{"truncate_dim": 3})
+	require.ErrorContains(t, errorOf(m.With(t.Context(), modeless)), `use Config("truncate_dim", n)`)
+	require.ErrorContains(t, errorOf(Load(t.Context(), fixture("llama"), Config("truncate_dim", 3))), "has no effect")
+}
+
 func TestEmbeddingSettingsThatAreNotAppliedAreNamed(t *testing.T) {
 	type object = map[string]any
 	folder := changedFixture(t, "bert", map[string]object{"sentence_bert_config.json": {

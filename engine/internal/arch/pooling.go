@@ -106,8 +106,23 @@ func (b *builder) unit(x *graph.Node) *graph.Node {
 	return b.Scale(b.Norm(x, graph.Norm{Epsilon: float32(1e-24 / width)}).For("embedding_norm"), inverseRoot(width))
 }
 
-// readPooling takes the pooling from the config, where the readers of GGUF and RDRR put it, unless the folder had one.
+// readPooling settles the pooling, with the user's values for the two settings that sentence-transformers lets one set.
 func (b *builder) readPooling() {
+	if b.readModules(); b.pooling == nil {
+		return
+	}
+	p := *b.pooling // the folder's is shared with other variants
+	if b.config.overridden("truncate_dim") {
+		p.width = b.config.countOr("truncate_dim", 0)
+	}
+	if b.config.overridden("max_seq_length") {
+		p.MaxTokens, p.MaxTokensAs = b.config.count("max_seq_length"), nil
+	}
+	b.pooling = &p
+}
+
+// readModules takes the pooling from the config, where the readers of GGUF and RDRR put it, unless the folder had one.
+func (b *builder) readModules() {
 	var stated struct {
 		Mode          string
 		IncludePrompt *bool `json:"include_prompt"`
@@ -133,6 +148,10 @@ func (b *builder) readPooling() {
 		p = *b.pooling // for its prompts and its length
 	}
 	p.SkipsPrompt, p.stages = stated.IncludePrompt != nil && !*stated.IncludePrompt, nil
+	if stated.Mode == "" {
+		fail(`the key pooling replaces all of a checkpoint's modules, so it needs a mode, one of %s; `+
+			`to keep them and shorten the embedding, use Config("truncate_dim", n)`, sortedKeys(poolings))
+	}
 	p.setModes(stated.Mode)
 	p.setWidth(stated.Width)
 	for _, dense := range stated.Dense {
