@@ -51,6 +51,9 @@ func (s *Session) describeName(source string, start, end int) string {
 	if object == nil {
 		object = found.Defs[name]
 	}
+	if object == nil && len(found.path) > 1 {
+		object = s.memberOfType(found, name)
+	}
 	if imported, ok := object.(*types.PkgName); ok {
 		return s.describePackage(imported.Imported().Path())
 	}
@@ -71,6 +74,24 @@ func (s *Session) describeName(source string, start, end int) string {
 		sections = append(sections, s.methodList(object.Type()))
 	}
 	return paragraphs(sections...)
+}
+
+// memberOfType finds what T.name means to a reader where it is no expression: a field, or a method of *T.
+func (s *Session) memberOfType(found probe, name *ast.Ident) types.Object {
+	selector, ok := found.path[1].(*ast.SelectorExpr)
+	if !ok || selector.Sel != name {
+		return nil
+	}
+	owner, _ := selector.X.(*ast.Ident)
+	if qualified, ok := selector.X.(*ast.SelectorExpr); ok {
+		owner = qualified.Sel
+	}
+	typeName, ok := found.Uses[owner].(*types.TypeName)
+	if !ok {
+		return nil
+	}
+	member, _, _ := types.LookupFieldOrMethod(typeName.Type(), true, s.scope.Package(), name.Name)
+	return member
 }
 
 func (s *Session) isTopLevel(object types.Object) bool {

@@ -195,7 +195,12 @@ func TestCommands(t *testing.T) {
 	assert.Regexp(t, `^Wall time \S+, CPU time \S+\n6$`, client.Run("%time for range 3 {\n\tx++\n}\nx"))
 	assert.Regexp(t, `^a\n6Wall time`, client.Run("%%time\n!echo a\nx"))
 	assert.Regexp(t, `(?s)!COMMAND.*%vars.*%%host +use the host`, client.Run("%help"))
-	assert.Contains(t, client.Try("%help strings.Fields").Reply["payload"].([]any)[0].(content)["data"].(content)["text/plain"], "splits")
+	for name, want := range map[string]string{
+		"strings.Fields": "splits", "strings.Builder.WriteString": "appends", "http.Server.Addr": "TCP address",
+	} {
+		page := client.Try("%help " + name).Reply["payload"].([]any)[0].(content)
+		assert.Contains(t, page["data"].(content)["text/plain"], want)
+	}
 	assert.Equal(t, "TEXT", client.Run("%%host\ndefine k text")+client.Run("strings.ToUpper(k)"))
 
 	assert.Equal(t, "There are no variables.\n"+folder+"\na=b c\n1", client.Run("x++\n%reset\n%vars\n%cd\n%env ONE\nk := 1\nk"))

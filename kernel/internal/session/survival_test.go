@@ -149,6 +149,17 @@ func TestAnExitInsideFlagOrLogEndsOnlyTheCell(t *testing.T) {
 		fmt.Println(kept, *steps, set.ErrorHandling() == flag.ExitOnError)`))
 }
 
+func TestACellThatDefinesFlagsRunsAgain(t *testing.T) {
+	_, client := start(t)
+	client.Run(`other := flag.String("other", "a", "stays")`)
+	for _, steps := range []string{"3", "4"} {
+		client.Run(`n := flag.Int("n", ` + steps + `, "steps"); var on bool; flag.BoolVar(&on, "on", false, "")`)
+		assert.Equal(t, steps+" true b\n", client.Run("%% -on -other b\nfmt.Println(*n, on, *other)"))
+	}
+	assert.Equal(t, "n=4 on=false other=a ",
+		client.Run(`flag.VisitAll(func(f *flag.Flag) { fmt.Print(f.Name, "=", f.DefValue, " ") })`))
+}
+
 func TestCellsDoNotSeeTheWorkersArguments(t *testing.T) {
 	_, client := start(t)
 	assert.Equal(t, "1", client.Run("len(os.Args)"))

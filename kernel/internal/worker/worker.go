@@ -77,7 +77,9 @@ func Main(factory extension.Factory) error {
 	}
 	w.background, w.stopBackground = context.WithCancel(context.Background())
 	w.program = os.Args[0]
-	os.Args = os.Args[:1:1] // the others are the kernel's business, and a cell would parse them as its own
+	os.Args = os.Args[:1:1]                                         // the others are the kernel's business, and a cell would parse them as its own
+	flag.CommandLine = flag.NewFlagSet(w.program, flag.ExitOnError) // without those that linked packages define
+	flag.CommandLine.Usage = func() { flag.Usage() }
 	if err := w.protectStreams(); err != nil {
 		return err
 	}

@@ -12,7 +12,7 @@ import (
 )
 
 // standIns replace the functions that would outlast a Stop, or end the kernel's process as if it were the cell's.
-var standIns = map[string]any{
+var standIns = withFlagDefiners(map[string]any{
 	"time.Sleep": machine.Sleep,
 	"os.Exit":    machine.Exit,
 
@@ -28,7 +28,7 @@ var standIns = map[string]any{
 		l.Printf(format, values...)
 		machine.Exit(1)
 	},
-}
+})
 
 // parseFlags is FlagSet.Parse, but for ending only the cell where that ends the process.
 func parseFlags(set *flag.FlagSet, arguments []string) error {
