@@ -134,7 +134,7 @@ func (b Batch) flops(n *graph.Node) float64 {
 		return 2 * b.pairs(0) * float64(n.Width(0))
 	case graph.DeltaRule:
 		return 7 * float64(b.rows(n)*op.State.Size()) // a decay, two products with the state and an outer product
-	case graph.Input, graph.Lookup, graph.Append, graph.Slice, graph.Pick, graph.Edit:
+	case graph.Input, graph.Lookup, graph.Append, graph.Slice, graph.Regroup, graph.Pick, graph.Edit:
 		return 0
 	}
 	return b.values(n) // near enough: such ops are bound by memory

@@ -52,6 +52,12 @@ type Slice struct {
 	From int
 }
 
+// Regroup reorders heads. It reads x [H, D] as a grid of Groups × n heads, and transposes it: y[j×Groups + i] = x[i×n + j].
+type Regroup struct {
+	weightless
+	Groups int
+}
+
 // Softmax works along the last axis.
 type Softmax struct{ weightless }
 
@@ -63,6 +69,7 @@ func (Activate) Kind() string  { return "activate" }
 func (Add) Kind() string       { return "add" }
 func (AddVector) Kind() string { return "add_vector" }
 func (Slice) Kind() string     { return "slice" }
+func (Regroup) Kind() string   { return "regroup" }
 func (Softmax) Kind() string   { return "softmax" }
 func (RoundHalf) Kind() string { return "round_half" }
 
@@ -122,6 +129,13 @@ func (b *Builder) Slice(x *Node, from, to int) *Node {
 	n := b.add(Slice{From: from}, x.Shape, x)
 	n.Shape[len(n.Shape)-1] = to - from
 	return n
+}
+
+// Regroup adds the first head of each group of x [H, D], then the second of each, and so on.
+func (b *Builder) Regroup(x *Node, groups int) *Node {
+	b.Require(len(x.Shape) == 2 && groups > 0 && x.Shape[0]%groups == 0,
+		"%s has rows of %v, which are not %d groups of heads", x, x.Shape, groups)
+	return b.add(Regroup{Groups: groups}, x.Shape, x)
 }
 
 // Softmax adds a softmax over the last axis.

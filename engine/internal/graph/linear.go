@@ -49,8 +49,16 @@ func (b *Builder) Linear(x *Node, weight, bias *weights.Tensor, shape ...int) *N
 
 // MergeHeads adds attention's output projection of x [H, D], whose long form is named head_out.
 func (b *Builder) MergeHeads(x *Node, weight, bias *weights.Tensor, width int) *Node {
-	shares := b.add(HeadLinear{Weight: weight}, []int{x.Shape[0], width}, x).aside("head_out")
-	long := b.add(SumHeads{}, []int{width}, shares)
+	heads, groups := x.Shape[0], weight.StoredGroups(x.Shape[0])
+	if groups > 0 { // the heads go to the weight's order, since its blocks cannot go to theirs
+		x, weight = b.Regroup(x, groups), weight.Stored()
+	}
+	shares := b.add(HeadLinear{Weight: weight}, []int{heads, width}, x)
+	if groups > 0 {
+		shares.Aside = true
+		shares = b.Regroup(shares, heads/groups)
+	}
+	long := b.add(SumHeads{}, []int{width}, shares.aside("head_out"))
 	if bias != nil {
 		long = b.AddVector(long, bias)
 	}

@@ -88,9 +88,9 @@ func (f *Form) Size() (parameters, bytes int64, format string) {
 		counted[w.Tensor] = true
 		values := int64(w.Tensor.Rows() * w.Tensor.Columns())
 		parameters += values
-		bytes += int64(w.Tensor.Size())
+		bytes += int64(w.Tensor.Stored().Size())
 		if w.Kind != arch.Small {
-			formats[strings.ToUpper(w.Tensor.Type.String())] += values
+			formats[strings.ToUpper(w.Tensor.Stored().Type.String())] += values
 		}
 	}
 	commonest := slices.SortedFunc(maps.Keys(formats), func(a, b string) int {

@@ -76,7 +76,7 @@ func (r *Recipe) replace(w arch.Weight) *weights.Tensor {
 	if w.Kind == arch.Table || w.Name == "lm_head.weight" {
 		format = weights.Q8_0 // four bits cost most here, which is why llama.cpp spares the head too
 	}
-	if t.Type.BlockValues() > 1 && t.Type.RowBytes(t.Columns()) <= format.RowBytes(t.Columns()) {
+	if own := t.Stored().Type; own.BlockValues() > 1 && own.RowBytes(t.Columns()) <= format.RowBytes(t.Columns()) {
 		return t // quantising again would lose precision and save nothing
 	}
 	return t.As(format)

@@ -27,7 +27,7 @@ func (t *Tensor) Renamed(name string) *Tensor {
 		return t
 	}
 	return t.once("name "+name, func() *Tensor {
-		return &Tensor{Name: name, Shape: t.Shape, Type: t.Type, read: t.read, evict: t.evict}
+		return &Tensor{Name: name, Shape: t.Shape, Type: t.Type, read: t.read, evict: t.evict, regrouping: t.regrouping}
 	})
 }
 

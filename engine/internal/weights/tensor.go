@@ -19,6 +19,8 @@ type Tensor struct {
 	read  func(from, to int) []byte // the packed rows [from, to)
 	evict func(from, to int)        // nil when nothing is mapped
 
+	regrouping *regrouping // nil unless RegroupedFrom made it
+
 	derived sync.Map // description of a derivation → *Tensor
 }
 

@@ -168,6 +168,7 @@ func movementCases() []*Case {
 			m.Slice(x, 0, 1).As("out_first")
 			m.Slice(x, 7, 37).As("out_rest")
 		}),
+		newCase(Case{Name: "regroup/6x37"}, func(m *maker) { m.Regroup(m.Input("x", 6, 37), 2).As("out") }),
 		newCase(Case{Name: "pick/130", keep: "x out", script: []action{
 			feed{rows: 150}, feed{rows: 40, picks: []int{39, 0, 7, 7}}, feed{rows: 3, picks: []int{}}, feed{rows: 3, picks: []int{0, 1, 2}}, decode(3),
 		}}, func(m *maker) { m.Pick(m.Input("x", 130)).As("out") }),

@@ -70,6 +70,11 @@ func (e *evaluation) node(n *graph.Node) rows {
 		return eachValue(func(t, i int) float64 { return in[0][t][i] + vector[i%len(vector)] })
 	case graph.Slice:
 		return eachValue(func(t, i int) float64 { return run(in[0][t], i/n.Last(), n.Inputs[0].Last())[op.From+i%n.Last()] })
+	case graph.Regroup:
+		return eachValue(func(t, i int) float64 {
+			group, member := i/n.Last()%op.Groups, i/n.Last()/op.Groups
+			return run(run(in[0][t], group, width/op.Groups), member, n.Last())[i%n.Last()]
+		})
 	case graph.Pick:
 		return eachRow(func(t int) []float64 { return in[0][e.batch.Chosen(n.Rows)[t]] })
 	case graph.Pool:

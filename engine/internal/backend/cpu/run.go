@@ -136,6 +136,13 @@ func (r *run) compute(n *graph.Node, out vector.Matrix) error {
 	case graph.Slice:
 		x = vector.Dense(x.Data, n.Inputs[0].Last())
 		r.eachRow(vector.Dense(out.Data, n.Last()), func(i int, row []float32) { copy(row, x.Row(i)[op.From:]) })
+	case graph.Regroup:
+		x = vector.Dense(x.Data, n.Last())
+		heads := n.Shape[0]
+		r.eachRow(vector.Dense(out.Data, n.Last()), func(i int, row []float32) {
+			head := i % heads
+			copy(row, x.Row(i-head+head%op.Groups*(heads/op.Groups)+head/op.Groups))
+		})
 	case graph.Pick:
 		r.eachRow(out, func(i int, row []float32) { copy(row, x.Row(r.batch.Chosen(n.Rows)[i])) })
 	case graph.Convolve:

@@ -129,6 +129,8 @@ func describe(n *graph.Node) (*call, error) {
 	case graph.AddVector:
 		length := op.Vector.Rows() * op.Vector.Columns()
 		c.set(shapes{"LENGTH": length}, operands{"vector": vector(op.Vector.Reshaped(length))})
+	case graph.Regroup:
+		c.set(shapes{"H": n.Shape[0], "D": n.Last(), "GROUPS": op.Groups}, operands{"x": byHead(x), "y": written(byHead(n))})
 	case graph.Slice:
 		c.set(shapes{"D": n.Last(), "RUNS": n.Width(0) / n.Last(), "FROM": op.From}, operands{"x": byHead(x), "y": written(byHead(n))})
 	default:

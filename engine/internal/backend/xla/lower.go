@@ -145,6 +145,8 @@ func (l *lowering) node(n *graph.Node) (hlo.Value, bool) {
 		x = x.Reshape(-1, vector.Last()).Add(vector)
 	case graph.Slice:
 		x = x.Slice(len(n.Shape), op.From, n.Last())
+	case graph.Regroup:
+		x = x.Reshape(rows, op.Groups, -1, n.Last()).Transpose(0, 2, 1, 3)
 	case graph.Pick:
 		chosen := pickField
 		if n.Rows == graph.Sequences {

@@ -203,7 +203,11 @@ func (t *translation) qwen35(d dimensions) {
 		if !slices.Equal(x.Shape, []int{d.width, inner}) || inner%heads != 0 {
 			return x // its shape is reported when the model is built
 		}
-		return gathered(0, 1)(x.Reshaped(d.width*heads, inner/heads)).Reshaped(x.Shape...)
+		ordered := gathered(0, 1)(x.Reshaped(d.width*heads, inner/heads)).Reshaped(x.Shape...)
+		if ordered.Type != x.Type { // a block spans heads
+			return ordered.RegroupedFrom(x, heads, keyHeads)
+		}
+		return ordered
 	}, "ssm_out.weight")
 }
 
