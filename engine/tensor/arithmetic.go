@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"math"
 	"slices"
+
+	"github.com/dopplernb/dopplernb/engine/internal/host"
 )
 
 // Add returns x + y, where y is a *Tensor or a number.
@@ -86,6 +88,7 @@ func (x *Tensor) combine(operation string, other any, f func(a, b float32) float
 	}
 	if !slices.Equal(shape, x.shape) && !slices.Equal(shape, y.shape) { // both were stretched, which is the usual slip
 		operation = fmt.Sprintf("%s of shapes %v and %v", operation, x.shape, y.shape)
+		checkStretched(operation, shape)
 	}
 	result := zeros(operation, shape)
 	eachRow(result, strides(x.shape, shape), strides(y.shape, shape), func(row []float32, a, b run) {
@@ -94,4 +97,17 @@ func (x *Tensor) combine(operation string, other any, f func(a, b float32) float
 		}
 	})
 	return result
+}
+
+// checkStretched refuses a broadcast of both operands that fits in memory, but leaves no room to use it:
+// a.Sub(b).Abs().Pow(2) makes three of its size.
+func checkStretched(operation string, shape []int) {
+	const parts = 3
+	n, err := count(shape)
+	if err != nil {
+		fail(operation, "%v", err)
+	}
+	if err := host.CheckShare(fmt.Sprint("a result of shape ", shape), int64(valueBytes*n), parts); err != nil {
+		fail(operation, "%v; one that stretches both operands may take a third of that, so check their shapes", err)
+	}
 }

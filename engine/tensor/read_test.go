@@ -124,15 +124,23 @@ func TestAResultLargerThanMemoryIsRefused(t *testing.T) {
 	column := row.Unsqueeze(1)
 	const tail = ": a result of shape [50000 50000] takes about 9536 MB, and GOMEMLIMIT allows 1024 MB"
 	for operation, run := range map[string]func(){
-		"Sub of shapes [50000] and [50000 1]": func() { row.Sub(column) },
-		"MatMul":                              func() { column.MatMul(row.Unsqueeze(0)) },
-		"Full":                                func() { Full(0, n, n) },
-		"Noise":                               func() { Noise(0, n, n) },
-		"Take":                                func() { column.Take(1, make([]int, n)) },
-		"Sum":                                 func() { Full(0, n, 0, n).Sum(1) },
+		"MatMul": func() { column.MatMul(row.Unsqueeze(0)) },
+		"Full":   func() { Full(0, n, n) },
+		"Noise":  func() { Noise(0, n, n) },
+		"Take":   func() { column.Take(1, make([]int, n)) },
+		"Sum":    func() { Full(0, n, 0, n).Sum(1) },
 	} {
 		assert.PanicsWithError(t, "tensor: "+operation+tail, run)
 	}
+}
+
+func TestABroadcastingSlipIsRefusedThoughItWouldFit(t *testing.T) {
+	defer debug.SetMemoryLimit(debug.SetMemoryLimit(24 << 20))
+	row := Range(1600)
+	assert.PanicsWithError(t, "tensor: Sub of shapes [1600] and [1600 1]: a result of shape [1600 1600] takes about 9 MB, "+
+		"and GOMEMLIMIT allows 24 MB; one that stretches both operands may take a third of that, so check their shapes",
+		func() { row.Sub(row.Unsqueeze(1)) })
+	assert.EqualValues(t, -1599, Full(0, 1600, 1600).Add(row).Sub(row.Unsqueeze(1)).At(-1, 0), "one at a time")
 }
 
 // FuzzFiles covers the readers of .npz and of PyTorch's archives and pickles.

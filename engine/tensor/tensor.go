@@ -83,7 +83,12 @@ func (x *Tensor) Dim(axis int) int { return x.shape[x.axis("Dim", axis)] }
 func (x *Tensor) Len() int { return len(x.data) }
 
 // Floats returns a copy of the values, in row-major order.
-func (x *Tensor) Floats() []float32 { return slices.Clone(x.data) }
+func (x *Tensor) Floats() []float32 {
+	if err := checkRoom(x.shape, valueBytes*len(x.data)); err != nil {
+		fail("Floats", "%v", err)
+	}
+	return slices.Clone(x.data)
+}
 
 // At returns one value. It takes an index for each axis.
 func (x *Tensor) At(indices ...int) float32 {
@@ -139,7 +144,7 @@ func checkRoom(shape []int, bytes int) error {
 	if bytes < worthAsking {
 		return nil
 	}
-	return host.CheckMemory(fmt.Sprint("a result of shape ", shape), int64(bytes))
+	return host.CheckMore(fmt.Sprint("a result of shape ", shape), int64(bytes))
 }
 
 func zeros(operation string, shape []int) *Tensor {

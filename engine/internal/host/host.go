@@ -9,6 +9,7 @@ import (
 	"os"
 	"path"
 	"runtime/debug"
+	"runtime/metrics"
 	"strings"
 	"sync"
 )
@@ -32,13 +33,46 @@ var system = sync.OnceValue(func() limit {
 })
 
 // CheckMemory returns an error if a job's bytes are more than the machine, a container or GOMEMLIMIT allows the whole process.
-func CheckMemory(job string, bytes int64) error {
+func CheckMemory(job string, bytes int64) error { return CheckShare(job, bytes, 1) }
+
+// CheckShare is CheckMemory for a job that may take only one of so many equal parts of the memory.
+func CheckShare(job string, bytes, parts int64) error {
 	least := system()
 	least.lower(debug.SetMemoryLimit(-1), "GOMEMLIMIT allows")
-	if bytes > least.bytes {
-		return fmt.Errorf("%s takes about %d MB, and %s %d MB", job, bytes>>20, least.source, least.bytes>>20)
+	if bytes > least.bytes/parts {
+		return least.refuse(job, bytes)
 	}
 	return nil
+}
+
+// CheckMore is CheckMemory for an allocation that comes on top of all that Go holds now.
+func CheckMore(job string, bytes int64) error {
+	if err := CheckMemory(job, bytes); err != nil {
+		return err
+	}
+	return system().checkMore(job, bytes) // GOMEMLIMIT is left out, since passing it only slows a process
+}
+
+func (l limit) checkMore(job string, bytes int64) error {
+	if held() <= l.bytes-bytes {
+		return nil
+	}
+	debug.FreeOSMemory() // much of it may be garbage
+	if taken := held(); taken > l.bytes-bytes {
+		return fmt.Errorf("%w, of which %d MB are in use: set large variables to nil", l.refuse(job, bytes), taken>>20)
+	}
+	return nil
+}
+
+// held returns the bytes that Go has from the system. Mapped files and devices have theirs besides.
+func held() int64 {
+	samples := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
+	metrics.Read(samples)
+	return int64(samples[0].Value.Uint64() - samples[1].Value.Uint64())
+}
+
+func (l limit) refuse(job string, bytes int64) error {
+	return fmt.Errorf("%s takes about %d MB, and %s %d MB", job, bytes>>20, l.source, l.bytes>>20)
 }
 
 // readLimit returns the least of Linux's limits. What cannot be read, or says "max", sets none.

@@ -2,6 +2,7 @@ package host
 
 import (
 	"math"
+	"runtime"
 	"runtime/debug"
 	"testing"
 	"testing/fstest"
@@ -40,4 +41,14 @@ func TestGoMemoryLimitCounts(t *testing.T) {
 	defer debug.SetMemoryLimit(debug.SetMemoryLimit(64 << 20))
 	assert.NoError(t, CheckMemory("the job", 64<<20))
 	assert.EqualError(t, CheckMemory("the job", 65<<20), "the job takes about 65 MB, and GOMEMLIMIT allows 64 MB")
+}
+
+func TestWhatIsHeldCountsButGarbageDoesNot(t *testing.T) {
+	debug.FreeOSMemory()
+	machine := limit{held() + 96<<20, "this machine has"}
+	first := make([]byte, 64<<20)
+	assert.NoError(t, machine.checkMore("a small one", 1<<20))
+	assert.ErrorContains(t, machine.checkMore("a second one", 64<<20), "MB are in use")
+	runtime.KeepAlive(first)
+	assert.NoError(t, machine.checkMore("one in its place", 64<<20))
 }
