@@ -73,10 +73,21 @@ func TestAdaptersWithWholeTensorsMatchPEFT(t *testing.T) {
 	}
 }
 
+func TestAdaptersWithWholeTensorsRunOnEveryBackend(t *testing.T) {
+	each(t, []target{onXLA, onFast}, func(t *testing.T, on target) {
+		for _, entry := range must(os.ReadDir("testdata/adapters")) {
+			c := readPEFTCase(t, entry.Name())
+			m := on.load(t, c.base, LoRA(c.folder), Quiet())
+			last := forced(t.Context(), m, c.Tokens, len(c.Tokens)-1).Select(0, -1) // by way of prefill and decode
+			requireNear(t, tensor.New(c.Logits, len(c.Logits)), last, on.tolerance, c.folder)
+		}
+	})
+}
+
 func TestAnAdaptedTableDecodesOnTheDevice(t *testing.T) {
 	c := readPEFTCase(t, "llama-table_tied")
 	want := must(onCPU.load(t, c.base, LoRA(c.folder)).Generate(t.Context(), c.Tokens, varied()...)).Tokens
-	each(t, []target{onExact}, func(t *testing.T, on target) {
+	each(t, []target{onXLA, onExact}, func(t *testing.T, on target) {
 		m := on.load(t, c.base, LoRA(c.folder))
 		c.require(t, m)
 		require.Equal(t, want, must(m.Generate(t.Context(), c.Tokens, varied()...)).Tokens)

@@ -28,7 +28,7 @@ func readDynamicFixture(t *testing.T) (f dynamicFixture, folder string) {
 
 func TestDynamicRoPEMatchesTransformers(t *testing.T) {
 	f, folder := readDynamicFixture(t)
-	each(t, large(onCPU, onExact), func(t *testing.T, on target) {
+	each(t, large(onCPU, onXLA, onExact), func(t *testing.T, on target) {
 		m := on.load(t, folder)
 		for _, c := range f.Cases {
 			prompt := make([]int, c.Length)
@@ -52,15 +52,17 @@ func TestDynamicRoPEMatchesTransformers(t *testing.T) {
 
 func TestDynamicRoPEFollowsEachTextAlone(t *testing.T) {
 	_, folder := readDynamicFixture(t)
-	m := onCPU.load(t, folder)
-	require.Zero(t, must(m.Chat(t.Context(), "a", MaxTokens(2))).Stats.ReusedTokens)
-	require.NotZero(t, must(m.Chat(t.Context(), "a", MaxTokens(2))).Stats.ReusedTokens)
-	require.Zero(t, must(m.Chat(t.Context(), "a"+text, MaxTokens(2))).Stats.ReusedTokens)
+	each(t, []target{onCPU, onXLA, onExact}, func(t *testing.T, on target) {
+		m := on.load(t, folder)
+		require.Zero(t, must(m.Chat(t.Context(), "a", MaxTokens(2))).Stats.ReusedTokens)
+		require.NotZero(t, must(m.Chat(t.Context(), "a", MaxTokens(2))).Stats.ReusedTokens)
+		require.Zero(t, must(m.Chat(t.Context(), "a"+text, MaxTokens(2))).Stats.ReusedTokens)
 
-	pooled := must(m.With(t.Context(), Config("pooling", map[string]any{"mode": "mean"})))
-	texts := []string{"short", text, "also short", text + text}
-	together := must(pooled.Embed(t.Context(), texts))
-	for i := range texts {
-		requireNear(t, must(pooled.Embed(t.Context(), texts[i:i+1])).Select(0, 0), together.Select(0, i), 1e-5, texts[i])
-	}
+		pooled := must(m.With(t.Context(), Config("pooling", map[string]any{"mode": "mean"})))
+		texts := []string{"short", text, "also short", text + text}
+		together := must(pooled.Embed(t.Context(), texts))
+		for i := range texts {
+			requireNear(t, must(pooled.Embed(t.Context(), texts[i:i+1])).Select(0, 0), together.Select(0, i), 1e-5, texts[i])
+		}
+	})
 }

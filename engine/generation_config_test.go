@@ -53,12 +53,8 @@ func collect(warnings *[]string) Option {
 
 func TestGenerationConfigIsAppliedAsInTransformers(t *testing.T) {
 	f := readGenerationFixture(t)
-	each(t, []target{onCPU, onExact}, func(t *testing.T, on target) {
+	each(t, []target{onCPU, onXLA, onExact}, func(t *testing.T, on target) {
 		for _, c := range f.Cases {
-			// Most bans are the host's work on every backend. With these, the device has a part.
-			if on != onCPU && c.Settings["suppress_tokens"] == nil && c.Settings["min_new_tokens"] != 8.0 {
-				continue
-			}
 			var warnings []string
 			m := on.load(t, withKeys(t, "qwen2", c.File, c.Settings), collect(&warnings))
 			for range 2 { // nothing is left over from the first
@@ -82,7 +78,7 @@ func TestASeedMeansTheSameUnderBansAndMinP(t *testing.T) {
 		}
 		require.GreaterOrEqual(t, math.Exp(float64(row[token]-slices.Max(row))/3), 0.6)
 	}
-	each(t, []target{onExact}, func(t *testing.T, on target) {
+	each(t, []target{onXLA, onExact}, func(t *testing.T, on target) {
 		require.Equal(t, want, must(generatingWith(t, on, keys).Generate(t.Context(), text, options...)).Tokens)
 	})
 }
