@@ -35,17 +35,28 @@ func within[T any](h holder, in string, options []Option, work func(*call.Settin
 	if err != nil {
 		return none, err
 	}
-	if err := m.Enter(); err != nil {
-		return none, err
+	return holding([]*model.Model{m}, func() (T, error) {
+		s := &call.Settings{Variant: m.Variant}
+		if err := take(s, in, options); err != nil {
+			return none, err
+		}
+		return work(s)
+	})
+}
+
+// holding does some work with the models' memory and files kept in place. It fails if a file changes meanwhile.
+func holding[T any](models []*model.Model, work func() (T, error)) (none T, err error) {
+	for _, m := range models {
+		if err := m.Enter(); err != nil {
+			return none, err
+		}
+		defer m.Leave()
 	}
-	defer m.Leave()
-	s := &call.Settings{Variant: m.Variant}
-	if err := take(s, in, options); err != nil {
-		return none, err
-	}
-	result, err := work(s)
-	if changed := m.CheckFiles(); changed != nil {
-		return none, changed
+	result, err := work()
+	for _, m := range models {
+		if changed := m.CheckFiles(); changed != nil {
+			return none, changed
+		}
 	}
 	return result, err
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/dopplernb/dopplernb/engine/internal/call"
 	"github.com/dopplernb/dopplernb/engine/internal/compare"
+	"github.com/dopplernb/dopplernb/engine/internal/model"
 )
 
 // Subject is one side of a comparison: a *Model, a *VAE or a *Trace.
@@ -52,6 +53,7 @@ func (t *Trace) subject() (compare.Subject, error) {
 // It fails only if nothing could be concluded. Runs that differ give a Comparison that is not OK.
 func Compare(ctx context.Context, reference, candidate Subject, prompt any, options ...Option) (*Comparison, error) {
 	var sides []compare.Subject
+	var models []*model.Model
 	s := &call.Settings{}
 	for _, one := range []Subject{reference, candidate} {
 		if one == nil {
@@ -62,10 +64,7 @@ func Compare(ctx context.Context, reference, candidate Subject, prompt any, opti
 			return nil, err
 		}
 		if side.Model != nil {
-			if err := side.Model.Enter(); err != nil {
-				return nil, err
-			}
-			defer side.Model.Leave()
+			models = append(models, side.Model)
 			s.Listener = side.Model.Listener
 		}
 		sides = append(sides, side)
@@ -73,12 +72,7 @@ func Compare(ctx context.Context, reference, candidate Subject, prompt any, opti
 	if err := take(s, "Compare", options); err != nil {
 		return nil, err
 	}
-	r, err := compare.Run(ctx, sides[0], sides[1], prompt, s)
-	for _, side := range sides {
-		if side.Model != nil {
-			err = cmp.Or(side.Model.CheckFiles(), err)
-		}
-	}
+	r, err := holding(models, func() (*compare.Result, error) { return compare.Run(ctx, sides[0], sides[1], prompt, s) })
 	if err != nil {
 		return nil, err
 	}
