@@ -2,6 +2,7 @@ package gpu
 
 import (
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -64,4 +65,40 @@ func testEveryClock(t *testing.T, runtime string) {
 			assert.Zero(t, d.Allocated())
 		})
 	}
+}
+
+// stalling is a driver whose work seems not to end, as timestamps are reported to on macOS 26.
+type stalling struct {
+	driver
+	until time.Time
+}
+
+func (s stalling) pollMap(buffer object, size int) ([]byte, error) {
+	if time.Now().Before(s.until) {
+		time.Sleep(100 * time.Millisecond)
+		return nil, nil
+	}
+	return s.driver.pollMap(buffer, size)
+}
+
+func TestATimestampThatNeverArrivesLeavesTheHostsClock(t *testing.T) {
+	onBoth(t, func(t *testing.T, d *Device) {
+		require.True(t, d.timestamps)
+		sound := d.driver
+		synctest.Test(t, func(t *testing.T) { // in which sleeping takes no real time
+			start := time.Now()
+			d.driver = stalling{sound, start.Add(time.Minute)}
+			assert.True(t, d.Clock().OnHost)
+			assert.InDelta(t, 5, time.Since(start).Seconds(), 0.5)
+		})
+		d.driver = sound
+		assert.Zero(t, d.Allocated())
+
+		var commands Commands
+		before, after := commands.Stamp(), commands.Stamp()
+		require.NoError(t, d.Do(&commands, func(data []byte) error {
+			assert.Positive(t, d.Clock().Between(data, before, after))
+			return nil
+		}))
+	})
 }
