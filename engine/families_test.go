@@ -116,7 +116,7 @@ func TestLongPromptsAgreeWithDecode(t *testing.T) {
 }
 
 func TestAdaptersMatchPEFT(t *testing.T) {
-	each(t, large(mainTargets...), func(t *testing.T, on target) {
+	each(t, large(onCPU, onXLA, onFast), func(t *testing.T, on target) {
 		for _, name := range fixtureNames(t, "adapters") {
 			folder := filepath.Join(fixtures, "adapters", name)
 			base, _, _ := strings.Cut(name, "-")
