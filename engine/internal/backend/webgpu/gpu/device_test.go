@@ -3,7 +3,9 @@ package gpu
 import (
 	"encoding/binary"
 	"os"
+	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -169,12 +171,30 @@ func benchmarkSubmit(b *testing.B, d *Device) {
 	c.Read(values[0])
 	readback, err := d.NewReadback(c.ReadSize())
 	require.NoError(b, err)
+	var submitting, ending []time.Duration
 	for b.Loop() {
+		start := time.Now()
 		require.NoError(b, batch.Write(0, make([]byte, 16)))
 		mapping, err := d.Submit(&c, readback)
-		b.StopTimer()
+		submitting = append(submitting, time.Since(start))
 		require.NoError(b, err)
-		require.NoError(b, mapping.Use(func([]byte) error { return nil }))
-		b.StartTimer()
+		// The poll that finds the work done also clears up after it.
+		for done := false; !done; {
+			time.Sleep(time.Millisecond)
+			start = time.Now()
+			data, err := mapping.poll(false)
+			require.NoError(b, err)
+			done = data != nil
+		}
+		mapping.end()
+		ending = append(ending, time.Since(start))
 	}
+	b.ReportMetric(0, "ns/op") // which would count the device's time
+	b.ReportMetric(medianMicroseconds(submitting), "µs/submit")
+	b.ReportMetric(medianMicroseconds(ending), "µs/end")
+}
+
+func medianMicroseconds(times []time.Duration) float64 {
+	slices.Sort(times)
+	return times[len(times)/2].Seconds() * 1e6
 }
