@@ -3,6 +3,7 @@ package engine
 import (
 	"image"
 	"slices"
+	"time"
 
 	"github.com/dopplernb/dopplernb/engine/internal/call"
 	"github.com/dopplernb/dopplernb/engine/internal/chat"
@@ -160,9 +161,9 @@ func Steps(n int) Option {
 	return option("Steps", atLeast(n, 0), func(s *call.Settings) { s.Steps = &n })
 }
 
-// PromptTokens is the length of the prompt that is timed, or that a plan is for.
+// PromptTokens is the length of the prompt that is timed, or that a plan or a saved kernel is for.
 //
-// For Bench, Plan and Check.
+// For Bench, Plan, Check and SaveKernel.
 func PromptTokens(n int) Option {
 	return option("PromptTokens", atLeast(n, 1), func(s *call.Settings) { s.PromptTokens = n })
 }
@@ -170,7 +171,7 @@ func PromptTokens(n int) Option {
 // Depth is the number of tokens already in the cache when the clock starts. By default a benchmark has none,
 // and a kernel's check as many as a benchmark's prompt.
 //
-// For Bench and Check.
+// For Bench, Check and SaveKernel.
 func Depth(tokens int) Option {
 	return option("Depth", atLeast(tokens, 0), func(s *call.Settings) { s.Depth = &tokens })
 }
@@ -180,6 +181,16 @@ func Depth(tokens int) Option {
 // For Bench.
 func Repeats(n int) Option {
 	return option("Repeats", atLeast(n, 1), func(s *call.Settings) { s.Repeats = n })
+}
+
+// Budget is the longest that a sweep may take, as in Budget(90 * time.Second); five minutes by default. It then keeps
+// the best so far. Comparing and timing the tuned model come after that.
+//
+// For Tune.
+func Budget(limit time.Duration) Option {
+	// A bare number would be nanoseconds.
+	fault := unless(limit >= time.Millisecond, "it is %v, but must be at least 1ms, as in 90 * time.Second", limit)
+	return option("Budget", fault, func(s *call.Settings) { s.Budget = limit })
 }
 
 // Tiles has a VAE work on squares of at most that many pixels a side, which overlap by a quarter and are blended as

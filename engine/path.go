@@ -28,7 +28,7 @@ type KernelPath struct {
 
 // PathRule is one line of a kernel path. A later one wins.
 type PathRule struct {
-	At     string // a role such as "q_proj", a kind of op such as "linear", or a pattern of tensor names
+	At     string // a role such as "q_proj", a kind of op such as "linear", a pattern of tensor names, or a tuning's shapes
 	Phases []Phase
 	Layers []int  // nil for all
 	Kernel string // with its constants; "auto" leaves the choice to the platform
@@ -64,6 +64,16 @@ func describePath(path *kernelpath.Path, err error) (*KernelPath, error) {
 	}
 	for _, r := range path.Rules {
 		p.Rules = append(p.Rules, PathRule{r.Op + r.Tensor, slices.Clone(r.Phases), slices.Clone(r.Layers), r.Choice(), r.Note})
+	}
+	for _, t := range path.Tunings() {
+		phase := PrefillPhase
+		if t.Phase == DecodePhase.String() {
+			phase = DecodePhase
+		}
+		p.Rules = append(p.Rules, PathRule{
+			At: cmp.Or(t.Shapes(), "any shape"), Phases: []Phase{phase}, Kernel: kernelpath.Label(t.Kernel, t.Constants),
+			Note: "a tuning, for " + t.Batch(),
+		})
 	}
 	return p, nil
 }

@@ -1,6 +1,7 @@
 """What the tests share: the binary, a Jupyter client that collects a cell's messages, and notebook files."""
 
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -9,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import nbformat
+import pytest
 import requests
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -113,6 +115,13 @@ def serving(*flags, cwd=None, **environment):
             yield Server(process, url, token)
         finally:
             process.terminate()
+
+
+def chromium_path() -> str:
+    executable = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if not executable:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("Chromium is not on PATH: run `make setup`")
+    return executable
 
 
 def dopplernb(*arguments, **options):

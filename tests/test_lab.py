@@ -3,14 +3,13 @@
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from harness import PATIENCE, eventually, write_notebook
+from harness import PATIENCE, chromium_path, eventually, write_notebook
 from playwright.sync_api import expect, sync_playwright
 
 # Nothing is to be fetched from outside, and every cell stays in the page.
@@ -31,9 +30,7 @@ CELLS = {
 
 @pytest.fixture(scope="module")
 def browser():
-    executable = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    if not executable:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("Chromium is not on PATH: run `make setup`")
+    executable = chromium_path()
     expect.set_options(timeout=PATIENCE * 1000)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=executable)

@@ -97,6 +97,8 @@ func Draw(value any) *Figure {
 		return view.Kernel(v.Shader)
 	case *KernelCheck:
 		return view.KernelCheck(v.KernelCheck)
+	case *Tuning:
+		return view.Tuning(v.Tuning)
 	case *KernelFault:
 		return view.KernelFault(v)
 	}

@@ -35,6 +35,7 @@ var commands = map[string]command{
 	"run":      {"IN.ipynb [-o OUT.ipynb] [-p name=value]", "run a notebook, with no Python", runNotebook},
 	"serve":    {"[--addr HOST:PORT] [--token T]", "offer kernels over HTTP and websockets", runServe},
 	"tracer":   {"> trace_transformers.py", "print the script that traces a transformers model", runTracer},
+	"tune":     {"MODEL [-o FILE] [--budget 5m] [--path P] [--quantize Q]", "tune a model's kernels for this GPU, and save a path", runTune},
 	"version":  {"", "print the version", runVersion},
 }
 

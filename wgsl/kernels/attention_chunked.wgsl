@@ -4,6 +4,7 @@
 //
 //! op attention
 //! grid H, T
+//! tune CHUNK 32 64 128 256
 
 override H: u32;
 override KV_HEADS: u32;

@@ -12,6 +12,9 @@
 //! grid merge: H, T, min(SHARES - 1, 1)
 //! scratch shares max(T, MAX_SHARES) * H * (D + 3)
 //! require THREADS <= 1024 && 40 * THREADS + 9 * D <= WORKGROUP_BYTES
+//! tune TEAMS 2 4 8 16 32 64
+//! tune SHARE_KEYS 64 128 256 512
+//! tune MAX_SHARES 8 16 32 64
 
 override H: u32;
 override KV_HEADS: u32;

@@ -4,6 +4,7 @@
 //
 //! op attention
 //! grid groups(T * H, THREADS)
+//! tune THREADS 8 32 64
 
 override H: u32;
 override KV_HEADS: u32;

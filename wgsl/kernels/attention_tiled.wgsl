@@ -8,6 +8,11 @@
 //! op attention
 //! grid H, groups(T, QUERIES)
 //! require TEAMS % 2 == 0 && LANES >= 4 && LANES % STRIP == 0 && DEPTH % 8 == 0
+//! tune TEAMS 2 4 8 16
+//! tune LANES 8 16 32 64
+//! tune PER_K 1 2 4
+//! tune DEPTH 16 32
+//! tune STRIP 2 4 8 16 32
 
 override H: u32;
 override KV_HEADS: u32;

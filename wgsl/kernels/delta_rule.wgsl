@@ -7,6 +7,8 @@
 //
 //! op delta_rule
 //! grid groups(DV, COLUMNS), H
+//! tune COLUMNS 4 8 16 32
+//! tune LANES 4 8 16 32
 
 override H: u32;
 override KEY_HEADS: u32;

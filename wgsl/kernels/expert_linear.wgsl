@@ -6,6 +6,8 @@
 //
 //! op expert_linear
 //! grid groups(N, 2 * TEAMS), CHOSEN, T
+//! tune LANES 4 8 16 32 64 128 256
+//! tune TEAMS 1 2 4 8 16 32
 
 override K: u32;
 override N: u32;

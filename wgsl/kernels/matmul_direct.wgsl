@@ -4,6 +4,9 @@
 //
 //! op linear
 //! grid groups(N, THREADS * PER_N), groups(T, PER_T)
+//! tune THREADS 8 32 128
+//! tune PER_T 4 8 16
+//! tune PER_N 1 2 4
 
 override K: u32;
 override N: u32;

@@ -6,6 +6,12 @@
 //! grid groups(T, SIDE_T * PER_T), FIRST_V + groups(N_V, COLUMNS)
 //! require PER_T % 4 == 0 && PER_N % 4 == 0 && (SIDE_T % 2 == 0 || SIDE_T == 1)
 //! require PER_T % SLICES == 0 && DEPTH % (8 * SLICES) == 0
+//! tune SIDE_T 4 8 16 32
+//! tune SIDE_N 4 8 16 32
+//! tune PER_T 4 8
+//! tune PER_N 4 8
+//! tune SLICES 1 2 4
+//! tune DEPTH 16 32 64
 
 override K: u32;
 override N_Q: u32;

@@ -6,6 +6,9 @@
 //! op linear
 //! grid groups(N, TEAMS * COLUMNS), T
 //! require COLUMNS <= LANES || LANES == 1
+//! tune LANES 4 8 16 32 64 128 256
+//! tune TEAMS 1 2 4 8 16 32
+//! tune COLUMNS 1 2 4 8
 
 override K: u32;
 override N: u32;

@@ -4,6 +4,9 @@
 //
 //! op gated_linear
 //! grid groups(N, TEAMS * COLUMNS), T
+//! tune LANES 4 8 16 32 64 128 256
+//! tune TEAMS 1 2 4 8 16 32
+//! tune COLUMNS 1 2 4 8
 
 override K: u32;
 override N: u32;

@@ -5,6 +5,8 @@
 //
 //! op qkv_linear
 //! grid groups(PAIRS, TEAMS), T
+//! tune LANES 4 8 16 32 64 128 256
+//! tune TEAMS 1 2 4 8 16 32
 
 override K: u32;
 override N_Q: u32;

@@ -5,6 +5,7 @@
 //! op linear
 //! grid min(N, 32768), T, groups(N, 32768)
 //! require LANES == pow2(LANES)
+//! tune LANES 8 16 32 64 128 256
 
 override K: u32;
 override N: u32;

@@ -5,6 +5,8 @@
 //
 //! op norm
 //! grid groups(T, TEAMS), RUNS
+//! tune LANES 8 16 32 64 128 256
+//! tune TEAMS 1 2 4 8
 
 override D: u32;
 override RUNS: u32;

@@ -5,6 +5,7 @@
 //
 //! op rope_append
 //! grid groups(H + KV_HEADS, TEAMS), T
+//! tune TEAMS 1 2 4 8 16 32
 
 override H: u32;
 override KV_HEADS: u32;

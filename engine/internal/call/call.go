@@ -5,6 +5,7 @@ import (
 	"errors"
 	"image"
 	"math/rand/v2"
+	"time"
 
 	"github.com/dopplernb/dopplernb/engine/internal/backend"
 	"github.com/dopplernb/dopplernb/engine/internal/checkpoint"
@@ -34,6 +35,7 @@ type Settings struct {
 
 	PromptTokens, Repeats int
 	Depth                 *int
+	Budget                time.Duration
 
 	TileSide int
 }

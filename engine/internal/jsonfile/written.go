@@ -181,8 +181,8 @@ func fieldsOf(typ reflect.Type) map[string]reflect.Type {
 	if typ.Kind() != reflect.Struct {
 		return fields
 	}
-	for field := range typ.Fields() {
-		if field.IsExported() {
+	for _, field := range reflect.VisibleFields(typ) {
+		if field.IsExported() && !field.Anonymous {
 			tagged, _, _ := strings.Cut(field.Tag.Get("json"), ",")
 			fields[cmp.Or(tagged, strings.ToLower(field.Name[:1])+field.Name[1:])] = field.Type
 		}

@@ -25,13 +25,18 @@ type Found struct {
 
 // At finds the kernel that computes a tensor in a phase or, if that is another op's, the one that its op has alone.
 func At(ctx context.Context, m *model.Model, name string, phase graph.Phase) (*Found, error) {
+	return atRows(ctx, m, name, phase, profile.BatchRows(phase, 0))
+}
+
+// atRows is At for a batch of that many rows.
+func atRows(ctx context.Context, m *model.Model, name string, phase graph.Phase, rows int) (*Found, error) {
 	var found *Found
 	visit := func(s step) {
 		if found == nil && kernelpath.Fits(s.kernel, s.node) {
 			found = &Found{kernelpath.Kernel{Kernel: s.kernel, Constants: maps.Clone(s.Constants)}, s.contract()}
 		}
 	}
-	if err := visitSteps(ctx, m, m.Path, name, phase, visit); err != nil || found != nil {
+	if err := visitStepsOf(ctx, m, m.Path, name, phase, rows, visit); err != nil || found != nil {
 		return found, err
 	}
 	path, err := m.PathOrDefault()
@@ -41,7 +46,7 @@ func At(ctx context.Context, m *model.Model, name string, phase graph.Phase) (*F
 	if path, err = path.Set("fuse", false); err != nil {
 		return nil, err
 	}
-	if err := visitSteps(ctx, m, path, name, phase, visit); err != nil || found != nil {
+	if err := visitStepsOf(ctx, m, path, name, phase, rows, visit); err != nil || found != nil {
 		return found, err
 	}
 	return nil, fmt.Errorf("no kernel computes %s in %v", name, phase)
@@ -78,6 +83,13 @@ func (s step) largest(m *model.Model) int {
 func visitSteps(
 	ctx context.Context, m *model.Model, path *kernelpath.Path, name string, phase graph.Phase, visit func(step),
 ) error {
+	return visitStepsOf(ctx, m, path, name, phase, profile.BatchRows(phase, 0), visit)
+}
+
+// visitStepsOf is visitSteps for a batch of that many rows.
+func visitStepsOf(
+	ctx context.Context, m *model.Model, path *kernelpath.Path, name string, phase graph.Phase, rows int, visit func(step),
+) error {
 	if err := requireName(m, name); err != nil {
 		return err
 	}
@@ -103,7 +115,6 @@ func visitSteps(
 	}
 	n = n.Origin()
 	same := func(other *graph.Node) bool { return other.String() == n.String() && other.Op.Kind() == n.Op.Kind() }
-	rows := profile.BatchRows(phase, 0)
 	return v.WithPlan(ctx, request, func(plan backend.Plan) {
 		for i, s := range plan.Steps(rows) {
 			if kernel := webgpu.StepKernel(plan, rows, i); kernel != nil && s.Nodes.Has(same) {

@@ -60,6 +60,7 @@ func Diff(a, b *Path) []Change {
 			}
 		}
 	}
+	diffTunings(a, b, add)
 	return changes
 }
 

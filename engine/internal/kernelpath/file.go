@@ -41,6 +41,7 @@ type file struct {
 	LayerOverrides  []stepList        `json:"layerOverrides,omitempty"`
 	Pipeline        json.RawMessage   `json:"pipeline,omitempty"`
 	Edits           []Step            `json:"edits,omitempty"`
+	Tuning          []Tuning          `json:"tuning,omitempty"`
 	Kernels         map[string]string `json:"kernels,omitempty"` // the user's WGSL, by name
 
 	warnings []string // what was passed over in reading it
@@ -110,7 +111,7 @@ func (f file) build() (*Path, error) {
 	f.FormatVersion = formatVersion
 	b := &builder{file: f, kernels: map[string]*shader.Kernel{}}
 	b.Path = &Path{ID: f.ID, Name: f.Name, Description: f.Description, Fuse: f.Fuse == nil || *f.Fuse, Pipeline: f.Pipeline, file: f}
-	if err := errors.Join(b.readRules(), b.readTypes()); err != nil {
+	if err := errors.Join(b.readRules(), b.readTypes(), b.checkTunings()); err != nil {
 		return nil, fmt.Errorf("kernel path %s: %w", f.ID, err)
 	}
 	b.key = fmt.Sprintf("%x", sha256.Sum256(b.JSON()))

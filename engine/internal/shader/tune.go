@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -63,4 +64,22 @@ func (k *Kernel) checkKnobs() error {
 		}
 	}
 	return nil
+}
+
+var sizeAttribute = regexp.MustCompile(`@\s*workgroup_size\s*\(([^@{};]*)\)`)
+
+// Invocations is the size of the module's largest workgroup, as far as the host can work that out.
+func (m *Module) Invocations() int {
+	constants, most := newLayouts(m.Source), 0
+	for _, match := range sizeAttribute.FindAllStringSubmatch(m.Source, -1) {
+		const huge = 1 << 20
+		product := 1
+		for _, side := range splitTop(match[1], "(", ")") {
+			if count, err := constants.count(side, 0); err == nil {
+				product = min(product*min(count, huge), huge)
+			}
+		}
+		most = max(most, product)
+	}
+	return most
 }

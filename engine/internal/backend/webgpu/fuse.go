@@ -14,7 +14,8 @@ type step struct {
 	nodes    []*graph.Node // all that it computes, in program order
 	results  []*graph.Node // those of them that it stores
 	kernel   *shader.Kernel
-	rule     *kernelpath.Rule // nil if the platform chose
+	rule     *kernelpath.Rule   // nil if the platform chose
+	trial    map[string]float64 // constants on trial, in place of the path's tuning
 	side     bool
 	launches []*launch // more than one if the matrix is in parts
 }

@@ -2,6 +2,7 @@ package webgpu
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -22,6 +23,9 @@ type flight struct {
 	status   int // its offset
 	land     func(data []byte, status []byte) error
 }
+
+// ErrLoopsCut is wrapped by the error for a kernel whose loops a software driver ended early.
+var ErrLoopsCut = errors.New("ran past the 65,535 loop iterations")
 
 // overflow is the report that a value did not fit in f16.
 type overflow struct {
@@ -90,8 +94,8 @@ func (q *queue) landOldest() error {
 		}
 		if mark := binary.LittleEndian.Uint32(status[4:]); mark != 0 {
 			step, n := q.schedule.marked(mark)
-			return fmt.Errorf("kernel %s at %s ran past the 65,535 loop iterations that %s allows an invocation, so its result is wrong: "+
-				"use a shorter input, or a kernel that shares the work more widely", step.kernel.Name, n, q.session.device.gpu.Name)
+			return fmt.Errorf("kernel %s at %s %w that %s allows an invocation, so its result is wrong: "+
+				"use a shorter input, or a kernel that shares the work more widely", step.kernel.Name, n, ErrLoopsCut, q.session.device.gpu.Name)
 		}
 		return f.land(data, status)
 	})

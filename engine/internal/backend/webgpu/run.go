@@ -148,6 +148,8 @@ func (r *run) attempt(ctx context.Context) error {
 			err = r.hostStep(i, step)
 		case r.painting != nil:
 			err = r.pictureStep(ctx, i)
+		case s.tap.stops(sched, step):
+			return r.stop(i)
 		default:
 			r.deviceStep(i, step, groups, grids)
 		}

@@ -153,10 +153,7 @@ func (s *schedule) addLaunches(index int, step *step) error {
 			}
 		}
 	}
-	var constants map[string]float64
-	if step.rule != nil {
-		constants = step.rule.Constants
-	}
+	constants := s.constants(step)
 	for _, c := range calls {
 		l := &launch{step: index, rows: step.nodes[len(step.nodes)-1].Rows, operands: maps.Clone(c.operands)}
 		before, after, err := s.stage(step, l)

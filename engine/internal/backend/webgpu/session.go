@@ -15,6 +15,7 @@ import (
 
 type session struct {
 	device *Device
+	tap    *Tap // nil unless a run may be stopped at a step
 
 	memories   map[string]*memory // caches and recurrent states, by name
 	saved      map[string]*memory // the snapshot
