@@ -5,6 +5,7 @@ package doppler
 import (
 	"context"
 	"image"
+	"time"
 
 	"github.com/dopplernb/dopplernb/engine"
 	"github.com/dopplernb/dopplernb/engine/picture"
@@ -253,6 +254,30 @@ func wrapTrace(x *engine.Trace) *Trace {
 // Reading is what one probe saw of one tensor at one token.
 type Reading = engine.Reading
 
+// Tuning is the result of Model.Tune. Path() is the tuned path, Kernels says what was tried at each
+// kernel, and Speeds what the whole model gained.
+type Tuning struct{ *engine.Tuning }
+
+func wrapTuning(x *engine.Tuning) *Tuning {
+	if x == nil {
+		return nil
+	}
+	return &Tuning{Tuning: x}
+}
+
+func unwrapTuning(x *Tuning) *engine.Tuning {
+	if x == nil {
+		return nil
+	}
+	return x.Tuning
+}
+
+// TunedKernel is the sweep of one kernel, at one shape, for one kind of batch.
+type TunedKernel = engine.TunedKernel
+
+// TunedSpeed is a whole model's speed before and after tuning, in tokens a second.
+type TunedSpeed = engine.TunedSpeed
+
 // VAE turns pictures into a diffusion model's latents, and latents into pictures. Like a Model it is
 // immutable and safe for concurrent use. Its tensors are [channels, height, width], and have the names
 // of the diffusers modules that give them. A notebook shows it as a card.
@@ -467,6 +492,19 @@ func (k *Shader) Needs(condition string) *Shader {
 	return wrapShader(unwrapShader(k).Needs(condition))
 }
 
+// SaveKernel writes the kernel that KernelAt gives to a folder, for a browser or another WebGPU
+// program to run: kernel.wgsl is standard WGSL that needs nothing else, and kernel.json lists its
+// bindings and its grid. Beside them lie the model's weights for that step, random inputs, and the
+// outputs that the cpu backend computes from those.
+//
+// It replaces only files that an earlier SaveKernel wrote and that are unchanged. PromptTokens sets
+// the rows of prefill, and Depth the tokens before them.
+//
+// Options: Depth, PromptTokens, Quiet.
+func (m *Model) SaveKernel(folder string, name string, phase Phase, options ...Option) {
+	check(unwrapModel(m).SaveKernel(Context(), folder, name, phase, reporting("SaveKernel", options)...))
+}
+
 // Load readies a model on a device. The source is a Hugging Face id (owner/repo, with @revision or
 // :Q4_K_M if wanted), a checkpoint's folder, a .gguf file or an RDRR folder. Loads of the same files
 // share their weights.
@@ -679,9 +717,9 @@ func Steps(n int) Option {
 	return engine.Steps(n)
 }
 
-// PromptTokens is the length of the prompt that is timed, or that a plan is for.
+// PromptTokens is the length of the prompt that is timed, or that a plan or a saved kernel is for.
 //
-// For Bench, Plan and Check.
+// For Bench, Plan, Check and SaveKernel.
 func PromptTokens(n int) Option {
 	return engine.PromptTokens(n)
 }
@@ -689,7 +727,7 @@ func PromptTokens(n int) Option {
 // Depth is the number of tokens already in the cache when the clock starts. By default a benchmark has
 // none, and a kernel's check as many as a benchmark's prompt.
 //
-// For Bench and Check.
+// For Bench, Check and SaveKernel.
 func Depth(tokens int) Option {
 	return engine.Depth(tokens)
 }
@@ -699,6 +737,14 @@ func Depth(tokens int) Option {
 // For Bench.
 func Repeats(n int) Option {
 	return engine.Repeats(n)
+}
+
+// Budget is the longest that a sweep may take, as in Budget(90 * time.Second); five minutes by
+// default. It then keeps the best so far. Comparing and timing the tuned model come after that.
+//
+// For Tune.
+func Budget(limit time.Duration) Option {
+	return engine.Budget(limit)
 }
 
 // Tiles has a VAE work on squares of at most that many pixels a side, which overlap by a quarter and
@@ -999,6 +1045,26 @@ func (m *Model) Unembed(x *Tensor, options ...Option) *Tensor {
 // Options: Image, Quiet.
 func (m *Model) Probe(prompt any, jsonOrFile string, options ...Option) []Reading {
 	return must(unwrapModel(m).Probe(Context(), prompt, jsonOrFile, reporting("Probe", options)...))
+}
+
+// Tune finds the constants with which the model's kernels are fastest on this GPU, at its own shapes,
+// for decode and for each size of prefill. A kernel's header says what to try, as in "//! tune LANES
+// 16 32 64". A candidate is kept if it writes what the kernel does now, and is faster by more than the
+// noise. The tuned model is then compared with this one, and both are timed. The model itself does not
+// change: give the result's Path() to With, or Save it.
+//
+// Budget bounds the sweep. In a program, a context that ends gives its error and also the result so
+// far, which has not been compared as a whole.
+//
+// Options: Budget, Quiet.
+func (m *Model) Tune(options ...Option) *Tuning {
+	return wrapTuning(must(unwrapModel(m).Tune(Context(), reporting("Tune", options)...)))
+}
+
+// Path is the model's path with the constants that were kept. If none was, it is the model's path as
+// it is.
+func (t *Tuning) Path() *KernelPath {
+	return wrapKernelPath(unwrapTuning(t).Path())
 }
 
 // LoadVAE readies an AutoencoderKL, AutoencoderDC or AutoencoderTiny on a device, which it chooses as

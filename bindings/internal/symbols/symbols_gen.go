@@ -19,7 +19,7 @@ func Packages() []extension.Package {
 	return []extension.Package{
 		{Path: "github.com/dopplernb/dopplernb/bindings/doppler", Name: "doppler", Archive: archive, Symbols: func() map[string]any {
 			return map[string]any{
-				"Add": doppler.Add, "Assert": doppler.Assert, "Backend": doppler.Backend, "Benchmark": (*doppler.Benchmark)(nil),
+				"Add": doppler.Add, "Assert": doppler.Assert, "Backend": doppler.Backend, "Benchmark": (*doppler.Benchmark)(nil), "Budget": doppler.Budget,
 				"BuiltinKernel": doppler.BuiltinKernel, "BuiltinKernels": doppler.BuiltinKernels, "Channels": doppler.Channels, "Clear": doppler.Clear,
 				"Compare": doppler.Compare, "Comparison": (*doppler.Comparison)(nil), "Concat": doppler.Concat, "Config": doppler.Config, "Context": doppler.Context,
 				"ContextLength": doppler.ContextLength, "ContinueFinalMessage": doppler.ContinueFinalMessage, "Depth": doppler.Depth,
@@ -43,8 +43,9 @@ func Packages() []extension.Package {
 				"Speed": (*doppler.Speed)(nil), "Stack": doppler.Stack, "Stats": (*doppler.Stats)(nil), "StepTime": (*doppler.StepTime)(nil), "Steps": doppler.Steps,
 				"Stop": doppler.Stop, "Subject": (*doppler.Subject)(nil), "Table": doppler.Table, "Temperature": doppler.Temperature,
 				"TemplateValue": doppler.TemplateValue, "Tensor": (*doppler.Tensor)(nil), "Tiles": doppler.Tiles, "Tolerance": doppler.Tolerance,
-				"TopK": doppler.TopK, "TopP": doppler.TopP, "Trace": (*doppler.Trace)(nil), "Try": doppler.Try, "Update": doppler.Update, "Use": doppler.Use,
-				"VAE": (*doppler.VAE)(nil), "VAEConfig": (*doppler.VAEConfig)(nil), "Vision": doppler.Vision,
+				"TopK": doppler.TopK, "TopP": doppler.TopP, "Trace": (*doppler.Trace)(nil), "Try": doppler.Try, "TunedKernel": (*doppler.TunedKernel)(nil),
+				"TunedSpeed": (*doppler.TunedSpeed)(nil), "Tuning": (*doppler.Tuning)(nil), "Update": doppler.Update, "Use": doppler.Use, "VAE": (*doppler.VAE)(nil),
+				"VAEConfig": (*doppler.VAEConfig)(nil), "Vision": doppler.Vision,
 			}
 		}},
 	}
