@@ -42,7 +42,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
 }`
 
 // withOnly returns a model in which nothing but one kernel has anything to tune.
-func withOnly(t *testing.T, k *Shader, context int, phases ...Phase) *Model {
+func withOnly(t *testing.T, model string, k *Shader, context int, phases ...Phase) *Model {
 	path := must(must(ReadPath("exact")).Set("description", "kept"))
 	for op, fixed := range map[string]*Shader{
 		"linear":    must(BuiltinKernel("matvec_row")).Set("LANES", 8),
@@ -51,7 +51,7 @@ func withOnly(t *testing.T, k *Shader, context int, phases ...Phase) *Model {
 	} {
 		path = must(path.Use(fixed, op, nil))
 	}
-	return onWebGPU(t, "llama", ContextLength(context), Path(path), Use(k.Named("mine"), "layer.*.ffn_up", phases...))
+	return onWebGPU(t, model, ContextLength(context), Path(path), Use(k.Named("mine"), "layer.*.ffn_up", phases...))
 }
 
 func constantsOf(t *testing.T, m *Model, phase Phase, options ...Option) map[string]float64 {
@@ -61,7 +61,7 @@ func constantsOf(t *testing.T, m *Model, phase Phase, options ...Option) map[str
 
 func TestTuneKeepsTheFasterAndRejectsTheWrong(t *testing.T) {
 	need(t, errorOf(FindDevice("webgpu")))
-	m, ctx := withOnly(t, must(Kernel(wasteful)), 6), t.Context()
+	m, ctx := withOnly(t, "llama", must(Kernel(wasteful)), 6), t.Context()
 	var tasks []string
 	tuning := must(m.Tune(ctx, OnProgress(func(p Progress) { tasks = append(tasks, p.Task) })))
 	t.Log(tuning)
@@ -90,7 +90,7 @@ func TestTuneRejectsWhatIsWrongOnlyInALargerBatch(t *testing.T) {
 	need(t, errorOf(FindDevice("webgpu")))
 	source := strings.NewReplacer("//! tune REPEATS 1 1500", "", "SKIP 0 1 2 3", "SKIP 3",
 		"id.y == batch.count - 1u && batch.count != 2u", "id.y == 22u").Replace(wasteful)
-	m := withOnly(t, must(Kernel(source)), 24, PrefillPhase)
+	m := withOnly(t, "qwen3_embedding", must(Kernel(source)), 24, PrefillPhase) // it has no logits to compare
 	tuning := must(m.Tune(t.Context()))
 	longest, shortest := tuning.Kernels[0], tuning.Kernels[len(tuning.Kernels)-1]
 	require.Equal(t, []any{"as it was", 1, 1}, []any{longest.Change(), longest.Tried, longest.Wrong})
@@ -105,14 +105,14 @@ func TestTuneFailsIfTheWholeModelDisagrees(t *testing.T) {
 	need(t, errorOf(FindDevice("webgpu")))
 	source := strings.NewReplacer("//! tune REPEATS 1 1500", "", "SKIP 0 1 2 3", "SKIP 3",
 		"id.y == batch.count - 1u && batch.count != 2u", "rows[0].slot > 10u").Replace(wasteful)
-	tuning, err := withOnly(t, must(Kernel(source)), 24, DecodePhase).Tune(t.Context())
+	tuning, err := withOnly(t, "llama", must(Kernel(source)), 24, DecodePhase).Tune(t.Context())
 	require.ErrorContains(t, err, "in decode: the tuned model's logits is off by")
 	require.Nil(t, tuning)
 }
 
 func TestTuneStopsWithTheBestSoFar(t *testing.T) {
 	need(t, errorOf(FindDevice("webgpu")))
-	m := withOnly(t, must(Kernel(wasteful)), 6)
+	m := withOnly(t, "llama", must(Kernel(wasteful)), 6)
 	must(m.Logits(t.Context(), []int{1}))
 	must(m.Plan(t.Context(), DecodePhase))
 	before, start := onFast.allocated(), time.Now()

@@ -78,7 +78,11 @@ func Progress(p engine.Progress) display.Bundle {
 		amount = quantity.Bytes(p.Done) + " of " + quantity.Bytes(p.Total)
 	}
 	filled := int(min(max(cells*p.Done/max(p.Total, 1), 0), cells))
-	task := figure.Token(p.Task)
+	words := strings.Split(p.Task, " ")
+	for i, word := range words {
+		words[i] = figure.Token(word)
+	}
+	task := strings.Join(words, " ")
 	return display.HTML(
 		fmt.Sprintf(`<progress value="%d" max="%d" style="width:260px;vertical-align:middle"></progress> %s`,
 			p.Done, p.Total, html.EscapeString(task+": "+amount)),

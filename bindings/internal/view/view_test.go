@@ -19,6 +19,7 @@ func TestProgress(t *testing.T) {
 	assert.Equal(t, "[######                  ] 67 MB of 268 MB  <b>longlonglonglonglonglongl", forms[display.MIMEText])
 	assert.Contains(t, forms[display.MIMEHTML], `<progress value="67000000" max="268000000"`)
 	assert.NotContains(t, forms[display.MIMEHTML], "<b>")
+	assert.Contains(t, Progress(engine.Progress{Task: "tuning norm"}).Data[display.MIMEText], "tuning norm")
 	assert.Contains(t, Progress(engine.Progress{Unit: "tokens"}).Data[display.MIMEText], "0 of 0 tokens")
 }
 

@@ -170,6 +170,6 @@ func diffTunings(a, b *Path, add func(at string, from, to any)) {
 			}
 			return "not tuned"
 		}
-		add(t.Place.String(), label(a), label(b))
+		add(t.String(), label(a), label(b))
 	}
 }

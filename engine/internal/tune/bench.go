@@ -35,7 +35,10 @@ func newBench(m *model.Model, gpu *webgpu.Device, listener runner.Listener) *ben
 	return b
 }
 
-func (b *bench) close() { b.runner.Pool.Close() }
+func (b *bench) close() {
+	b.runner.Pool.Close()
+	b.tap.Free()
+}
 
 // survey lists what there is to tune: decode first, then prefill from its longest batches down, and in each of those
 // the costliest steps first.

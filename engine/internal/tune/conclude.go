@@ -71,7 +71,7 @@ func (r *Result) conclude(ctx context.Context, m *model.Model, base *kernelpath.
 
 // agreeAsWholes compares two models' outputs at every token of a load, on other tokens than the sweep had.
 func agreeAsWholes(ctx context.Context, m, tuned *model.Model, l load, listener runner.Listener) error {
-	s, tokens := &call.Settings{Keep: m.Gate, Steps: new(0)}, l.rows
+	s, tokens := &call.Settings{Keep: m.Plain(l.phase).Keep[0], Steps: new(0)}, l.rows
 	if s.Listener = listener; l.phase == graph.Decode {
 		const pastATile = 67
 		s.Steps = new(min(call.DefaultSteps, m.Context()/2))
@@ -103,6 +103,6 @@ func timeBoth(ctx context.Context, m, tuned *model.Model, l load, listener runne
 	before, after := speeds[0][l.phase], speeds[1][l.phase]
 	return Speed{
 		Phase: l.phase, Tokens: before.Tokens, Before: before.Median, After: after.Median,
-		Dropped: after.Median < (1-leastNoise)*before.Median && after.Highest < before.Highest,
+		Dropped: after.Median < (1-leastNoise)*before.Median,
 	}, nil
 }

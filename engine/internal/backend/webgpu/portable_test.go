@@ -55,8 +55,11 @@ func (f forms) plan(t *testing.T, d *Device, program *graph.Program, path *kerne
 }
 
 // imaginary is a device that can only plan.
-func imaginary(t *testing.T, adapterType string) *Device {
+func imaginary(t *testing.T, adapterType string, features shader.Features) *Device {
 	raw := &gpu.Device{BindingLimit: 1 << 30, WorkgroupBytes: 32768, Invocations: 1024, Bindings: 16}
+	if raw.Features = features; features.Has(shader.Subgroups) {
+		raw.SubgroupSize = 32
+	}
 	d, err := newDevice(raw, adapterType)
 	require.NoError(t, err)
 	d.platform.GuardLoops = false
@@ -74,12 +77,14 @@ func TestEveryPortableKernelHasAStandardForm(t *testing.T) {
 			layers = append(layers, c.Program(graph.Prefill), c.Program(graph.Decode))
 		}
 	}
-	d, software := imaginary(t, "discrete-gpu"), imaginary(t, "cpu")
+	d := imaginary(t, "discrete-gpu", shader.F16|shader.Subgroups|shader.PackedDot)
+	plain, software := imaginary(t, "discrete-gpu", 0), imaginary(t, "cpu", 0)
 	for _, program := range programs {
 		found.plan(t, d, program, fast, seen)
 	}
 	for _, program := range layers {
 		found.plan(t, d, program, pathNamed(t, "f16"), seen)
+		found.plan(t, plain, program, fast, seen)
 		found.plan(t, software, program, fast, seen)
 	}
 

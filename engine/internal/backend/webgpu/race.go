@@ -189,7 +189,7 @@ type Course struct {
 // since a GPU then drops its clock to a fraction.
 func (h *Held) Race(ctx context.Context, candidates []map[string]float64, course Course) ([][]time.Duration, error) {
 	const mostRounds, inFlight = 400, 2
-	evict, err := h.evictor()
+	evict, err := h.session.tap.evictor()
 	if err != nil {
 		return nil, err
 	}
@@ -220,18 +220,24 @@ func (h *Held) Race(ctx context.Context, candidates []map[string]float64, course
 }
 
 // evictor returns what pushes the weights out of a GPU's cache, as the rest of a model does between two of its steps.
-func (h *Held) evictor() (func(*gpu.Commands), error) {
-	s, d := h.session, h.session.device.gpu
-	if !d.Hardware {
+func (t *Tap) evictor() (evict func(*gpu.Commands), err error) {
+	if !t.gpu.Hardware {
 		return func(*gpu.Commands) {}, nil
 	}
-	bytes := min(64<<20, d.BindingLimit)
-	for _, name := range []string{"evict from", "evict to"} {
-		if _, err := s.reserve(slot{kernel: name}, bytes); err != nil {
-			return nil, err
+	for i := range t.ballast {
+		if t.ballast[i] == nil {
+			if t.ballast[i], err = t.gpu.NewBuffer(min(64<<20, t.gpu.BindingLimit)); err != nil {
+				return nil, err
+			}
 		}
 	}
-	return func(c *gpu.Commands) {
-		c.Copy(gpu.Range{Buffer: s.control("evict from"), Size: bytes}, s.control("evict to"), 0)
-	}, nil
+	return func(c *gpu.Commands) { c.Copy(t.ballast[0].Whole(), t.ballast[1], 0) }, nil
+}
+
+// Free releases what the tap's races took.
+func (t *Tap) Free() {
+	for i, buffer := range t.ballast {
+		buffer.Free()
+		t.ballast[i] = nil
+	}
 }

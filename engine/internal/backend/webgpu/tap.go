@@ -15,6 +15,8 @@ type Tap struct {
 	*Device
 	wanted func(*schedule, *step) bool
 	held   *Held
+	// ballast is copied to fill a GPU's cache.
+	ballast [2]*gpu.Buffer
 }
 
 // Held is a step that is about to run, with all that it reads in place. It lasts until its session is used again.

@@ -150,6 +150,6 @@ func (t *Tap) HoldSite(site *Site, play func() error) (*Held, error) {
 			return false
 		}
 		knobs, _ := s.openKnobs()
-		return len(knobs) == len(site.Knobs) && sched.place(s).String() == site.Place.String()
+		return len(knobs) == len(site.Knobs) && sched.place(s).String() == site.String()
 	}, play)
 }
