@@ -24,6 +24,10 @@ var (
 // dropDirectives blanks the kernel's directives, since no runtime takes them all as a browser does. A module gets
 // those that its final source needs. Diagnostic rules only quiet a browser's checks, which the runtimes do not make.
 func (k *Kernel) dropDirectives() error {
+	mentioned := func(word string) bool { return strings.Contains(k.code, word) }
+	if !slices.ContainsFunc([]string{"enable", "requires", "diagnostic"}, mentioned) {
+		return nil // as for most kernels, and far sooner than by the patterns
+	}
 	for _, at := range wgslDirective.FindAllStringSubmatchIndex(k.code, -1) {
 		verb := k.code[at[2]:at[3]]
 		for _, name := range identifier.FindAllString(k.code[at[4]:at[5]], -1) {
