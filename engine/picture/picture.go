@@ -8,6 +8,7 @@ import (
 	"image/color"
 	"math"
 
+	"github.com/dopplernb/dopplernb/engine/internal/adopt"
 	"github.com/dopplernb/dopplernb/engine/internal/host"
 	"github.com/dopplernb/dopplernb/engine/tensor"
 )
@@ -33,7 +34,7 @@ func FromTensor(x *tensor.Tensor) (*Picture, error) {
 	if len(shape) != 3 || shape[0] != channels {
 		return nil, fmt.Errorf("a picture is a tensor [3, height, width], but this one is %v", x.Shape())
 	}
-	p := &Picture{width: shape[2], height: shape[1], values: x.Floats()}
+	p := &Picture{width: shape[2], height: shape[1], values: adopt.Values(x)} // neither ever changes
 	for i, value := range p.values {
 		if value != value {
 			return nil, fmt.Errorf("the picture has NaN in channel %d at line %d, column %d", i/(p.width*p.height), i/p.width%p.height, i%p.width)

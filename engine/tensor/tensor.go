@@ -36,6 +36,7 @@ func New(data []float32, shape ...int) *Tensor {
 }
 
 func init() {
+	adopt.Values = func(x any) []float32 { return x.(*Tensor).data }
 	adopt.Tensor = func(data []float32, shape []int) any {
 		if product(shape) != len(data) {
 			fail("New", "%d values do not fill shape %v", len(data), shape)

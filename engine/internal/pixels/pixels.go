@@ -3,7 +3,8 @@ package pixels
 
 import (
 	"fmt"
-	"slices"
+	"runtime"
+	"sync"
 )
 
 // Grid is values [Height, Width, Channels].
@@ -20,19 +21,28 @@ func FromPlanes(planes []float32, channels, height, width int) Grid {
 // Planes returns the values as [Channels, Height, Width].
 func (p Grid) Planes() []float32 { return transposed(p.Data, p.Height*p.Width, p.Channels) }
 
-// transposed works in strips, so that both sides stay in the processor's cache.
+// transposed works in strips, so that both sides stay in the processor's cache, and shares a large picture among threads.
 func transposed(matrix []float32, rows, columns int) []float32 {
-	const strip = 64
+	const strip, leastShare = 64, 1 << 17
 	result := make([]float32, len(matrix))
-	for top := 0; top < rows; top += strip {
-		for left := 0; left < columns; left += strip {
-			for column := left; column < min(left+strip, columns); column++ {
-				for row := top; row < min(top+strip, rows); row++ {
-					result[column*rows+row] = matrix[row*columns+column]
+	across := (columns + strip - 1) / strip
+	squares := (rows + strip - 1) / strip * across
+	shares := max(1, min(runtime.GOMAXPROCS(0), len(matrix)/leastShare))
+	var workers sync.WaitGroup
+	for share := range shares {
+		workers.Go(func() {
+			for square := squares * share / shares; square < squares*(share+1)/shares; square++ {
+				top, left := square/across*strip, square%across*strip
+				for column := left; column < min(left+strip, columns); column++ {
+					from, to := matrix[top*columns+column:], result[column*rows+top:][:min(strip, rows-top)]
+					for i := range to {
+						to[i] = from[i*columns]
+					}
 				}
 			}
-		}
+		})
 	}
+	workers.Wait()
 	return result
 }
 
@@ -55,9 +65,10 @@ func (p Grid) Part(top, left, height, width int) Grid {
 
 // FirstNotFinite describes the first value that is NaN or infinite, or returns "".
 func (p Grid) FirstNotFinite() string {
-	i := slices.IndexFunc(p.Data, func(value float32) bool { return value-value != 0 })
-	if i < 0 {
-		return ""
+	for i, value := range p.Data {
+		if value-value != 0 {
+			return fmt.Sprintf("%v at [%d, %d, %d]", value, i%p.Channels, i/p.Channels/p.Width, i/p.Channels%p.Width)
+		}
 	}
-	return fmt.Sprintf("%v at [%d, %d, %d]", p.Data[i], i%p.Channels, i/p.Channels/p.Width, i/p.Channels%p.Width)
+	return ""
 }
