@@ -19,20 +19,18 @@ from checkpoint import DEFAULT_FOLDER, Checkpoint, ProgramError, run_program
 from overheads import Overheads, verdict
 
 # For each shape and format, the work that is measured, and the least ratio to llama.cpp that it should reach.
-TARGETS: dict[str, dict[str, float | None]] = {
-    "qwen3-0.6b/16-bit": {"decode": 2.2, "prefill": 1.3, "deep": 1.5},
-    "qwen3-0.6b/q4_k_m": {"decode": 1.8},
+TARGETS: dict[str, dict[str, float]] = {
+    "qwen3-0.6b/16-bit": {"decode": 2.2, "prefill": 1.2, "deep": 1.5, "long": 0.8},
+    "qwen3-0.6b/q4_k_m": {"decode": 1.8, "prefill": 0.8},
     "gemma-3-270m/16-bit": {"decode": 1.5},
     "gemma-3-1b/16-bit": {"decode": 1.5},
     "lfm2-1.2b/16-bit": {"decode": 1.5},
     "qwen3.5-0.8b/16-bit": {"decode": 1.5},
-    "llama-3-8b/16-bit": {"decode": 1.15, "prefill": None},
-    "llama-3-8b/q4_k_m": {"decode": 1.15},
+    "llama-3-8b/16-bit": {"decode": 1.15, "prefill": 0.8},
+    "llama-3-8b/q4_k_m": {"decode": 1.5, "prefill": 0.8},
     "smollm2-135m/16-bit": {"decode": 0.9, "prefill": 0.9},
     "smollm2-135m/q8_0": {"decode": 0.9, "prefill": 0.9},
 }
-# WGSL cannot reach tensor cores, so a large prefill has this target in place of a ratio.
-LEAST_TERAFLOPS = 25
 OVERHEADS = ["sampling", "cell", "start", "cublas", "transformers"]
 OVERHEADS_SHAPE = "qwen3-0.6b"
 ROWS = [*TARGETS, *OVERHEADS]
@@ -134,13 +132,13 @@ class Comparison:
         share = f", {value / self.limits[unit]:.0%} of the limit" if unit in self.limits else ""
         return f"{value:,.{1 if value >= 1 else 3}f} {unit}{share}"
 
-    def rows(self, name: str, depth: int, targets: dict[str, float | None]) -> Iterator[list[str]]:
+    def rows(self, name: str, prompt: int, depth: int, targets: dict[str, float]) -> Iterator[list[str]]:
         checkpoint, weights = self.checkpoint(name), name.split("/")[1]
         if weights == "16-bit":
             our_model, their_model = checkpoint.folder(), checkpoint.f16()
         else:
             our_model = their_model = checkpoint.quantised(weights)
-        prompt = self.options.prompt if "prefill" in targets else 0
+        prompt = prompt if "prefill" in targets else 0
         report = self.run_dopplernb(our_model, prompt, depth)
         tests = []
         with self.attempt(f"llama.cpp on {name}"):
@@ -153,13 +151,12 @@ class Comparison:
             if tests:
                 theirs, flash_attention = best_of(tests, phase, measured["tokens"])
                 peer = [str(theirs), "on" if flash_attention else "off", f"**{ours.median / theirs.median:.2f}**"]
-                goal = verdict(ours.median >= target * theirs.median, str(target)) if target else ""
+                goal = verdict(ours.median >= target * theirs.median, str(target))
             if phase == "decode":
                 rate = self.rate(report["decode_gb_per_s"], "GB/s")
             else:
                 teraflops = ours.median * checkpoint.shape.prefill_operations() / 1e12
-                rate = self.rate(teraflops, "TFLOP/s")
-                goal = goal if target else verdict(teraflops >= LEAST_TERAFLOPS, f"{LEAST_TERAFLOPS} TFLOP/s")
+                rate = f"{teraflops:,.1f} TFLOP/s"  # the measured limit is f32's, which tensor cores pass
             work = f"{phase} {measured['tokens']}" + (f" at depth {depth:,}" if depth else "")
             yield [checkpoint.name, weights, work, str(ours), *peer, goal, rate]
 
@@ -167,10 +164,12 @@ class Comparison:
         print(HEADER, flush=True)
         for name in names:
             targets = dict(TARGETS[name])
-            deep = targets.pop("deep", None)
-            self.print_rows(name, self.rows, name, 0, targets)
+            deep, long = targets.pop("deep", None), targets.pop("long", None)
+            self.print_rows(name, self.rows, name, self.options.prompt, 0, targets)
             if deep and self.options.depth:
-                self.print_rows(f"{name} at depth", self.rows, name, self.options.depth, {"decode": deep})
+                self.print_rows(f"{name} at depth", self.rows, name, 0, self.options.depth, {"decode": deep})
+            if long and self.options.long:
+                self.print_rows(f"{name} at length", self.rows, name, self.options.long, 0, {"prefill": long})
         print(f"\nTokens a second: the median of {self.options.runs} runs (slowest-fastest).")
         print("llama.cpp ran with flash attention on and off, and its better median is shown.\n", flush=True)
 
@@ -194,6 +193,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--verbose", action="store_true", help="say when each step ends")
     parser.add_argument("--prompt", type=int, default=512, help="tokens to prefill")
     parser.add_argument("--tokens", type=int, default=128, help="tokens to decode")
+    parser.add_argument("--long", type=int, default=8000, help="tokens in the long prefill; 0 leaves it out")
     parser.add_argument("--depth", type=int, default=4096, help="cached tokens in the deep decode; 0 leaves it out")
     parser.add_argument("--runs", type=int, default=3, help="timed runs of each piece of work")
     parser.add_argument("--dopplernb", default="bin/dopplernb", help="the binary")

@@ -20,7 +20,8 @@ from diffusers import AutoencoderDC, AutoencoderKL
 from safetensors.torch import load_file, save_file
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-TOLERANCE = 1e-3
+# For the path `exact`, and for the default one, which rounds its factors to f16 where there are tensor cores.
+TOLERANCES = {"exact_error": 1e-3, "decode_error": 5e-3, "encode_error": 5e-3}
 
 
 def stable_diffusion() -> Any:
@@ -96,8 +97,9 @@ def main() -> None:
     parser.add_argument("--profile", action="store_true", help="print the engine's time for each op")
     arguments = parser.parse_args()
     torch.manual_seed(0)
-    print("| VAE | Size | dopplernb ms | GB | diffusers f32 | tf32 | f16 | Decode error | Encode error |")
-    print("|---" * 9 + "|")
+    print("| VAE | Size | dopplernb ms | GB | On exact | diffusers f32 | tf32 | f16 ", end="")
+    print("| Error on exact | Decode error | Encode error |")
+    print("|---" * 11 + "|")
     results = []
     for name in arguments.models:
         make, scale = MODELS[name]
@@ -110,17 +112,15 @@ def main() -> None:
             lines = subprocess.check_output([arguments.engine, folder, *files], text=True).splitlines()
             for file, ours in zip(files, map(json.loads, lines), strict=True):
                 theirs = " | ".join(f"{ms:.1f}" for ms in time_diffusers(folder, type(vae), file))
-                print(
-                    f"| {name} | {file.stem} | {ours['milliseconds']:.1f} | {ours['bytes'] / 1e9:.2f} | {theirs} ",
-                    end="",
-                )
-                print(f"| {ours['decode_error']:.0e} | {ours['encode_error']:.0e} |", flush=True)
+                times = f"{ours['milliseconds']:.1f} | {ours['bytes'] / 1e9:.2f} | {ours['exact_milliseconds']:.1f}"
+                errors = " | ".join(f"{ours[key]:.0e}" for key in TOLERANCES)
+                print(f"| {name} | {file.stem} | {times} | {theirs} | {errors} |", flush=True)
                 results.append(ours)
     print(f"\ndopplernb on {results[0]['device']}; torch {torch.__version__}")
     if arguments.profile:
         print("\n\n".join(ours["profile"] for ours in results))
-    if not all(ours[key] <= TOLERANCE for ours in results for key in ("decode_error", "encode_error")):
-        raise SystemExit(f"an error is above {TOLERANCE}")
+    if not all(ours[key] <= tolerance for ours in results for key, tolerance in TOLERANCES.items()):
+        raise SystemExit(f"an error is above its tolerance: {TOLERANCES}")
 
 
 if __name__ == "__main__":

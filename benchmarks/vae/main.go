@@ -27,7 +27,10 @@ type result struct {
 	Bytes        int64   `json:"bytes"`        // on the device after decoding, with the weights
 	DecodeError  float64 `json:"decode_error"`
 	EncodeError  float64 `json:"encode_error"`
-	Profile      string  `json:"profile"`
+	// On the path exact, whose arithmetic is f32: the same time, and the larger of the two errors.
+	ExactMilliseconds float64 `json:"exact_milliseconds"`
+	ExactError        float64 `json:"exact_error"`
+	Profile           string  `json:"profile"`
 }
 
 func main() {
@@ -35,12 +38,15 @@ func main() {
 		log.Fatal("usage: vae FOLDER CASE.safetensors...")
 	}
 	for _, file := range os.Args[2:] {
-		fmt.Println(string(must(json.Marshal(measure(context.Background(), os.Args[1], must(tensor.ReadAll(file)))))))
+		ctx, want := context.Background(), must(tensor.ReadAll(file))
+		r, exact := measure(ctx, os.Args[1], "fast", want), measure(ctx, os.Args[1], "exact", want)
+		r.ExactMilliseconds, r.ExactError = exact.Milliseconds, max(exact.DecodeError, exact.EncodeError)
+		fmt.Println(string(must(json.Marshal(r))))
 	}
 }
 
-func measure(ctx context.Context, folder string, want map[string]*tensor.Tensor) result {
-	vae := must(engine.LoadVAE(ctx, folder))
+func measure(ctx context.Context, folder, path string, want map[string]*tensor.Tensor) result {
+	vae := must(engine.LoadVAE(ctx, folder, engine.Path(path)))
 	defer vae.Close()
 	latents := want["decoder.input"]
 	decoded := must(vae.Decode(ctx, latents))
