@@ -25,6 +25,7 @@ type Speed struct {
 	Median, Lowest, Highest float64
 	// The least traffic and arithmetic that the plan's steps need, at the median.
 	BytesPerSecond, FLOPsPerSecond float64
+	Matrices                       bool // some of them run on cooperative matrices
 }
 
 func newBenchmark(m *model.Model, t profile.Trial, speeds [2]profile.Speed) *Benchmark {
@@ -81,7 +82,7 @@ func (b *Benchmark) String() string {
 	for phase, s := range []Speed{b.Prefill, b.Decode} {
 		if s.Tokens > 0 {
 			rows = append(rows, fmt.Sprintf("%v\t%d\t%.1f\t%.1f\t%.1f\t%s", Phase(phase), s.Tokens, s.Median, s.Lowest, s.Highest,
-				b.Limits.rates(s.BytesPerSecond, s.FLOPsPerSecond)))
+				b.Limits.rates(s.BytesPerSecond, s.FLOPsPerSecond, s.Matrices)))
 		}
 	}
 	runs := "one run"

@@ -20,6 +20,7 @@ type KernelCheck struct {
 	Kernel, Name string
 	Phase        Phase
 	Tolerance    float64
+	Rounds       bool         // the kernel's arithmetic is f16, so the reference rounded its factors alike
 	Cases        []KernelCase // the model's own size first
 	Fault        *KernelFault // at the first size that failed; nil if OK
 	Batches      []int        // the numbers of rows at which each case ran
@@ -30,6 +31,8 @@ type KernelCheck struct {
 	Tokens         int           // in the timed batch
 	Time, Baseline time.Duration // of the kernel, and of the platform's own kernels for the same ops
 	Bytes, FLOPs   float64       // the least that those ops need
+	// Whether the kernel, and whether the platform's own, run on cooperative matrices.
+	Matrices, BaselineMatrices bool
 }
 
 // KernelCase is a kernel's error at one size, relative to the largest value in each row of the reference.
@@ -57,11 +60,12 @@ func (m *Model) Check(ctx context.Context, kernel *Shader, name string, phase Ph
 		limits, err := profile.Measure(ctx, r.Device)
 		return &KernelCheck{
 			OK:     !slices.ContainsFunc(r.Cases, func(one kernelcheck.Case) bool { return !one.OK }),
-			Kernel: kernel.Name, Name: name, Phase: phase, Tolerance: r.Tolerance,
+			Kernel: kernel.Name, Name: name, Phase: phase, Tolerance: r.Tolerance, Rounds: r.Rounds,
 			Cases:  convert(r.Cases, func(one kernelcheck.Case) KernelCase { return KernelCase(one) }),
 			Fault:  (*KernelFault)(r.Fault),
 			Device: describe(r.Device), Limits: Limits(limits), Tokens: r.Tokens, Batches: r.Batches, Keys: r.Keys,
 			Time: r.Timing.Times[0], Baseline: r.Timing.Times[1], Bytes: r.Timing.Bytes, FLOPs: r.Timing.FLOPs,
+			Matrices: r.Timing.Matrices[0], BaselineMatrices: r.Timing.Matrices[1],
 		}, err
 	})
 }
@@ -87,6 +91,9 @@ func (c *KernelCheck) String() string {
 	if c.Keys > 0 {
 		sizes += fmt.Sprintf(", with up to %d tokens in the cache", c.Keys)
 	}
+	if c.Rounds {
+		sizes += ", against a reference whose factors are rounded to f16 too"
+	}
 	if c.Fault != nil {
 		sizes += "\n" + c.Fault.String()
 	}
@@ -94,7 +101,7 @@ func (c *KernelCheck) String() string {
 		sizes += "\nIf it is meant only for some sizes, say which in its header, as in //! require K % 8 == 0"
 	}
 	seconds := max(c.Time, 1).Seconds()
-	rates := c.Limits.rates(c.Bytes/seconds, c.FLOPs/seconds)
+	rates := c.Limits.rates(c.Bytes/seconds, c.FLOPs/seconds, c.Matrices)
 	speed := table([]string{
 		"tokens\tµs\tthe platform's µs\t" + ratesHeading,
 		fmt.Sprintf("%d\t%.1f\t%.1f\t%s", c.Tokens, seconds*1e6, c.Baseline.Seconds()*1e6, rates),

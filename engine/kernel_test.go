@@ -11,7 +11,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/dopplernb/dopplernb/engine/internal/device"
+	"github.com/dopplernb/dopplernb/engine/internal/shader"
 	"github.com/dopplernb/dopplernb/engine/tensor"
+	"github.com/dopplernb/dopplernb/internal/gputest"
 )
 
 func onWebGPU(t *testing.T, name string, options ...Option) *Model {
@@ -142,8 +144,18 @@ func TestKernelAtIsAStart(t *testing.T) {
 func TestEveryBuiltinKernelCompilesAsAUsersWould(t *testing.T) {
 	need(t, errorOf(FindDevice(device.WebGPU)))
 	for _, name := range BuiltinKernels() {
-		assert.NoError(t, errorOf(Kernel(must(BuiltinKernel(name)).String())), name)
+		if shader.Builtin(name).Features == 0 {
+			assert.NoError(t, errorOf(Kernel(must(BuiltinKernel(name)).String())), name)
+		}
 	}
+	t.Run("on the current runtime", func(t *testing.T) {
+		if !gputest.OnCurrent(t) {
+			return
+		}
+		for _, name := range BuiltinKernels() {
+			assert.NoError(t, errorOf(Kernel(must(BuiltinKernel(name)).String())), name)
+		}
+	})
 	require.ErrorContains(t, errorOf(BuiltinKernel("matvek")), "the nearest are matvec,")
 }
 

@@ -37,7 +37,7 @@ func (m *Model) Plan(ctx context.Context, phase Phase, options ...Option) (*Plan
 	return within(m, "Plan", options, func(s *call.Settings) (*Plan, error) {
 		p := &Plan{Device: m.Device(), Phase: phase, Tokens: profile.BatchRows(phase, s.PromptTokens)}
 		err := m.model.WithPlan(ctx, m.model.Plain(phase), func(plan backend.Plan) {
-			p.Steps = convert(plan.Steps(p.Tokens), func(step backend.Step) PlanStep {
+			p.Steps = convert(plan.Steps(p.Tokens, 1), func(step backend.Step) PlanStep {
 				label := profile.Label(phase, step)
 				return PlanStep{step.Nodes.Names(), label.Op, label.Layer, step.Kernel, maps.Clone(step.Constants), step.Note}
 			})

@@ -20,8 +20,12 @@ type Profile struct {
 	Steps  []StepTime // in the order in which they ran: the whole prompt's, then those of one generated token
 }
 
-// Limits is what a device was measured to sustain. Both are zero if its backend cannot measure them.
-type Limits struct{ BytesPerSecond, FLOPsPerSecond float64 }
+// Limits is what a device was measured to sustain. All are zero if its backend cannot measure them.
+type Limits struct {
+	BytesPerSecond       float64
+	FLOPsPerSecond       float64 // in f32
+	MatrixFLOPsPerSecond float64 // on cooperative matrices; zero if there are none
+}
 
 // StepTime is one step, or a sum of steps. Bytes and FLOPs are the least that its ops need, with weights as they are stored.
 type StepTime struct {
@@ -34,6 +38,7 @@ type StepTime struct {
 
 	Time         time.Duration
 	Bytes, FLOPs float64
+	Matrices     bool // its kernel runs on cooperative matrices
 }
 
 // Profile times each step of a prompt's prefill and of some decode steps, after a run to warm up.
@@ -78,6 +83,7 @@ func (p *Profile) sum(group func(StepTime) StepTime) []StepTime {
 			sums = append(sums, key)
 		}
 		sum := &sums[index[key]]
+		sum.Matrices = step.Matrices
 		sum.Calls += step.Calls
 		sum.Time += step.Time
 		sum.Bytes += step.Bytes
@@ -99,7 +105,7 @@ func (p *Profile) String() string {
 	for _, s := range p.ByOp() {
 		seconds := max(s.Time, 1).Seconds()
 		rows = append(rows, fmt.Sprintf("%v\t%s\t%s\t%d\t%.1f\t%.1f%%\t%s", s.Phase, s.Op, s.Kernel, s.Calls, seconds*1e6,
-			100*seconds/max(total[s.Phase], 1).Seconds(), p.Limits.rates(s.Bytes/seconds, s.FLOPs/seconds)))
+			100*seconds/max(total[s.Phase], 1).Seconds(), p.Limits.rates(s.Bytes/seconds, s.FLOPs/seconds, s.Matrices)))
 	}
 	if total[DecodePhase] == 0 {
 		return fmt.Sprintf("%v: %v\n%s", p.Device, total[PrefillPhase].Round(time.Microsecond), table(rows))
@@ -111,7 +117,10 @@ func (p *Profile) String() string {
 const ratesHeading = "GB/s\tGFLOP/s\tof the limit"
 
 // rates gives the cells under ratesHeading. The limit is the nearer of the two.
-func (l Limits) rates(bytesPerSecond, flopsPerSecond float64) string {
+func (l Limits) rates(bytesPerSecond, flopsPerSecond float64, matrices bool) string {
+	if matrices {
+		l.FLOPsPerSecond = l.MatrixFLOPsPerSecond
+	}
 	share := "-"
 	if l.BytesPerSecond > 0 && l.FLOPsPerSecond > 0 {
 		share = fmt.Sprintf("%.0f%%", 100*max(bytesPerSecond/l.BytesPerSecond, flopsPerSecond/l.FLOPsPerSecond))

@@ -21,7 +21,7 @@ func TestProfileAccountsForEveryProduct(t *testing.T) {
 		}
 		const weight = 21 * 30 // [inner, width], in bf16
 		up := find(p.Steps, PrefillPhase, "up_proj")
-		require.Equal(t, StepTime{PrefillPhase, "layer.0.ffn_up", "up_proj", up.Kernel, 0, 1, up.Time, 2*weight + 4*23*(30+21), 2 * 23 * weight}, up)
+		require.Equal(t, StepTime{PrefillPhase, "layer.0.ffn_up", "up_proj", up.Kernel, 0, 1, up.Time, 2*weight + 4*23*(30+21), 2 * 23 * weight, up.Matrices}, up)
 		require.Equal(t, 2.0*2*weight, find(p.ByOp(), DecodePhase, "up_proj").FLOPs, "two layers, one token")
 		require.Equal(t, 2.0*67*30, find(p.Steps, PrefillPhase, "lm_head").FLOPs, "the last token only")
 		require.Equal(t, 4.0*(23*24/2)*30, find(p.Steps, PrefillPhase, "attention").FLOPs, "causal")

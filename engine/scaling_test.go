@@ -96,7 +96,7 @@ func peaks(b *testing.B, device backend.Device, job func()) (onDevice, resident 
 // needs returns the least memory traffic and arithmetic of running so many rows from a slot on, for the last one's logits.
 func needs(b *testing.B, m *Model, phase Phase, start, rows int) (bytes, flops float64) {
 	require.NoError(b, m.model.WithPlan(b.Context(), m.model.Plain(phase), func(plan backend.Plan) {
-		bytes, flops = profile.BatchCost(m.model, start, rows).OfSteps(plan.Steps(min(rows, graph.MaxRows)))
+		bytes, flops = profile.BatchCost(m.model, start, rows).OfSteps(plan.Steps(min(rows, graph.MaxRows), 1))
 	}))
 	return bytes, flops
 }

@@ -4,7 +4,7 @@ package wgsl
 import "embed"
 
 // FS has kernels/, whose headers make up the catalogue; formats/, the accessors of each number format;
-// and library/, the declarations that any kernel may use.
+// library/, the declarations that any kernel may use; and fallbacks/, which stand in for some where there are no subgroups.
 //
 //go:embed */*.wgsl
 var FS embed.FS

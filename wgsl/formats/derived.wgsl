@@ -28,6 +28,11 @@ fn NAME_decode8(raw: Raw8) -> mat2x4<f32> {
     return from_raw(raw);
 }
 
+// decode8 as four words of halves.
+fn NAME_halves8(raw: Raw8) -> vec4<u32> {
+    return pack_halves(NAME_decode8(raw));
+}
+
 // Drops what is past the end of the row.
 fn NAME_set4(row: u32, column: u32, four: vec4<f32>) {
     if column < WIDTH { NAME_set(row, column, four.x); }

@@ -3,10 +3,20 @@
 
 @group(0) @binding(auto) var<storage, read> NAME_data: array<u32>;
 
-fn NAME_at8(row: u32, column: u32) -> mat2x4<f32> {
+fn NAME_raw8(row: u32, column: u32) -> Raw8 {
     let start = row * (2u * PITCH);
-    let word = NAME_data[start + column / 8u];
-    let bytes = NAME_data[start + BLOCKS * 32u + column / 64u] >> (column / 32u % 2u * 8u);
-    let line = (digits(bytes & 0x00ff00ffu) - 1024.0) * unpack2x16float(NAME_data[start + BLOCKS * 36u + column / 256u]);
-    return map_digits(nibble_pairs(word), line.x, fma(-1024.0, line.x, -line.y));
+    let nibbles = NAME_data[start + column / 8u];
+    let bytes = NAME_data[start + BLOCKS * 32u + column / 64u];
+    let units = NAME_data[start + BLOCKS * 36u + column / 256u];
+    return Raw8(vec4(nibbles, bytes, units, column), vec4(0u));
+}
+
+fn NAME_decode8(raw: Raw8) -> mat2x4<f32> {
+    let bytes = raw.low.y >> (raw.low.w / 32u % 2u * 8u);
+    let line = (digits(bytes & 0x00ff00ffu) - 1024.0) * unpack2x16float(raw.low.z);
+    return map_digits(nibble_pairs(raw.low.x), line.x, fma(-1024.0, line.x, -line.y));
+}
+
+fn NAME_at8(row: u32, column: u32) -> mat2x4<f32> {
+    return NAME_decode8(NAME_raw8(row, column));
 }

@@ -45,14 +45,14 @@ var<workgroup> squares: array<vec2<f32>, SLICES>;
 var<workgroup> exchange: array<array<vec4<f32>, THREADS>, 2>;
 var<workgroup> softmaxes: array<vec2<f32>, TEAMS>; // (largest score, sum of weights)
 
-var<private> keys: array<mat2x4<f32>, 4>;
-var<private> values: array<mat2x4<f32>, 4>;
+var<private> next_keys: array<Raw8, 4>;
+var<private> next_values: array<Raw8, 4>;
 
 fn fetch(slots: vec4<u32>, kv_head: u32, column: u32) {
     for (var i = 0u; i < 4u; i++) {
         let entry = ring(slots[i], RING) * KV_HEADS + kv_head;
-        keys[i] = k_cache_at8(entry, column);
-        values[i] = v_cache_at8(entry, column);
+        next_keys[i] = k_cache_raw8(entry, column);
+        next_values[i] = v_cache_raw8(entry, column);
     }
 }
 
@@ -63,12 +63,16 @@ fn weighed(head: u32, kv_head: u32, d: u32) -> vec2<f32> {
 }
 
 // Rotation commutes with the norm's scale, so one barrier serves both.
-fn prepare(id: u32, head: u32, kv_head: u32) {
-    for (var d = id; d < D; d += THREADS) {
-        var both = weighed(head, kv_head, d);
+fn prepare(id: u32, head: u32, kv_head: u32, positions: vec3<u32>) {
+    for (var d = id; d < 8u * SLICES; d += THREADS) {
+        var both = vec2(0.0);
+        if D % 8u == 0u || d < D {
+            both = weighed(head, kv_head, d);
+        }
         if d < 2u * PAIRS {
             let pair = select(d - PAIRS, d, d < PAIRS);
-            let position = rows[0].position[u32(rotation_at(1u, pair))];
+            let axis = rotation_at(1u, pair);
+            let position = select(select(positions.z, positions.y, axis == 1.0), positions.x, axis == 0.0);
             let turn = cos_sin(f32(position) * rotation_at(0u, pair)) * ROPE_SCALE;
             let other = weighed(head, kv_head, select(pair, d + PAIRS, d < PAIRS));
             both = both * turn.x + select(other, -other, d < PAIRS) * turn.y;
@@ -94,6 +98,20 @@ fn prepared(which: u32, d: u32) -> mat2x4<f32> {
         vec4(rotated[d + 4u][which], rotated[d + 5u][which], rotated[d + 6u][which], rotated[d + 7u][which]));
 }
 
+// The sums of what a team's invocations have.
+fn team_sums(id: u32, own: vec4<f32>) -> vec4<f32> {
+    if joinable_lanes(SLICES) == SLICES {
+        return vec4(lanes_sum(own.x, SLICES), lanes_sum(own.y, SLICES), lanes_sum(own.z, SLICES), lanes_sum(own.w, SLICES));
+    }
+    exchange[0][id] = own;
+    workgroupBarrier();
+    var sums = vec4(0.0);
+    for (var s = 0u; s < SLICES; s++) {
+        sums += exchange[0][id / SLICES * SLICES + s];
+    }
+    return sums;
+}
+
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(num_workgroups) grid: vec3<u32>, @builtin(local_invocation_index) id: u32) {
     let head = group.y * H + group.x;
@@ -107,13 +125,16 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(num_workgroups) grid: 
     let end = min(begin + share, seen.y);
     let offsets = vec4(0u, 1u, 2u, 3u) * TEAMS + team;
 
-    fetch(min(begin + offsets, vec4(end - 1u)), kv_head, column);
+    // The branch keeps the driver from moving the loads down to where they are needed.
+    if begin < end {
+        fetch(min(begin + offsets, vec4(end - 1u)), kv_head, column);
+    }
     var query: mat2x4<f32>;
     var fresh_key: mat2x4<f32>;
     var fresh_value: mat2x4<f32>;
     if FRESH {
         fresh_value = v_at8(kv_head, column);
-        prepare(id, head, kv_head);
+        prepare(id, head, kv_head, row.position);
         query = prepared(0u, column);
         fresh_key = prepared(1u, column);
         // One workgroup appends; none relies on what that slot holds.
@@ -130,20 +151,23 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(num_workgroups) grid: 
     var total = 0.0;
     for (var start = begin; start < end; start += 4u * TEAMS) {
         let slots = start + offsets;
+        var raw_keys = next_keys;
+        var raw_values = next_values;
+        if start + 4u * TEAMS < end {
+            fetch(min(slots + 4u * TEAMS, vec4(end - 1u)), kv_head, column);
+        }
         var products: vec4<f32>;
-        for (var i = 0u; i < 4u; i++) {
+        var values: array<mat2x4<f32>, 4>;
+        @unroll for (var i = 0u; i < 4u; i++) {
+            var key = k_cache_decode8(raw_keys[i]);
+            values[i] = v_cache_decode8(raw_values[i]);
             if FRESH && min(slots[i], end - 1u) == row.slot {
-                keys[i] = k_cache_rounded(fresh_key);
+                key = k_cache_rounded(fresh_key);
                 values[i] = v_cache_rounded(fresh_value);
             }
-            products[i] = dot8(query, keys[i]);
+            products[i] = dot8(query, key);
         }
-        exchange[0][id] = products;
-        workgroupBarrier();
-        var scores = vec4(0.0);
-        for (var s = 0u; s < SLICES; s++) {
-            scores += exchange[0][team * SLICES + s];
-        }
+        var scores = team_sums(id, products);
         for (var i = 0u; i < 4u; i++) {
             scores[i] = select(LOWEST, soft_cap(scores[i] * SCALE, SOFTCAP), slots[i] < end);
         }
@@ -153,10 +177,9 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(num_workgroups) grid: 
         let weights = exp(scores - top);
         total = total * fade + dot(weights, vec4(1.0));
         sums = sums * fade + values[0] * weights.x + values[1] * weights.y + values[2] * weights.z + values[3] * weights.w;
-        if start + 4u * TEAMS < end {
-            fetch(min(slots + 4u * TEAMS, vec4(end - 1u)), kv_head, column);
+        if joinable_lanes(SLICES) < SLICES {
+            workgroupBarrier();
         }
-        workgroupBarrier();
     }
 
     exchange[0][id] = sums[0];

@@ -68,13 +68,20 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
         }
         return;
     }
-    for (var c = 0u; c < COLUMNS; c++) {
-        partial[team * COLUMNS + c][lane] = vec2(sums[c], squares);
+    let joined = joinable_lanes(LANES);
+    if NORM {
+        squares = lanes_sum(squares, joined);
+    }
+    @unroll for (var c = 0u; c < COLUMNS; c++) {
+        let sum = lanes_sum(sums[c], joined);
+        if lane % joined == 0u {
+            partial[team * COLUMNS + c][lane / joined] = vec2(sum, squares);
+        }
     }
     workgroupBarrier();
     if finishes {
         var total = vec2(0.0);
-        for (var i = 0u; i < LANES; i++) {
+        for (var i = 0u; i < LANES / joined; i++) {
             total += partial[id][i];
         }
         y_set(t, mine, finish(total) + addend);

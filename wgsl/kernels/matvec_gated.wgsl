@@ -55,11 +55,16 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
         }
     }
 
-    for (var c = 0u; c < COLUMNS; c++) {
+    let joined = joinable_lanes(LANES);
+    if NORM {
+        squares = lanes_sum(squares, joined);
+    }
+    @unroll for (var c = 0u; c < COLUMNS; c++) {
+        let joint = vec3(lanes_sum(sums[c].x, joined), lanes_sum(sums[c].y, joined), squares);
         if LANES == 1u {
-            finish(t, first + c, vec3(sums[c], squares));
-        } else {
-            partial[team * COLUMNS + c][lane] = vec3(sums[c], squares);
+            finish(t, first + c, joint);
+        } else if lane % joined == 0u {
+            partial[team * COLUMNS + c][lane / joined] = joint;
         }
     }
     if LANES > 1u {
@@ -68,7 +73,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
             let output = turn * LANES * TEAMS + id;
             if output < TEAMS * COLUMNS {
                 var total = vec3(0.0);
-                for (var i = 0u; i < LANES; i++) {
+                for (var i = 0u; i < LANES / joined; i++) {
                     total += partial[output][i];
                 }
                 finish(t, group.x * TEAMS * COLUMNS + output, total);

@@ -86,14 +86,18 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
         }
     }
 
+    let joined = joinable_lanes(LANES);
     if LANES > 1u {
-        partial[id / LANES][lane] = sums;
+        sums = vec3(lanes_sum(sums.x, joined), lanes_sum(sums.y, joined), select(0.0, lanes_sum(sums.z, joined), NORM));
+        if lane % joined == 0u {
+            partial[id / LANES][lane / joined] = sums;
+        }
         workgroupBarrier();
     }
     if id < TEAMS {
         if LANES > 1u {
             sums = vec3(0.0);
-            for (var i = 0u; i < LANES; i++) {
+            for (var i = 0u; i < LANES / joined; i++) {
                 sums += partial[id][i];
             }
         }

@@ -54,11 +54,13 @@ fn measure(@builtin(global_invocation_id) id: vec3<u32>) {
 }
 
 fn total(id: u32, share: f32) -> f32 {
+    let joined = joinable_lanes(THREADS);
+    let joint = lanes_sum(share, joined);
     workgroupBarrier();
-    shares[id] = share;
+    shares[id] = joint;
     workgroupBarrier();
     var sum = 0.0;
-    for (var i = 0u; i < THREADS; i++) {
+    for (var i = 0u; i < THREADS; i += joined) {
         sum += shares[i];
     }
     return sum;

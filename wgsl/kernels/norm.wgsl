@@ -20,14 +20,16 @@ override TEAMS: u32 = 2;
 var<workgroup> partial: array<f32, (LANES * TEAMS)>;
 
 fn team_mean(id: u32, sum: f32) -> f32 {
-    if LANES == 1u {
-        return sum / f32(D);
+    let joined = joinable_lanes(LANES);
+    let joint = lanes_sum(sum, joined);
+    if LANES == joined {
+        return joint / f32(D);
     }
     workgroupBarrier();
-    partial[id] = sum;
+    partial[id] = joint;
     workgroupBarrier();
     var total = 0.0;
-    for (var i = 0u; i < LANES; i++) {
+    for (var i = 0u; i < LANES; i += joined) {
         total += partial[id / LANES * LANES + i];
     }
     return total / f32(D);

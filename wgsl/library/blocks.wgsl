@@ -55,3 +55,25 @@ fn map_digits(pairs: vec4<u32>, scale: f32, offset: f32) -> mat2x4<f32> {
     let high = vec4(digits(pairs.y), digits(pairs.w)).xzyw;
     return mat2x4(fma(low, vec4(scale), vec4(offset)), fma(high, vec4(scale), vec4(offset)));
 }
+
+// The f16 at place i % 4 of two words.
+fn one_of_four_halves(words: vec2<u32>, i: u32) -> f32 {
+    return unpack2x16float(select(words.x, words.y, i % 4u >= 2u) >> (i % 2u * 16u)).x;
+}
+
+// 32 values as whole numbers: each half is scale × signed byte + offset.
+struct Run32 {
+    bytes: array<vec4<u32>, 2>,
+    scales: vec2<f32>,
+    offsets: vec2<f32>,
+}
+
+// Two words of nibbles as 16 bytes.
+fn nibble_bytes(words: vec2<u32>) -> vec4<u32> {
+    return (words.xxyy >> vec4(0u, 4u, 0u, 4u)) & vec4(0x0f0f0f0fu);
+}
+
+// Q6_K's word of high bits, moved to their places in 16 bytes.
+fn two_bit_bytes(word: u32) -> vec4<u32> {
+    return vec4(word << 4u, word << 2u, word, word >> 2u) & vec4(0x30303030u);
+}

@@ -24,10 +24,13 @@ func KernelCheck(c *engine.KernelCheck) *figure.Figure {
 		Caption: fmt.Sprintf("%s on %v", counted(c.Tokens, "token"), c.Device),
 		Header:  []string{"kernel", "time", "memory", "arithmetic"}, Right: []bool{false, false, true, true},
 	}
-	for _, timed := range []engine.StepTime{{Kernel: c.Kernel, Time: c.Time}, {Kernel: "the platform's own", Time: c.Baseline}} {
+	for _, timed := range []engine.StepTime{
+		{Kernel: c.Kernel, Time: c.Time, Matrices: c.Matrices},
+		{Kernel: "the platform's own", Time: c.Baseline, Matrices: c.BaselineMatrices},
+	} {
 		seconds := timed.Time.Seconds()
 		row := figure.Cells(timed.Kernel, duration(timed.Time),
-			rate(c.Bytes/seconds, c.Limits.BytesPerSecond, "B/s"), rate(c.FLOPs/seconds, c.Limits.FLOPsPerSecond, "FLOP/s"))
+			rate(c.Bytes/seconds, c.Limits.BytesPerSecond, "B/s"), arithmetic(c.FLOPs/seconds, c.Limits, timed.Matrices))
 		row[1].Bar = seconds / max(c.Time, c.Baseline).Seconds()
 		speed.Rows = append(speed.Rows, row)
 	}
@@ -52,6 +55,9 @@ func tried(c *engine.KernelCheck) string {
 	}
 	if c.Keys > 0 {
 		batches += fmt.Sprintf(", with up to %d tokens in the cache", c.Keys)
+	}
+	if c.Rounds {
+		batches += ", against a reference whose factors are rounded to f16 too"
 	}
 	return fmt.Sprintf("Tried in batches of %s, to a tolerance of %s.", batches, figure.Number(c.Tolerance))
 }

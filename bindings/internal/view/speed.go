@@ -14,8 +14,20 @@ func limitNotes(limits engine.Limits) []string {
 	if limits == (engine.Limits{}) {
 		return nil
 	}
-	return []string{fmt.Sprintf("In brackets, the share of the device's measured limits: %s and %s.",
-		quantity.Scaled(limits.BytesPerSecond, "B/s"), quantity.Scaled(limits.FLOPsPerSecond, "FLOP/s"))}
+	note := fmt.Sprintf("In brackets, the share of the device's measured limits: %s and %s",
+		quantity.Scaled(limits.BytesPerSecond, "B/s"), quantity.Scaled(limits.FLOPsPerSecond, "FLOP/s"))
+	if limits.MatrixFLOPsPerSecond > 0 {
+		note += ", or " + quantity.Scaled(limits.MatrixFLOPsPerSecond, "FLOP/s") + " for a kernel on cooperative matrices"
+	}
+	return []string{note + "."}
+}
+
+// arithmetic gives a rate beside the limit of the units that did the work.
+func arithmetic(flopsPerSecond float64, limits engine.Limits, matrices bool) string {
+	if matrices {
+		return rate(flopsPerSecond, limits.MatrixFLOPsPerSecond, "FLOP/s")
+	}
+	return rate(flopsPerSecond, limits.FLOPsPerSecond, "FLOP/s")
 }
 
 // Profile shows where each phase's time goes, by kernel, with the sums by op and every step folded beneath.
@@ -31,7 +43,7 @@ func Profile(p *engine.Profile) *figure.Figure {
 		for _, step := range steps {
 			seconds, share := step.Time.Seconds(), float64(step.Time)/float64(max(totals[step.Phase], 1))
 			row := figure.Cells(name(step), fmt.Sprint(step.Calls), duration(step.Time), percent(share),
-				rate(step.Bytes/seconds, p.Limits.BytesPerSecond, "B/s"), rate(step.FLOPs/seconds, p.Limits.FLOPsPerSecond, "FLOP/s"))
+				rate(step.Bytes/seconds, p.Limits.BytesPerSecond, "B/s"), arithmetic(step.FLOPs/seconds, p.Limits, step.Matrices))
 			row[3].Bar = share
 			table.Rows = append(table.Rows, row)
 		}
@@ -71,7 +83,7 @@ func Benchmark(b *engine.Benchmark) *figure.Figure {
 		}
 		table.Rows = append(table.Rows, figure.Cells(phases[i].String(), fmt.Sprint(speed.Tokens),
 			figure.Number(speed.Median), figure.Number(speed.Lowest), figure.Number(speed.Highest),
-			rate(speed.BytesPerSecond, b.Limits.BytesPerSecond, "B/s"), rate(speed.FLOPsPerSecond, b.Limits.FLOPsPerSecond, "FLOP/s")))
+			rate(speed.BytesPerSecond, b.Limits.BytesPerSecond, "B/s"), arithmetic(speed.FLOPsPerSecond, b.Limits, speed.Matrices)))
 	}
 	return figure.New(figure.Content{Title: "Speed on " + b.Device.String(), Notes: limitNotes(b.Limits), Parts: []figure.Part{table}, Text: b.String()})
 }

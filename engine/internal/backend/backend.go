@@ -36,8 +36,8 @@ type Plan interface {
 	Limits(keys int) (rows, picks int)
 	// Run computes one batch. After an error the slots before batch.Start are still good.
 	Run(ctx context.Context, session Session, batch *Batch) error
-	// Steps lists what a batch of that many rows runs.
-	Steps(rows int) []Step
+	// Steps lists what a batch of that many rows and picks runs.
+	Steps(rows, picks int) []Step
 	Close()
 }
 
@@ -126,6 +126,8 @@ type Step struct {
 	Kernel    string
 	Constants map[string]float64 // tuning, not shapes
 	Note      string             // how the kernel differs from the one that the path named
+	Rounds    bool               // its products round their factors to f16, and sum in f32
+	Matrices  bool               // it runs on cooperative matrices
 	Side      bool               // it runs only to show a tensor that a fused kernel hides
 }
 

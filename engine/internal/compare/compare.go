@@ -2,6 +2,7 @@
 package compare
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -42,6 +43,9 @@ type pairing struct {
 	wanted      map[string][][]float32 // the given side's rows, by name and position
 	differences map[place]*Difference
 	kernels     *kernels
+	rounding    *rounding
+	tolerance   float64 // of a tensor alone, in f32
+	failure     error   // of the cpu backend, in taking rounding out of a row
 	choice      choice
 }
 
@@ -78,7 +82,8 @@ func Run(ctx context.Context, reference, candidate Subject, value any, s *call.S
 	if err := p.settleShapes(); err != nil {
 		return nil, err
 	}
-	if err := p.run(ctx, s.Listener); err != nil {
+	p.tolerance = call.First(FloatTolerance, s.Tolerance)
+	if err := cmp.Or(p.run(ctx, s.Listener), p.failure); err != nil {
 		return nil, err
 	}
 	return p.conclude(s.Tolerance)

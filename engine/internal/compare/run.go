@@ -16,7 +16,8 @@ import (
 )
 
 func (p *pairing) run(ctx context.Context, listener runner.Listener) error {
-	p.differences, p.kernels = map[place]*Difference{}, newKernels()
+	p.differences, p.kernels, p.rounding = map[place]*Difference{}, newKernels(), newRounding()
+	defer p.rounding.closePlans()
 	p.choice = choice{divergences: map[int]float64{}, agreements: map[int]bool{}}
 	if p.tested.Trace != nil {
 		p.reset()
@@ -26,6 +27,9 @@ func (p *pairing) run(ctx context.Context, listener runner.Listener) error {
 		}
 		p.notes = append(p.notes, "traces cannot be run again, so each op's error includes that of its inputs")
 		return nil
+	}
+	if t := p.given.Trace; t != nil && t.Rounded {
+		p.rounding.noteTrace(p.tested.graph)
 	}
 	// How a prompt is cut into batches, and so which kernels run at which sizes, depends on how many logits are wanted.
 	// Logits wants them all, and Generate only the last.
@@ -57,8 +61,12 @@ func (p *pairing) round(ctx context.Context, listener runner.Listener, wants fun
 	if p.given.Model != nil {
 		passes = append(passes, p.newPass(p.given, listener.Quiet(), p.want))
 	}
-	forced := p.newPass(p.tested, listener, p.force)
-	forced.work.Force = true
+	forced := p.newPass(p.tested, listener, func(name string, position int, row []float32) { p.force(ctx, name, position, row) })
+	planned := forced.work.Planned
+	forced.work.Force, forced.work.Planned = true, func(program *graph.Program, steps []backend.Step) {
+		planned(program, steps)
+		p.rounding.beginBatch()
+	}
 	passes = append(passes, p.newPass(p.tested, listener.Quiet(), p.accumulate), forced)
 	for i, one := range passes {
 		defer one.end()
@@ -122,6 +130,7 @@ func (p *pairing) visitTrace(t *trace.Trace, visit visitor) {
 func (p *pairing) newPass(s *side, listener runner.Listener, visit visitor) *pass {
 	planned := func(program *graph.Program, steps []backend.Step) {
 		p.kernels.note(s.Model, program, steps, s == p.given)
+		p.rounding.note(program, steps, s == p.given)
 	}
 	prompt := s.prompt
 	if prompt.Length > p.prompt { // the rest of a trace's tokens are decoded
@@ -160,14 +169,19 @@ func (p *pairing) accumulate(name string, position int, row []float32) {
 }
 
 // force measures a row whose inputs were the given ones, and puts the given row in its place. That is its last use.
-func (p *pairing) force(name string, position int, row []float32) {
+func (p *pairing) force(ctx context.Context, name string, position int, row []float32) {
 	reference, candidate := p.pair(name, position, row)
 	if reference == nil || candidate == nil {
 		return
 	}
 	d := p.difference(p.phase(position), name)
-	if alone := runner.RowError(p.shapes[name], reference, candidate); !(alone <= d.Alone) && !math.IsNaN(d.Alone) {
-		d.Alone, d.Kernel = alone, p.kernels.names[place{d.Phase, name}] // batches of other sizes have other kernels
+	at, alone := place{d.Phase, name}, runner.RowError(p.shapes[name], reference, candidate)
+	p.keepForced(at, position, p.wanted[name][position])
+	if alone > p.tolerance && d.Alone <= p.tolerance && p.failure == nil { // one row that fails is enough
+		alone, p.failure = p.unrounded(ctx, at, position, row, alone)
+	}
+	if !(alone <= d.Alone) && !math.IsNaN(d.Alone) {
+		d.Alone, d.Kernel = alone, p.kernels.names[at] // batches of other sizes have other kernels
 	}
 	if !p.shapes[name].ByKey() {
 		copy(row, p.wanted[name][position])

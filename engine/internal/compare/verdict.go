@@ -47,10 +47,10 @@ func (p *pairing) conclude(tolerance *float64) (*Result, error) {
 		}
 		activations, caches := one.Model.Halves()
 		alike = alike && caches
-		if activations || caches {
+		if activations || caches || p.rounding.happened() {
 			cached = HalfTolerance
 		}
-		if activations || caches && p.partial() {
+		if activations || (caches || p.rounding.happened()) && p.partial() {
 			alone = HalfTolerance
 		}
 	}
@@ -65,7 +65,8 @@ func (p *pairing) conclude(tolerance *float64) (*Result, error) {
 				continue
 			}
 			d.Kernel, d.Tolerance = cmp.Or(d.Kernel, p.kernels.names[place{phase, name}]), alone
-			if p.tested.Model != nil && p.readsRounded(p.tested.graph.Node(name), phase, alike, map[*graph.Node]bool{}) {
+			if p.tested.Model != nil && p.readsRounded(p.tested.graph.Node(name), phase, alike, map[*graph.Node]bool{}) ||
+				p.roundsUnchecked(place{phase, name}) {
 				d.Tolerance = cached
 			}
 			d.OK = d.Alone <= d.Tolerance && !math.IsNaN(d.Accumulated) && (d.Accumulated <= cached || !p.isResult(name))
@@ -113,16 +114,15 @@ func (p *pairing) partial() bool {
 // readsRounded reports whether a cache that the two sides may round differently lies between a node and the compared
 // tensors before it. If they round and fill it alike, a cache of a compared tensor holds the same on both.
 func (p *pairing) readsRounded(n *graph.Node, phase graph.Phase, alike bool, visited map[*graph.Node]bool) bool {
-	forced := func(n *graph.Node) bool { return p.shapes[n.Name] != nil && !n.ByKey() }
 	if op, ok := n.Op.(graph.Append); ok { // decode reads what prefill wrote too
 		unlike := p.kernels.unlike[place{graph.Prefill, op.Cache.Name}] || p.kernels.unlike[place{phase, op.Cache.Name}]
-		return !alike || !forced(n.Inputs[0]) || unlike
+		return !alike || !p.isForced(n.Inputs[0]) || unlike
 	}
 	if visited[n] {
 		return false
 	}
 	visited[n] = true
 	return slices.ContainsFunc(n.Inputs, func(input *graph.Node) bool {
-		return !forced(input) && p.readsRounded(input, phase, alike, visited)
+		return !p.isForced(input) && p.readsRounded(input, phase, alike, visited)
 	})
 }

@@ -134,7 +134,7 @@ func keeping(m *model.Model, p runner.Prompt, s *call.Settings, limit int) (runn
 		return work, nil, err
 	}
 	recorder := runner.NewRecorder(s.Positions, p.Length)
-	work.Keep, work.Observe = kept, recorder.Observe
+	work.Keep, work.Observe, work.Planned = kept, recorder.Observe, recorder.Planned
 	if slices.ContainsFunc(kept, func(name string) bool { return g.Node(name).Rows == graph.Picked }) {
 		work.Wants = recorder.Wants
 	}

@@ -73,6 +73,11 @@ func (Regroup) Kind() string   { return "regroup" }
 func (Softmax) Kind() string   { return "softmax" }
 func (RoundHalf) Kind() string { return "round_half" }
 
+// RoundFactor is each value rounded to f16's 11 digits, whatever its size. Only references have it, and so only cpu.
+type RoundFactor struct{ weightless }
+
+func (RoundFactor) Kind() string { return "round_factor" }
+
 func (op Norm) Weights() (_, _ []*weights.Tensor)      { return nil, present(op.Weight, op.Bias) }
 func (op AddVector) Weights() (_, _ []*weights.Tensor) { return nil, present(op.Vector) }
 

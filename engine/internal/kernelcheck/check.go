@@ -24,6 +24,7 @@ import (
 // Report says whether a kernel is right, and how fast it is.
 type Report struct {
 	Tolerance float64
+	Rounds    bool // the kernel rounds its factors to f16, and so did the reference
 	Cases     []Case
 	Fault     *Fault // at the first size that failed
 	Device    backend.Device
@@ -62,7 +63,8 @@ func Check(
 		return nil, err
 	}
 	r := &Report{Device: trial.device, Tolerance: compare.FloatTolerance}
-	if path.Activations == weights.F16 || path.Cache == weights.F16 && trial.hasCache() {
+	// A product's reference rounds its factors alike. Attention also rounds its weights, which that cannot follow.
+	if path.Activations == weights.F16 || trial.hasCache() && (path.Cache == weights.F16 || kernel.Arithmetic == "f16") {
 		r.Tolerance = compare.HalfTolerance
 	}
 	r.Tolerance = call.First(r.Tolerance, s.Tolerance)
@@ -80,6 +82,7 @@ func Check(
 		} else if err != nil {
 			return nil, fmt.Errorf("at %s: %w", one.Size, err)
 		}
+		r.Rounds = r.Rounds || results.rounds
 		var worst pairing
 		worst, one.Error = results.worst()
 		if one.OK = one.Error <= r.Tolerance; !one.OK && r.Fault == nil {

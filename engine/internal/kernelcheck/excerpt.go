@@ -84,6 +84,16 @@ func (t trial) cut(size size, copies int) *excerpt {
 	return e
 }
 
+// asReference gives the excerpt that a kernel is held to. If the kernel rounds its factors to f16, so does that.
+func (e *excerpt) asReference(rounds bool) *excerpt {
+	if !rounds {
+		return e
+	}
+	alike := *e
+	alike.Graph = e.Rounded(func(n *graph.Node) bool { return e.step[n.Name] })
+	return &alike
+}
+
 // adapt makes a node's copy a part of the excerpt, as an input unless it is computed there.
 func (e *excerpt) adapt(n *graph.Node, computed bool) {
 	n.Rows, n.Sparse, n.Shape = graph.Tokens, false, e.resize(n.Shape)

@@ -44,6 +44,7 @@ type records map[string][]*runner.Record
 type outcome struct {
 	excerpt   *excerpt
 	got, want records
+	rounds    bool // the factors of both were rounded to f16
 }
 
 // pairing is one batch of a kernel's results, beside the reference's rows.

@@ -116,7 +116,7 @@ func visitStepsOf(
 	n = n.Origin()
 	same := func(other *graph.Node) bool { return other.String() == n.String() && other.Op.Kind() == n.Op.Kind() }
 	return v.WithPlan(ctx, request, func(plan backend.Plan) {
-		for i, s := range plan.Steps(rows) {
+		for i, s := range plan.Steps(rows, 1) {
 			if kernel := webgpu.StepKernel(plan, rows, i); kernel != nil && s.Nodes.Has(same) {
 				visit(step{s, n, kernel, plan, i, rows})
 			}

@@ -63,7 +63,7 @@ func Save(ctx context.Context, m *model.Model, folder, name string, phase graph.
 	if err != nil {
 		return err
 	}
-	want, err := v.expected(ctx)
+	want, err := v.expected(ctx, launch.Module.Rounds())
 	if err != nil {
 		return err
 	}
@@ -125,8 +125,8 @@ func (v vector) launch(ctx context.Context, path *kernelpath.Path, k *shader.Ker
 }
 
 // expected gives the rows that the batch writes, by their node's name.
-func (v vector) expected(ctx context.Context) (map[string]*runner.Record, error) {
-	run, end := v.begin(cpu.Open(), nil)
+func (v vector) expected(ctx context.Context, rounds bool) (map[string]*runner.Record, error) {
+	run, end := v.asReference(rounds).begin(cpu.Open(), nil)
 	defer end()
 	if err := v.lead(ctx, run); err != nil {
 		return nil, err

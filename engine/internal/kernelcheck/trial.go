@@ -159,10 +159,13 @@ func (e *excerpt) fill(ctx context.Context, run *runner.Run, count int) error {
 // The kernel on trial is that of the path's last rule.
 func (t trial) try(ctx context.Context, size size, path *kernelpath.Path, reference backend.Device) (*outcome, error) {
 	e := t.cut(size, 1)
-	kernel, ran := path.Rules[len(path.Rules)-1].Kernel.Name, false
+	kernel, ran, rounds := path.Rules[len(path.Rules)-1].Kernel.Name, false, false
 	got, err := t.results(ctx, e, t.device, path, func(program *graph.Program, steps []backend.Step) {
 		isKernel := func(step backend.Step) bool { return step.Kernel == kernel }
 		ran = ran || program.Phase == t.phase && slices.ContainsFunc(steps, isKernel)
+		if i := slices.IndexFunc(steps, isKernel); i >= 0 && program.Phase == t.phase {
+			rounds = rounds || steps[i].Rounds
+		}
 	})
 	if err != nil {
 		return nil, err
@@ -171,11 +174,11 @@ func (t trial) try(ctx context.Context, size size, path *kernelpath.Path, refere
 		return nil, fmt.Errorf("kernel %s did not run once its step was cut out of the model, "+
 			"so it cannot be checked apart: use Compare", kernel)
 	}
-	want, err := t.results(ctx, e, reference, nil, nil)
+	want, err := t.results(ctx, e.asReference(rounds), reference, nil, nil)
 	if err != nil {
 		return nil, err
 	}
-	return &outcome{excerpt: e, got: got, want: want}, nil
+	return &outcome{excerpt: e, got: got, want: want, rounds: rounds}, nil
 }
 
 // results plays the scripts, and returns the excerpt's outputs and caches.
@@ -228,6 +231,7 @@ func (t trial) play(ctx context.Context, e *excerpt, run *runner.Run, s script, 
 type Timing struct {
 	Bytes, FLOPs float64
 	Times        []time.Duration
+	Matrices     []bool // whether it ran on cooperative matrices
 }
 
 // time gives the median time of the step for a batch of rows, on each path in turns.
@@ -237,7 +241,7 @@ func (t trial) time(ctx context.Context, rows, depth int, paths ...*kernelpath.P
 	if t.phase == graph.Prefill || !t.remembers() {
 		depth = 0
 	}
-	timing := &Timing{}
+	timing := &Timing{Matrices: make([]bool, len(paths))}
 	batch := cost.Batch{Start: depth, Rows: rows, Picks: rows, Causal: t.causal, CacheValueBytes: paths[0].Cache.BlockBytes()}
 	batch.Ends = rows // every row of an excerpt is a token's
 	timing.Bytes, timing.FLOPs = batch.Of(t.nodes)
@@ -267,6 +271,7 @@ func (t trial) time(ctx context.Context, rows, depth int, paths ...*kernelpath.P
 			timed := func(_ graph.Phase, step backend.Step, _ *backend.Batch, elapsed time.Duration) {
 				if step.Nodes.Has(func(n *graph.Node) bool { return e.step[n.Name] }) {
 					times[i][round] += elapsed
+					timing.Matrices[i] = timing.Matrices[i] || step.Matrices
 				}
 			}
 			if err := run.Rewind(); err != nil {

@@ -31,7 +31,7 @@ func (d *hardware) On(path *kernelpath.Path) backend.Device {
 func (d *hardware) Compile(ctx context.Context, program *graph.Program) (backend.Plan, error) {
 	plan, err := d.Device.Compile(ctx, program)
 	if err == nil && program.Phase == graph.Decode {
-		for _, step := range plan.Steps(1) {
+		for _, step := range plan.Steps(1, 1) {
 			d.kernels[step.Kernel]++
 			if op, ok := step.Nodes[0].Op.(graph.Linear); ok {
 				d.matrices[op.Weight] = true

@@ -41,6 +41,7 @@ func Diff(a, b *Path) []Change {
 	add("activationDtype", a.Activations, b.Activations)
 	add("kvDtype", a.Cache, b.Cache)
 	add("weightDtype", cmp.Or(a.Weights, "stored"), cmp.Or(b.Weights, "stored"))
+	add("arithmetic", a.Arithmetic, b.Arithmetic)
 	add("fuse", a.Fuse, b.Fuse)
 	add("pipeline", a.pipelineText(), b.pipelineText())
 	for _, phase := range bothPhases {

@@ -37,7 +37,7 @@ func (p *Path) Use(step Step, k *shader.Kernel) (*Path, error) {
 
 // Set returns the path with another value for one of the file's plain keys.
 func (p *Path) Set(key string, value any) (*Path, error) {
-	keys := []string{"id", "name", "description", "activationDtype", "kvDtype", "weightDtype", "fuse", "pipeline"}
+	keys := []string{"id", "name", "description", "activationDtype", "kvDtype", "weightDtype", "arithmetic", "fuse", "pipeline"}
 	if !slices.Contains(keys, key) {
 		return nil, unknown("setting", key, keys)
 	}

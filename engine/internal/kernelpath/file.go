@@ -23,7 +23,7 @@ const formatVersion = 1
 // Auto, as a step's kernel, leaves the choice to the platform.
 const Auto = "auto"
 
-// file is Doppler's JSON form, with our additions: formatVersion, weightDtype, fuse, pipeline, edits and kernels.
+// file is Doppler's JSON form, with our additions: formatVersion, weightDtype, arithmetic, fuse, pipeline, edits and kernels.
 type file struct {
 	FormatVersion   int               `json:"formatVersion"`
 	ID              string            `json:"id"`
@@ -32,6 +32,7 @@ type file struct {
 	ActivationDtype string            `json:"activationDtype"`
 	KVDtype         string            `json:"kvDtype,omitempty"`
 	WeightDtype     string            `json:"weightDtype,omitempty"`
+	Arithmetic      Arithmetic        `json:"arithmetic,omitempty"`
 	Fuse            *bool             `json:"fuse,omitempty"`
 	PreLayer        []Step            `json:"preLayer,omitempty"`
 	Decode          *stepList         `json:"decode"`
@@ -133,6 +134,9 @@ func (b *builder) readTypes() error {
 	}
 	if b.Cache, ok = types[cmp.Or(b.file.KVDtype, b.file.ActivationDtype)]; !ok {
 		return fmt.Errorf("kvDtype is f32 or f16, not %q", b.file.KVDtype)
+	}
+	if b.Arithmetic = cmp.Or(b.file.Arithmetic, Float); !slices.Contains([]Arithmetic{Float, Half, Split}, b.Arithmetic) {
+		return fmt.Errorf("arithmetic is f32, f16 or split, not %q", b.Arithmetic)
 	}
 	switch stated := b.file.WeightDtype; {
 	case stated == "f16" || stated == "f32":

@@ -20,10 +20,21 @@ const (
 	RoPEAppend  = "rope_append"
 )
 
+// Arithmetic is what a path allows the platform's products of many rows.
+type Arithmetic string
+
+// The kinds of arithmetic. All sum in f32.
+const (
+	Float Arithmetic = "f32"
+	Half  Arithmetic = "f16"   // factors are rounded to f16
+	Split Arithmetic = "split" // each is the sum of two f16s, which is nearly as exact as f32
+)
+
 // Path is a kernel path. It never changes: an edit makes a new one.
 type Path struct {
 	ID, Name, Description string
 	Activations, Cache    weights.Type // F32 or F16
+	Arithmetic            Arithmetic
 	// Weights is "" to keep weights as stored, "f16" to expand the quantised ones, or "f32" to expand all.
 	Weights  string
 	Fuse     bool            // whether ops that no rule names may be fused

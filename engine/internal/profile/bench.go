@@ -29,6 +29,7 @@ type Speed struct {
 	Tokens                         int
 	Median, Lowest, Highest        float64
 	BytesPerSecond, FLOPsPerSecond float64
+	Matrices                       bool
 }
 
 // NewTrial settles a model's trial.
@@ -153,7 +154,9 @@ func (t Trial) speed(ctx context.Context, m *model.Model, phase graph.Phase, rat
 		speed.Tokens, batch = t.tokens, BatchCost(m, t.Depth+t.tokens/2, 1)
 	}
 	err := m.WithPlan(ctx, m.Plain(phase), func(plan backend.Plan) {
-		bytes, flops := batch.OfSteps(plan.Steps(BatchRows(phase, batch.Rows)))
+		steps := plan.Steps(BatchRows(phase, batch.Rows), 1)
+		speed.Matrices = slices.ContainsFunc(steps, func(step backend.Step) bool { return step.Matrices })
+		bytes, flops := batch.OfSteps(steps)
 		runsPerSecond := speed.Median / float64(batch.Rows)
 		speed.BytesPerSecond, speed.FLOPsPerSecond = bytes*runsPerSecond, flops*runsPerSecond
 	})

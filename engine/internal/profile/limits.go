@@ -7,8 +7,8 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/backend"
 )
 
-// Limits is what a device was measured to sustain. Both are zero if its backend cannot measure them.
-type Limits struct{ BytesPerSecond, FLOPsPerSecond float64 }
+// Limits is what a device was measured to sustain. All are zero if its backend cannot measure them.
+type Limits struct{ BytesPerSecond, FLOPsPerSecond, MatrixFLOPsPerSecond float64 }
 
 var measured sync.Map // backend.Device → Limits
 
@@ -20,11 +20,15 @@ func Measure(ctx context.Context, device backend.Device) (limits Limits, err err
 	}
 	meter, ok := device.(interface {
 		Measure(context.Context) (bytesPerSecond, flopsPerSecond float64, err error)
+		MeasureMatrices(context.Context) (flopsPerSecond float64, err error)
 	})
 	if !ok {
 		return limits, nil
 	}
-	if limits.BytesPerSecond, limits.FLOPsPerSecond, err = meter.Measure(ctx); err == nil {
+	if limits.BytesPerSecond, limits.FLOPsPerSecond, err = meter.Measure(ctx); err != nil {
+		return limits, err
+	}
+	if limits.MatrixFLOPsPerSecond, err = meter.MeasureMatrices(ctx); err == nil {
 		measured.Store(device, limits)
 	}
 	return limits, err

@@ -24,6 +24,7 @@ type Step struct {
 	Layer, Calls     int
 	Time             time.Duration
 	Bytes, FLOPs     float64
+	Matrices         bool
 }
 
 // Steps times each step of a prompt's prefill and of one of the decode steps after it, after a run to warm up.
@@ -51,6 +52,7 @@ func Steps(ctx context.Context, m *model.Model, value any, s *call.Settings) ([]
 		}
 		bytes, flops := size.Of(step.Nodes)
 		sum := &steps[index[key]]
+		sum.Matrices = step.Matrices
 		sum.Calls++
 		sum.Time += elapsed
 		sum.Bytes += bytes

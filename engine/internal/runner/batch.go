@@ -85,10 +85,10 @@ func (r *Run) connect(batch *backend.Batch, plan *Plan, work Work) {
 		return nil
 	}
 	if work.Planned != nil {
-		work.Planned(plan.Program, plan.Steps(len(batch.Rows)))
+		work.Planned(plan.Program, plan.Steps(len(batch.Rows), len(batch.Picks)))
 	}
 	if work.Timed != nil {
-		steps := plan.Steps(len(batch.Rows))
+		steps := plan.Steps(len(batch.Rows), len(batch.Picks))
 		batch.Timed = func(step int, elapsed time.Duration) { work.Timed(work.Phase, steps[step], batch, elapsed) }
 	}
 }

@@ -4,16 +4,24 @@ import (
 	"math"
 	"slices"
 
+	"github.com/dopplernb/dopplernb/engine/internal/backend"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
 )
 
 // Recorder collects chosen rows of tensors, batch after batch, and holds little more than was asked for.
 type Recorder struct {
+	Rounded bool // some batch had products whose factors were rounded to f16
+
 	positions []int // nil for all; a negative one counts back from the end
 	chosen    map[int]bool
 	reach     int // how far back the negative positions go
 	length    int // the least that the sequence's length will be
 	series    map[string]*series
+}
+
+// Planned is for Work.Planned.
+func (r *Recorder) Planned(_ *graph.Program, steps []backend.Step) {
+	r.Rounded = r.Rounded || slices.ContainsFunc(steps, func(step backend.Step) bool { return step.Rounds })
 }
 
 // series is rows in the order of their slots. Their widths differ if they have an axis of keys.

@@ -61,7 +61,8 @@ var (
 	shared           = sync.OnceValue(func() library {
 		return split(strings.Join(slices.Collect(maps.Values(embedded("library"))), "\n"))
 	})
-	formats = sync.OnceValue(func() map[string]library {
+	fallbacks = sync.OnceValue(func() library { return split(embedded("fallbacks")["subgroups"]) })
+	formats   = sync.OnceValue(func() map[string]library {
 		files := map[string]library{}
 		for name, source := range embedded("formats") {
 			files[name] = split(source)

@@ -2,6 +2,7 @@ package shader
 
 import (
 	"fmt"
+	"maps"
 	"strings"
 
 	"github.com/dopplernb/dopplernb/engine/internal/weights"
@@ -59,8 +60,9 @@ func (k *Kernel) Tensors() []string {
 
 // Sample specialises the kernel with no model at hand, for a compiler to find its faults: each open number is size,
 // each tensor is f32, and nothing is required.
-func (k *Kernel) Sample(size, workgroupBytes int) (*Module, error) {
-	values, tensors := Values{"WORKGROUP_BYTES": Of(workgroupBytes), "WEIGHT_BITS": Of(32)}, map[string]Tensor{}
+func (k *Kernel) Sample(size int, device Values) (*Module, error) {
+	values, tensors := Values{"WEIGHT_BITS": Of(32)}, map[string]Tensor{}
+	maps.Copy(values, device)
 	for _, c := range k.constants {
 		if c.override && !c.hasDefault {
 			values[c.name] = Of(map[bool]int{false: size, true: 0}[c.kind == "bool"])
@@ -68,6 +70,9 @@ func (k *Kernel) Sample(size, workgroupBytes int) (*Module, error) {
 	}
 	for _, name := range k.Accessed() {
 		tensors[name] = Tensor{Type: weights.F32, Width: size, Stride: size}
+		if k.calls(name, "run32") {
+			tensors[name] = Tensor{Type: weights.Q4K, Width: size, Stride: size}
+		}
 	}
 	lenient := *k
 	lenient.requires = nil

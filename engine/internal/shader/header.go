@@ -17,7 +17,7 @@ import (
 var (
 	// batchNames are the values that change from launch to launch. The last three are a picture's.
 	batchNames  = []string{"T", "KEYS", "SPAN", "COLUMNS", "LINES", "BEFORE"}
-	deviceNames = []string{"WORKGROUP_BYTES", "WEIGHT_BITS"}
+	deviceNames = []string{"WORKGROUP_BYTES", "WEIGHT_BITS", "WEIGHT_RUNS", SubgroupSize, MatrixTile}
 
 	arities = map[string]int{"min": 2, "max": 2, "clamp": 3, "choose": 3, "groups": 2, "pow2": 1, "u32": 1, "i32": 1}
 

@@ -41,7 +41,10 @@ type Kernel struct {
 	Features Features
 	File     string // where a Description says that the source came from
 	Foreign  bool   // all of its header is a Description, so its names are no sign of what it means
+	// Arithmetic is "f16" if the header says that products round their factors to f16; see Module.Rounds.
+	Arithmetic string
 
+	roundsIf   *Expression
 	code       string // the source with its comments and directives blanked
 	lineStarts []int
 	words      map[string]bool
@@ -121,7 +124,7 @@ func Parse(name, source string) (*Kernel, error) {
 		return nil, err
 	}
 	k.protectInputs()
-	k.Features = featuresOf(k.code + k.link(k.code, nil))
+	k.Features = featuresOf(k.code + k.link(k.code, nil, nil))
 	return k, nil
 }
 
@@ -184,6 +187,8 @@ func (k *Kernel) direct(verb, rest string, line int) error {
 		return add(&k.scratch, name, text)
 	case "require":
 		return add(&k.requires, "", rest)
+	case "arithmetic":
+		return k.readArithmetic(rest)
 	case "tune":
 		return k.addKnob(rest, line)
 	case "bind":
@@ -195,7 +200,7 @@ func (k *Kernel) direct(verb, rest string, line int) error {
 	case "integers", "described":
 		return k.describe(verb, rest)
 	}
-	return fmt.Errorf("a header line is one of op, grid, let, scratch, require, tune, bind, holds and uniform, not %q", verb)
+	return fmt.Errorf("a header line is one of op, arithmetic, grid, let, scratch, require, tune, bind, holds and uniform, not %q", verb)
 }
 
 func (k *Kernel) addPass(text string, line int) error {
@@ -261,7 +266,7 @@ func (k *Kernel) Overrides() []string {
 
 // Uses reports whether the kernel reads or writes a tensor, through accessors or through a binding of its own.
 func (k *Kernel) Uses(tensor string) bool {
-	return k.Binds(tensor) || k.calls(tensor, "at", "at4", "at8", "raw8") || k.Writes(tensor)
+	return k.Binds(tensor) || k.calls(tensor, "at", "at4", "at8", "raw8", "run32") || k.Writes(tensor)
 }
 
 // Writes reports whether the kernel can write a tensor.
@@ -278,7 +283,7 @@ func (k *Kernel) calls(tensor string, accessors ...string) bool {
 	return slices.ContainsFunc(accessors, func(accessor string) bool { return k.words[tensor+"_"+accessor] })
 }
 
-var accessorCall = regexp.MustCompile(`^(\w+)_(?:(?:at|set)[48]?|raw8)$`)
+var accessorCall = regexp.MustCompile(`^(\w+)_(?:(?:at|set)[48]?|raw8|run32)$`)
 
 // Accessed lists the tensors whose accessors the kernel calls.
 func (k *Kernel) Accessed() []string {

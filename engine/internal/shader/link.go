@@ -26,6 +26,8 @@ func (k *Kernel) files(name string, t Tensor) []string {
 	switch {
 	case t.Width == 0:
 		return []string{"absent", "derived"}
+	case k.calls(name, "run32"):
+		return []string{format + "_runs", "runs"}
 	case t.Type.BlockValues() > 1:
 		return []string{format, "blocks", "derived"}
 	case t.Type == weights.F32 && aligned && k.calls(name, "at4", "at8", "raw8", "set4", "set8") && !k.calls(name, "set"):
@@ -33,7 +35,7 @@ func (k *Kernel) files(name string, t Tensor) []string {
 	case t.Type == weights.F32:
 		return []string{"f32_single", "derived"}
 	case aligned && k.calls(name, "at4", "at8", "raw8", "set8") && !k.calls(name, "set", "set4"):
-		return []string{format, "half_wide", "derived"}
+		return []string{format + "_wide", format, "half_wide", "derived"}
 	case k.Writes(name):
 		return []string{format, "half_atomic", "derived"}
 	}
@@ -44,6 +46,7 @@ func (k *Kernel) files(name string, t Tensor) []string {
 type linker struct {
 	kernel  *Kernel
 	tensors map[string]Tensor
+	values  Values
 	linked  map[string]bool
 	number  int // of the next binding
 	text    strings.Builder
@@ -54,8 +57,8 @@ var (
 	placeholder    = regexp.MustCompile(`\b(?:NAME_|(?:ACCESS|MARK|WIDTH|STRIDE|OFFSET|BLOCKS|PITCH)\b)`)
 )
 
-func (k *Kernel) link(code string, tensors map[string]Tensor) string {
-	l := &linker{kernel: k, tensors: tensors, linked: map[string]bool{}}
+func (k *Kernel) link(code string, tensors map[string]Tensor, values Values) string {
+	l := &linker{kernel: k, tensors: tensors, values: values, linked: map[string]bool{}}
 	for _, match := range ownDeclaration.FindAllStringSubmatch(code, -1) {
 		l.linked[match[1]] = true
 	}
@@ -79,7 +82,7 @@ func (l *linker) include(word string) {
 		return
 	}
 	l.linked[word] = true
-	item, ok := shared()[word]
+	item, ok := l.fromLibrary(word)
 	if !ok {
 		if item, ok = l.accessor(word); !ok {
 			return
@@ -93,6 +96,30 @@ func (l *linker) include(word string) {
 	for _, word := range item.words {
 		l.include(word)
 	}
+}
+
+// The constants that describe a device, which any kernel may use. The first is 1 unless subgroups have one fixed size.
+const (
+	SubgroupSize = "SUBGROUP_SIZE"
+	MatrixTile   = "MATRIX_TILE"
+)
+
+func deviceNumber(values Values, name string) int {
+	if values[name] == nil {
+		return 1
+	}
+	return int(Number(values[name]))
+}
+
+func (l *linker) fromLibrary(word string) (declaration, bool) {
+	if word == SubgroupSize || word == MatrixTile {
+		return declaration{text: fmt.Sprintf("const %s: u32 = %du;", word, deviceNumber(l.values, word))}, true
+	}
+	if item, ok := fallbacks()[word]; ok && deviceNumber(l.values, SubgroupSize) == 1 {
+		return item, true
+	}
+	item, ok := shared()[word]
+	return item, ok
 }
 
 func (l *linker) accessor(word string) (declaration, bool) {

@@ -54,11 +54,18 @@ func (k *Kernel) Specialise(values Values, tensors map[string]Tensor, guardLoops
 	if guardLoops {
 		code = guard(code)
 	}
-	code += k.link(code, tensors)
+	code = spellMatrices(code+k.link(code, tensors, m.Values), m.Values)
 	m.Features = featuresOf(code)
 	m.Source = enabling(m.Features) + code
 	m.WorkgroupBytes, err = k.workgroupBytes(m.Source)
-	return m, cmp.Or(err, m.bind())
+	err = cmp.Or(err, m.bind())
+	// Last, since all the above take time in proportion to the source.
+	unrolled, fault := k.unroll(m.Source)
+	if fault != nil {
+		return nil, fault
+	}
+	m.Source = unrolled
+	return m, err
 }
 
 func (m *Module) describe(e *Expression, batch Values) string {

@@ -2,6 +2,7 @@ package shader
 
 import (
 	words "encoding/binary"
+	"strings"
 
 	"github.com/dopplernb/dopplernb/engine/internal/weights"
 )
@@ -13,9 +14,14 @@ func RowBytes(format weights.Type, columns int) int {
 		size += size / format.BlockBytes() * 4 // its six-bit scales become bytes
 	}
 	if format.BlockValues() > 1 {
-		size = (size + 7) / 8 * 8
+		size = padded(size, 16)
 	}
 	return size
+}
+
+// HasRuns reports whether rows of a format have the accessor run32.
+func HasRuns(format weights.Type, columns int) bool {
+	return formats()[strings.ToLower(format.String())+"_runs"] != nil && columns%32 == 0
 }
 
 // Pack copies whole rows from their stored form to the form that accessors read. On the device a row holds the
@@ -75,8 +81,8 @@ func packQ6K(dst, src []byte) {
 			side, quarter := group/16, group/4%4
 			le.PutUint32(dst[b*128+4*group:], nibbleWord(le.Uint64(block[side*64+group%8*8:])>>(quarter/2*4)))
 			bits := le.Uint64(block[128+side*32+group%4*8:]) >> (2 * quarter)
-			const pair = 0x00030003
-			high |= uint32(bits&pair|bits>>32&pair<<2|bits>>8&pair<<4|bits>>40&pair<<6) << (group % 2 * 8)
+			const low = 0x03030303
+			high |= uint32(bits&low|bits>>32&low<<2) << (group % 2 * 4)
 			if group%2 == 1 {
 				le.PutUint32(dst[blocks*128+b*64+group/2*4:], high)
 				high = 0

@@ -25,6 +25,7 @@ type header struct {
 	Pieces  []string `json:"pieces"`
 	Prompt  int      `json:"prompt"` // how many of the tokens ran in prefill
 	Tensors []entry  `json:"tensors"`
+	Rounded bool     `json:"rounded,omitempty"`
 }
 
 type entry struct {
@@ -35,7 +36,7 @@ type entry struct {
 
 // Save writes the trace as a safetensors file, which holds each tensor as users see it.
 func (t *Trace) Save(file string) error {
-	h := header{Version: traceVersion, Tokens: t.Tokens, Pieces: t.Pieces, Prompt: min(t.Prompt, len(t.Tokens))}
+	h := header{Version: traceVersion, Tokens: t.Tokens, Pieces: t.Pieces, Prompt: min(t.Prompt, len(t.Tokens)), Rounded: t.Rounded}
 	var tensors []*weights.Tensor
 	for _, record := range t.Records {
 		e := entry{Name: record.Name, ByKey: record.Layout == runner.ByKey}
@@ -101,7 +102,7 @@ func read(set *weights.Set) (*Trace, error) {
 		return nil, fmt.Errorf("the trace is corrupt: it has %d tokens, but %d pieces and a prompt of %d",
 			length, len(h.Pieces), h.Prompt)
 	}
-	t := &Trace{Tokens: h.Tokens, Pieces: h.Pieces, Prompt: h.Prompt}
+	t := &Trace{Tokens: h.Tokens, Pieces: h.Pieces, Prompt: h.Prompt, Rounded: h.Rounded}
 	if len(h.Tokens) == 0 {
 		t.Rows, t.Prompt = graph.Pixels, 1
 	}

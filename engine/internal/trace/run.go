@@ -51,7 +51,7 @@ func record(
 		return nil, err
 	}
 	recorder := runner.NewRecorder(positions, p.Length)
-	work := runner.Work{Keep: kept, Wants: recorder.Wants, Observe: recorder.Observe}
+	work := runner.Work{Keep: kept, Wants: recorder.Wants, Observe: recorder.Observe, Planned: recorder.Planned}
 	if g := m.Given(p.Optional...); slices.ContainsFunc(kept, func(name string) bool { return g.Node(name) != nil }) {
 		if err := m.Runner.Run(ctx, p, work, listener); err != nil {
 			return nil, err

@@ -20,6 +20,7 @@ type Trace struct {
 	Pieces  []string
 	Prompt  int // how many of the rows ran in prefill
 	Records []*runner.Record
+	Rounded bool // the run had products whose factors were rounded to f16
 
 	blank []*runner.Record // the model's sparse tensors, with no rows, for Find to give if they have none
 }
@@ -46,6 +47,7 @@ func (t *Trace) Length() int { return max(len(t.Tokens), t.Prompt) }
 
 // Collect adds the tensors of those names for which a recorder has rows.
 func (t *Trace) Collect(g *graph.Graph, names []string, recorder *runner.Recorder, listener runner.Listener) {
+	t.Rounded = recorder.Rounded
 	for _, name := range names {
 		if record := recorder.Record(g.Node(name), t.Length()); len(record.Positions) > 0 {
 			t.Records = append(t.Records, record)

@@ -126,7 +126,7 @@ func testLimits(b *bench) {
 func testSteps(b *bench) {
 	for phase, rows := range []int{graph.Prefill: 40, graph.Decode: 1} {
 		plan := b.compile(graph.Request{Phase: graph.Phase(phase), Keep: []string{"layer.1.ffn_gate"}})
-		steps := plan.Steps(rows)
+		steps := plan.Steps(rows, 1)
 		var covered []*graph.Node
 		for _, step := range steps {
 			require.NotEmpty(b, step.Kernel)

@@ -2,6 +2,7 @@ package contract
 
 import (
 	"fmt"
+	"math/rand/v2"
 
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
 )
@@ -50,6 +51,11 @@ var (
 	packedWhole = []action{packed(true, 3, 1, 70, 37, 39), packed(true, 40), packed(true, 1)}
 )
 
+// rising gives rows that grow along a batch, so that a running softmax meets ever higher scores. f16 holds them exactly.
+func rising(random *rand.Rand, row int) float64 {
+	return float64(row/4+random.IntN(17)-8) / 32
+}
+
 func attentionCases(full bool) []*Case {
 	const long = "out attn_scores attn_probs"
 	plain, small, usual := graph.Attention{}, heads{6, 2, 10}, heads{4, 2, 64}
@@ -70,6 +76,10 @@ func attentionCases(full bool) []*Case {
 		attentionCase(Case{Name: "deep", script: deep}, heads{2, 1, 64}, plain),
 		attentionCase(Case{Name: "packed", script: packedCausal}, usual, plain),
 		attentionCase(Case{Name: "capped"}, small, graph.Attention{SoftCap: 1.5}),
+		newCase(Case{Name: "attention/rising_1over1x64", script: deep, input: rising}, func(m *maker) {
+			x := m.Input("x", 1, 64)
+			m.attend(m.Scale(x, 1), x, m.Input("v", 1, 64), plain, false).As("out")
+		}),
 		attentionCase(Case{Name: "ring", script: wrapping}, heads{2, 1, 64}, graph.Attention{Window: 37}),
 		attentionCase(Case{Name: "ring_restored", script: restoring}, small, graph.Attention{Window: 5}),
 		attentionCase(Case{Name: "whole", script: packedWhole, stateless: true}, usual, plain),

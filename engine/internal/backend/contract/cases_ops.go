@@ -6,6 +6,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"strings"
 
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
 	"github.com/dopplernb/dopplernb/engine/internal/weights"
@@ -46,7 +47,24 @@ func linearCases(full bool) []*Case {
 			m.MergeHeads(m.Input("x", 3, p.in), m.matrix(p.format, p.out, 3*p.in), m.bias(p.biased, p.out), p.out).For("o_proj").As("out")
 		}))
 	}
-	return append(cases, lookupCases()...)
+	return slices.Concat(cases, rangeCases(), lookupCases())
+}
+
+// rangeCases have values that f16 cannot hold, which must cost a product on f16 factors nothing.
+func rangeCases() []*Case {
+	cases := []*Case{newCase(Case{Name: "range/rows", input: spread(1e-12, 1e-6, 0, 1, 3e5, 1e15)}, func(m *maker) {
+		m.linear(m.Input("x", 72), weights.BF16, false, 40).As("out")
+	})}
+	for name, size := range map[string]float64{"tiny": 1e-7, "huge": 1e6} {
+		cases = append(cases, newCase(Case{Name: "range/weights_" + name}, func(m *maker) {
+			m.Linear(m.Input("x", 72), m.tensor(weights.BF16, size, 40, 72), nil, 40).As("out")
+		}), pictureCase(Case{Name: "range_" + name, input: spread(size)}, func(m *maker) {
+			op := graph.Conv2D{Weight: m.matrix(weights.F32, 24, 9*16), Size: 3, Stride: 1, Pad: 1, Groups: 1}
+			m.Conv2D(m.Picture("x", 1, 16), op, 24).As("out")
+		}))
+	}
+	slices.SortFunc(cases, func(a, b *Case) int { return strings.Compare(a.Name, b.Name) })
+	return cases
 }
 
 func lookupCases() []*Case {

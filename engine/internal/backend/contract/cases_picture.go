@@ -58,6 +58,7 @@ func convolutionCases(full bool) []*Case {
 		{3, window{weights.F32, 20, 3, 1, 1, 1}}, {136, window{weights.F16, 70, 3, 1, 1, 1}}, {40, window{weights.BF16, 3, 3, 1, 1, 1}},
 		{20, window{weights.F16, 136, 1, 1, 0, 1}}, {6, window{weights.F32, 6, 5, 1, 2, 1}},
 		{20, window{weights.BF16, 40, 3, 2, 0, 1}}, {6, window{weights.F16, 20, 3, 2, 1, 1}},
+		{16, window{weights.F32, 20, 3, 2, 0, 1}}, {24, window{weights.F16, 40, 1, 1, 0, 1}},
 		{20, window{weights.F16, 20, 5, 1, 2, 20}}, {40, window{weights.F32, 40, 1, 1, 0, 5}}, {16, window{weights.BF16, 6, 3, 1, 1, 2}},
 	}
 	if full {

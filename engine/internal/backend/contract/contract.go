@@ -24,6 +24,7 @@ import (
 const (
 	exact           = 1e-4
 	halfCache       = 5e-3
+	halfFactors     = 5e-3
 	halfActivations = 1e-2
 )
 
@@ -77,6 +78,8 @@ type record struct {
 	data   []float32
 	width  int  // of a row
 	cached bool // it was read from a cache, or computed from one
+	// rounded says that the device had by then run a step whose products round their factors to f16.
+	rounded bool
 }
 
 func (got *transcript) compare(want *transcript, options Options) error {
@@ -88,7 +91,7 @@ func (got *transcript) compare(want *transcript, options Options) error {
 		if i == len(gotAll) || gotAll[i].label != expected.label {
 			return fmt.Errorf("%s did not reach the host in its turn", expected.label)
 		}
-		if err := expected.compare(gotAll[i].data, options); err != nil {
+		if err := expected.compare(gotAll[i].data, gotAll[i].rounded, options); err != nil {
 			return fmt.Errorf("%s: %w", expected.label, err)
 		}
 	}
@@ -98,10 +101,12 @@ func (got *transcript) compare(want *transcript, options Options) error {
 	return nil
 }
 
-func (want record) compare(got []float32, options Options) error {
+func (want record) compare(got []float32, rounded bool, options Options) error {
 	tolerance := exact
 	if options.HalfActivations {
 		tolerance = halfActivations
+	} else if rounded {
+		tolerance = halfFactors
 	} else if options.HalfCache && want.cached {
 		tolerance = halfCache
 	}

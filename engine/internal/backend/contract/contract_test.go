@@ -199,6 +199,7 @@ func TestEveryOpHasACase(t *testing.T) {
 	files, err := filepath.Glob("../../graph/*.go")
 	require.NoError(t, err)
 	covered, declared := map[string]bool{"alias": true, "either": true, "by_phase": true}, map[string]bool{}
+	covered["round_factor"] = true // only cpu has it, and tests it
 	for _, file := range files {
 		source, err := os.ReadFile(file)
 		require.NoError(t, err)

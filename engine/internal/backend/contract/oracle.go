@@ -47,9 +47,9 @@ func (*oracleSession) Close() {}
 
 type oraclePlan struct{ program *graph.Program }
 
-func (oraclePlan) Limits(int) (rows, picks int) { return math.MaxInt, math.MaxInt }
-func (oraclePlan) Steps(int) []backend.Step     { return nil }
-func (oraclePlan) Close()                       {}
+func (oraclePlan) Limits(int) (rows, picks int)  { return math.MaxInt, math.MaxInt }
+func (oraclePlan) Steps(_, _ int) []backend.Step { return nil }
+func (oraclePlan) Close()                        {}
 
 func (p oraclePlan) Run(_ context.Context, session backend.Session, batch *backend.Batch) error {
 	e := &evaluation{batch: batch, caches: session.(*oracleSession).caches, values: map[*graph.Node]rows{}}

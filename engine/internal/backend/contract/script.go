@@ -34,6 +34,7 @@ type player struct {
 	plans    [2]backend.Plan
 	random   *rand.Rand
 	label    string      // of the action under way
+	rounded  bool        // its results may have been through f16 factors
 	spoiled  [][]float32 // slices that callbacks own, and have filled with NaN
 }
 
@@ -147,12 +148,16 @@ func (f feed) perform(p *player) error {
 		return fmt.Errorf("the plan takes only %d rows and %d picks", rows, picks)
 	}
 	batch.Inputs, batch.Force = p.inputs(program, batch), p.force != ""
+	steps := plan.Steps(max(f.rows, f.height*f.width), len(batch.Picks))
+	// What a batch leaves in a cache or a state passes its rounding on.
+	p.rounded = p.rounded && program.Has((*graph.Node).Remembers) ||
+		slices.ContainsFunc(steps, func(step backend.Step) bool { return step.Rounds })
 	note := func(list *[]record, n *graph.Node, name any, data []float32) {
 		label, width := fmt.Sprintf("%s, %v", p.label, name), n.Width(batch.Keys())
 		if n.Rows == graph.Pixels {
 			width = len(data)
 		}
-		*list = append(*list, record{label, slices.Clone(data), width, readsCache(program, n)})
+		*list = append(*list, record{label, slices.Clone(data), width, readsCache(program, n), p.rounded})
 	}
 	batch.Observe = func(n *graph.Node, data []float32) error {
 		note(&p.observed, n, program.Kept[n], data)
@@ -176,7 +181,7 @@ func (f feed) perform(p *player) error {
 		}
 	}
 	if p.options.Ran != nil {
-		p.options.Ran(plan.Steps(max(f.rows, f.height*f.width)))
+		p.options.Ran(steps)
 	}
 	if program.Rows != graph.Pixels {
 		return plan.Run(p.ctx, p.session, batch)
@@ -236,7 +241,7 @@ func (r read) perform(p *player) error {
 		if err != nil {
 			return err
 		}
-		p.observed = append(p.observed, record{p.label + ", " + cache.Name, data, cache.Shape[0] * cache.Shape[1], true})
+		p.observed = append(p.observed, record{p.label + ", " + cache.Name, data, cache.Shape[0] * cache.Shape[1], true, p.rounded})
 	}
 	return nil
 }

@@ -107,7 +107,7 @@ func assignBuffers(nodes []*graph.Node) map[*graph.Node]int {
 
 func (p *plan) Limits(keys int) (rows, picks int) { return ledger.Limits(p.program, keys) }
 
-func (p *plan) Steps(int) []backend.Step {
+func (p *plan) Steps(_, _ int) []backend.Step {
 	steps := make([]backend.Step, len(p.program.Nodes))
 	for i, n := range p.program.Nodes {
 		steps[i] = backend.Step{Nodes: []*graph.Node{n}, Kernel: n.Op.Kind()}

@@ -45,6 +45,12 @@ func use(tb testing.TB, path *kernelpath.Path, step kernelpath.Step, k *shader.K
 	return path
 }
 
+// inFloats is the default path as it is where there are no cooperative matrices.
+func inFloats(tb testing.TB) *kernelpath.Path {
+	tb.Helper()
+	return set(tb, pathNamed(tb, "fast"), "arithmetic", "f32")
+}
+
 func optionsFor(path *kernelpath.Path) contract.Options {
 	return contract.Options{HalfCache: path.Cache == weights.F16, HalfActivations: path.Activations == weights.F16}
 }
@@ -85,8 +91,10 @@ var alternatives = map[string][]string{
 }
 
 func TestContract(t *testing.T) {
-	others := slices.Concat(alternatives["linear"], alternatives["attention"], alternatives["expert_linear"], []string{"matmul_qkv", "matmul_gated", "sample", "measure"})
-	check(t, open(t), cases(), pathNamed(t, "fast"), slices.DeleteFunc(shader.Builtins(), func(name string) bool { return slices.Contains(others, name) })...)
+	others := slices.Concat(alternatives["linear"], alternatives["attention"], alternatives["expert_linear"], []string{"matmul_qkv", "matmul_gated", "sample", "measure", "largest"})
+	// TestArithmetic has those that need a feature.
+	isOther := func(name string) bool { return slices.Contains(others, name) || shader.Builtin(name).Features != 0 }
+	check(t, open(t), cases(), inFloats(t), slices.DeleteFunc(shader.Builtins(), isOther)...)
 }
 
 func TestBehaviour(t *testing.T) {
@@ -151,13 +159,13 @@ func TestLargeTiles(t *testing.T) {
 	twin, err := newDevice(d.gpu, "discrete-gpu")
 	require.NoError(t, err)
 	twin.platform.SomeRows = 0
-	check(t, twin, some(d, "attention/* fusion/* model/*", "model/aligned"), pathNamed(t, "fast"), "matmul_tiled", "matmul_qkv", "matmul_gated", "attention_tiled")
+	check(t, twin, some(d, "attention/* fusion/* model/*", "model/aligned"), inFloats(t), "matmul_tiled", "matmul_qkv", "matmul_gated", "attention_tiled")
 	for name, constants := range map[string]map[string]any{
 		"two slices": {"SLICES": 2.0},
 		"one slice":  {"SIDE_T": 16.0},
 	} {
 		t.Run(name, func(t *testing.T) {
-			path := pathNamed(t, "fast")
+			path := inFloats(t)
 			for op, kernel := range map[string]string{"o_proj": "matmul_tiled", "qkv_proj": "matmul_qkv", "ffn_gate_up": "matmul_gated"} {
 				path = use(t, path, kernelpath.Step{Op: op, Constants: constants}, shader.Builtin(kernel))
 			}

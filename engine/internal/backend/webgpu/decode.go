@@ -96,8 +96,10 @@ func (d *decoder) stream(ctx context.Context, first int) error {
 	}
 	q := &queue{session: s, schedule: sched}
 	defer q.abandon()
+	most := sched.tokensPerSubmit()
 	for next := first; next < d.Limit; {
-		count := min(sched.tokensPerSubmit(), d.Limit-next)
+		// Submissions grow slowly, or the device would finish one before the host has encoded the next.
+		count := min(most, 1+(next-first)/4, d.Limit-next)
 		if next == first {
 			count = 1 // its slot is on record already
 		} else if err := s.record(d.plan.program, d.batch(next, count)); err != nil {
@@ -112,6 +114,23 @@ func (d *decoder) stream(ctx context.Context, first int) error {
 		next += count
 	}
 	return q.land(0)
+}
+
+// tokensPerSubmit is the most steps in a submission. The device idles between two, but steps past a stop are wasted,
+// so a small model, whose steps are short, takes twice as many.
+func (s *schedule) tokensPerSubmit() int {
+	const smallModel = 3 << 30
+	if slices.ContainsFunc(s.pipelines, func(p *pipeline) bool { return p.Kernel.UniformsFollowKeys() }) {
+		return 1 // its uniform is written once for each submission
+	}
+	bytes := 0
+	for _, r := range s.ranges {
+		bytes += r.Size
+	}
+	if d := s.plan.device; d.gpu.Hardware && bytes < smallModel {
+		return 2 * d.platform.TokensPerSubmit
+	}
+	return s.plan.device.platform.TokensPerSubmit
 }
 
 func (d *decoder) seen() []int { return slices.Concat(d.Seen, d.tokens[1:]) }

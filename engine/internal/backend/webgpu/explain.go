@@ -100,7 +100,7 @@ func StepContract(plan backend.Plan, rows, index int) string {
 func (d *Device) Vet(k *shader.Kernel) error {
 	var first error
 	for _, size := range []int{64, 8, 1} {
-		module, err := k.Sample(size, d.gpu.WorkgroupBytes)
+		module, err := k.Sample(size, d.facts(k))
 		sample := []*pipeline{{Module: module}}
 		if module != nil {
 			refused := d.compile(sample)

@@ -1,6 +1,7 @@
 package webgpu
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
@@ -17,6 +18,7 @@ type step struct {
 	rule     *kernelpath.Rule   // nil if the platform chose
 	trial    map[string]float64 // constants on trial, in place of the path's tuning
 	side     bool
+	whyFloat string    // if it could not take the path's arithmetic
 	launches []*launch // more than one if the matrix is in parts
 }
 
@@ -64,6 +66,9 @@ func (p *plan) cover(s size) ([]*step, error) {
 			return nil, err
 		}
 		slices.SortFunc(s.nodes, f.inOrder)
+		if f.size.many(n.Rows) {
+			s.whyFloat = f.whyFloat(s.nodes)
+		}
 		s.side = f.covered[n] && !readByMain[n]
 		for _, n := range s.nodes {
 			f.covered[n], stored[n] = true, slices.Contains(s.results, n)
@@ -154,7 +159,7 @@ func (f *fuser) single(n *graph.Node) (*step, error) {
 		return s, nil
 	}
 	if s.kernel, s.rule = f.choose(c.op, n); s.kernel == nil {
-		s.kernel, s.rule = f.platformKernel(c.op, n), nil
+		s.kernel, s.rule = f.platformKernel(c.op, []*graph.Node{n}), nil
 	}
 	switch n.Op.(type) {
 	case graph.Linear:
@@ -171,15 +176,20 @@ func (f *fuser) single(n *graph.Node) (*step, error) {
 func (f *fuser) choose(op string, nodes ...*graph.Node) (*shader.Kernel, *kernelpath.Rule) {
 	rule := f.path.Choose(f.program.Phase, nodes...)
 	switch {
+	case rule != nil && rule.Kernel.Op == op && !rule.Custom && rule.Kernel.Arithmetic == "f16" && f.whyFloat(nodes) != "":
 	case rule != nil && rule.Kernel.Op == op:
 		return rule.Kernel, rule
 	case rule != nil || len(nodes) > 1 && !f.path.Fuse:
 		return nil, nil
 	}
-	return f.platformKernel(op, nodes[0]), nil
+	return f.platformKernel(op, nodes), nil
 }
 
-func (f *fuser) platformKernel(op string, n *graph.Node) *shader.Kernel {
+func (f *fuser) platformKernel(op string, nodes []*graph.Node) *shader.Kernel {
+	if k := cmp.Or(f.coopKernel(op, nodes), f.packedKernel(op, nodes)); k != nil {
+		return k
+	}
+	n := nodes[0]
 	if convolution, ok := n.Op.(graph.Conv2D); ok {
 		return f.convolutionKernel(n, convolution)
 	}

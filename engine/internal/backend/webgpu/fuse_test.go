@@ -33,7 +33,7 @@ func TestFusionGoesByOpsAndShapes(t *testing.T) {
 	require.NoError(t, err)
 	p := newPlayer(t, twin, g, graph.Prefill, path)
 	var kernels []string
-	for _, step := range p.plan.Steps(graph.MaxRows) {
+	for _, step := range p.plan.Steps(graph.MaxRows, 1) {
 		kernels = append(kernels, step.Kernel)
 	}
 	require.Equal(t, []string{

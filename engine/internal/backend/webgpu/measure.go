@@ -35,6 +35,36 @@ func (d *Device) Measure(ctx context.Context) (bytesPerSecond, flopsPerSecond fl
 	return float64(bytes) / times[0].Seconds(), float64(groups*256*turns*64*2) / times[1].Seconds(), nil
 }
 
+// MeasureMatrices finds how fast the device multiplies cooperative matrices, or zero if it has none.
+func (d *Device) MeasureMatrices(ctx context.Context) (flopsPerSecond float64, err error) {
+	if !d.gpu.Features.Has(shader.Matrices) {
+		return 0, nil
+	}
+	const teams, chains = 8, 4
+	groups, turns := 2048, 512
+	if !d.gpu.Hardware {
+		groups, turns = 8, 64
+	}
+	k := shader.Builtin("measure_coop")
+	values := d.facts(k)
+	values["GROUPS"], values["TURNS"] = shader.Of(groups), shader.Of(turns)
+	module, err := k.Specialise(values, nil, false)
+	if err != nil {
+		return 0, err
+	}
+	p := &pipeline{Module: module}
+	if err := d.compile([]*pipeline{p}); err != nil {
+		return 0, err
+	}
+	defer d.release([]*pipeline{p})
+	tile := d.gpu.MatrixTile
+	times, err := d.timePasses(ctx, p, map[string]int{"factors": 2 * chains * tile * tile, "sums": 4 * tile * tile})
+	if err != nil {
+		return 0, err
+	}
+	return float64(groups*teams*turns*chains) * float64(2*tile*tile*tile) / times[0].Seconds(), nil
+}
+
 // timePasses gives the shortest of a few runs of each pass, on zeroed buffers of the sizes given.
 func (d *Device) timePasses(ctx context.Context, p *pipeline, sizes map[string]int) ([]time.Duration, error) {
 	var ranges []gpu.Range

@@ -7,7 +7,6 @@ import (
 
 	"github.com/dopplernb/dopplernb/engine/internal/backend/webgpu/gpu"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
-	"github.com/dopplernb/dopplernb/engine/internal/weights"
 )
 
 // painting is a pictorial schedule made ready for one base grid in one session. Another picture of that size only replays it.
@@ -160,7 +159,7 @@ func (r *run) readPicture(n *graph.Node, use func([]float32) error) error {
 	for i, band := range bands {
 		offset, part := r.commands.Read(r.painting.place(r.session, band, 1)), rest[:band.to*n.Width(0)]
 		r.arrivals = append(r.arrivals, func(data []byte) error {
-			weights.Decode(r.schedule.types[n], data[offset:], part)
+			decode(r.schedule.types[n], data[offset:], part)
 			return nil
 		})
 		if rest = rest[len(part):]; i < len(bands)-1 {

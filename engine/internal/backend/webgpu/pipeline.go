@@ -2,12 +2,15 @@ package webgpu
 
 import (
 	"fmt"
+	"go/constant"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/dopplernb/dopplernb/engine/internal/backend/webgpu/gpu"
 	"github.com/dopplernb/dopplernb/engine/internal/shader"
+	"github.com/dopplernb/dopplernb/engine/internal/weights"
 )
 
 // pipeline is a kernel for one set of shapes and formats. All the layers and plans that match share it.
@@ -34,17 +37,40 @@ type compiled struct {
 // mostIdlePrograms is enough to go back and forth between many models and paths without compiling again.
 const mostIdlePrograms = 512
 
+// hints is what the platform's tuning may know beyond a kernel's shapes.
+type hints struct {
+	mostRows int // of a batch
+	split    bool
+}
+
+// facts gives the constants that describe the device, but for those that a kernel has of its own.
+func (d *Device) facts(k *shader.Kernel) shader.Values {
+	subgroup, tile := max(d.gpu.SubgroupSize, 1), d.gpu.MatrixTile
+	if !d.gpu.Features.Has(k.Features) {
+		subgroup, tile = 8, 8 // so that it gets as far as compiling, which says what is lacking
+	}
+	values := shader.Values{shader.SubgroupSize: shader.Of(subgroup), shader.MatrixTile: shader.Of(tile)}
+	maps.DeleteFunc(values, func(name string, _ constant.Value) bool { return k.Declares(name) })
+	values["WORKGROUP_BYTES"] = shader.Of(d.gpu.WorkgroupBytes)
+	return values
+}
+
 // specialise does not compile, so that a plan's new pipelines can be compiled together.
-// someRows says that a batch is within the platform's SomeRows.
-func (d *Device) specialise(k *shader.Kernel, supplied shapes, constants map[string]float64, tensors map[string]shader.Tensor, someRows bool) (*pipeline, error) {
+func (d *Device) specialise(
+	k *shader.Kernel, supplied shapes, constants map[string]float64, tensors map[string]shader.Tensor, h hints,
+) (*pipeline, error) {
 	cache := &d.pipelines
-	key := [3]string{k.Name, k.Source, fmt.Sprint(supplied, constants, tensors, someRows)}
+	key := [3]string{k.Name, k.Source, fmt.Sprint(supplied, constants, tensors, h)}
 	cache.Lock()
 	defer cache.Unlock()
 	if p := cache.pipelines[key]; p != nil {
 		return p, nil
 	}
-	values := shader.Values{"WORKGROUP_BYTES": shader.Of(d.gpu.WorkgroupBytes), "WEIGHT_BITS": shader.Of(weightBits(tensors))}
+	values := d.facts(k)
+	values["WEIGHT_BITS"] = shader.Of(weightBits(tensors))
+	if !k.Declares("WEIGHT_RUNS") {
+		values["WEIGHT_RUNS"] = shader.Of(allMatrices(tensors, func(t shader.Tensor) bool { return shader.HasRuns(t.Type, t.Width) }))
+	}
 	for name, value := range supplied {
 		values[name] = shader.Of(value)
 	}
@@ -54,9 +80,18 @@ func (d *Device) specialise(k *shader.Kernel, supplied shapes, constants map[str
 		}
 		values[name] = shader.Of(value)
 	}
-	if shader.Builtin(k.Name) == k {
-		hints := shader.Values{"SOME_ROWS": shader.Of(someRows), "OUTPUTS": shader.Of(outputs(supplied, tensors))}
-		if err := d.platform.tune(k, values, hints); err != nil {
+	builtin := shader.Builtin(k.Name) == k
+	if builtin {
+		if h.split && k.Declares("TERMS") && values["TERMS"] == nil {
+			values["TERMS"] = shader.Of(terms(tensors))
+		}
+		rows := h.mostRows
+		total, sharing := outputs(supplied, tensors)
+		known := shader.Values{
+			"SOME_ROWS": shader.Of(rows <= d.platform.SomeRows), "MOST_ROWS": shader.Of(rows),
+			"OUTPUTS": shader.Of(total), "SHARING": shader.Of(sharing), "RESULTS": shader.Of(rows * total),
+		}
+		if err := d.platform.tune(k, values, known); err != nil {
 			return nil, err
 		}
 	}
@@ -64,6 +99,7 @@ func (d *Device) specialise(k *shader.Kernel, supplied shapes, constants map[str
 	if err != nil {
 		return nil, err
 	}
+	module.Unchecked = builtin && slices.Contains(d.platform.Unchecked, k.Name)
 	p := &pipeline{Module: module, tuning: map[string]float64{}}
 	for _, name := range k.Overrides() {
 		if value := module.Values[name]; value != nil && supplied[name] == nil {
@@ -74,15 +110,37 @@ func (d *Device) specialise(k *shader.Kernel, supplied shapes, constants map[str
 	return p, nil
 }
 
-// outputs is the number of rows in all of a product's matrices, for tuning to go by.
-func outputs(supplied shapes, tensors map[string]shader.Tensor) int {
-	total := 0
+// outputs gives the rows in all of a product's matrices, and how many of those share a tile, for tuning to go by.
+func outputs(supplied shapes, tensors map[string]shader.Tensor) (total, sharing int) {
+	if sharing = 1; tensors["w_up"].Width > 0 {
+		sharing = 2
+	}
 	for matrix, rows := range map[string]string{"w": "N", "w_gate": "N", "w_up": "N", "w_q": "N_Q", "w_k": "N_K", "w_v": "N_V"} {
 		if count, ok := supplied[rows].(int); ok && tensors[matrix].Width > 0 {
 			total += count
 		}
 	}
-	return total
+	return total, sharing
+}
+
+// isMatrix reports whether an operand's name is that of a product's weights.
+func isMatrix(name string) bool { return name == "w" || strings.HasPrefix(name, "w_") }
+
+func allMatrices(tensors map[string]shader.Tensor, holds func(shader.Tensor) bool) bool {
+	for name, t := range tensors {
+		if isMatrix(name) && !holds(t) {
+			return false
+		}
+	}
+	return true
+}
+
+// terms is the number of products that make up a split one: 16-bit weights have no low half.
+func terms(tensors map[string]shader.Tensor) int {
+	if allMatrices(tensors, func(t shader.Tensor) bool { return t.Type == weights.F16 || t.Type == weights.BF16 }) {
+		return 2
+	}
+	return 3
 }
 
 // weightBits is the size of a value in the narrowest format among the tensors, for tuning to go by.

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"maps"
 	"math"
+	"os"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/dopplernb/dopplernb/engine/internal/backend"
@@ -21,7 +21,7 @@ import (
 // size picks among a plan's schedules.
 type size struct {
 	manyRows, manyPicks bool // too many for the matrix-vector kernels
-	some                bool // the rows are many, but too few to fill the device with the largest tiles
+	mostRows            int  // if they are many, but too few to fill the device with the largest tiles; else zero
 	// After an overflow, what the path stores as f16 is stored as f32.
 	wideActivations, wideCaches bool
 }
@@ -40,11 +40,14 @@ type plan struct {
 	path    *kernelpath.Path
 	// bandBytes is the most of a picture that one buffer holds: half a binding, so that a submission can read it and more.
 	bandBytes int
+	emulates  bool // see EmulateVariable
 
 	mu        sync.Mutex
 	schedules map[size]*schedule // nil once closed
 	weights   map[weightPart]gpu.Range
 	fitHalves map[*weights.Tensor]bool // those that checkHalves has passed
+	// keepsFloat says, of the nodes whose products cannot take f16 factors, why not.
+	keepsFloat map[*graph.Node]string
 }
 
 var errClosed = errors.New("the plan is closed")
@@ -73,10 +76,11 @@ func (on onPath) Compile(ctx context.Context, program *graph.Program) (backend.P
 	}
 	p := &plan{device: d, program: program, path: path, schedules: map[size]*schedule{}, weights: map[weightPart]gpu.Range{}}
 	p.bandBytes = roundUp(d.gpu.BindingLimit/2, gpu.Alignment)
+	p.emulates = os.Getenv(EmulateVariable) == "1"
 	sizes := []size{{}}
 	if program.Phase == graph.Prefill && program.Rows != graph.Pixels {
 		picks := slices.ContainsFunc(program.Nodes, func(n *graph.Node) bool { return n.Rows == graph.Picked })
-		for _, rows := range []int{d.platform.FewRows + 1, math.MaxInt} {
+		for _, rows := range append(p.rowBounds(), math.MaxInt) {
 			sizes = append(sizes, p.sizeOf(rows, 1))
 			if picks {
 				sizes = append(sizes, p.sizeOf(rows, rows))
@@ -91,6 +95,14 @@ func (on onPath) Compile(ctx context.Context, program *graph.Program) (backend.P
 
 // build adds schedules, or on failure changes nothing.
 func (p *plan) build(ctx context.Context, sizes ...size) error {
+	for {
+		if err := p.tryBuild(ctx, sizes); !errors.Is(err, errKeepsFloat) {
+			return err
+		}
+	}
+}
+
+func (p *plan) tryBuild(ctx context.Context, sizes []size) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -121,7 +133,13 @@ func (p *plan) build(ctx context.Context, sizes ...size) error {
 		p.device.release(pipelines)
 		return err
 	}
-	maps.Copy(p.weights, ranges)
+	maps.Copy(ranges, p.weights)
+	if err := p.vetWeights(ctx, built, ranges); err != nil {
+		p.device.release(pipelines)
+		p.device.weights.release(parts)
+		return err
+	}
+	p.weights = ranges
 	for size, s := range built {
 		s.ranges, p.schedules[size] = maps.Clone(p.weights), s
 	}
@@ -147,7 +165,24 @@ func (p *plan) sizeOf(rows, picks int) size {
 		return size{}
 	}
 	few := p.device.platform.FewRows
-	return size{manyRows: rows > few, manyPicks: picks > few, some: rows > few && rows <= p.device.platform.SomeRows}
+	s := size{manyRows: rows > few, manyPicks: picks > few}
+	bounds := p.rowBounds()
+	if at, _ := slices.BinarySearch(bounds, rows); s.manyRows && at < len(bounds) {
+		s.mostRows = bounds[at]
+	}
+	return s
+}
+
+// rowBounds lists the numbers of rows up to which a batch of many has a schedule of its own.
+func (p *plan) rowBounds() []int {
+	platform := p.device.platform
+	switch {
+	case p.onMatrices():
+		return slices.Clone(platform.CoopRows)
+	case platform.SomeRows > 0:
+		return []int{platform.SomeRows}
+	}
+	return nil
 }
 
 // stored is a weight in the form that the path asks for, or that a kernel which binds it itself declares.
@@ -189,31 +224,6 @@ func (p *plan) Limits(keys int) (rows, picks int) {
 	limit := min(mostBytes, p.device.gpu.BindingLimit)
 	pickBytes := min(limit, max(logitBytes, capacityFor(held/32)/2))
 	return max(1, min(mostRows, limit/(4*row))), max(1, min(mostRows, pickBytes/(4*picked)))
-}
-
-// Steps lists the schedule for a batch that picks one row.
-func (p *plan) Steps(rows int) []backend.Step {
-	s, err := p.schedule(context.Background(), p.sizeOf(min(rows, p.mostRows()), 1))
-	if err != nil {
-		return nil
-	}
-	steps := make([]backend.Step, len(s.steps))
-	for i, step := range s.steps {
-		steps[i] = backend.Step{Nodes: step.nodes, Kernel: "host", Side: step.side}
-		if step.kernel == nil {
-			continue
-		}
-		steps[i].Kernel, steps[i].Constants = step.kernel.Name, step.main().pipeline.tuning
-		var notes []string
-		if step.rule != nil && step.rule.Note != "" {
-			notes = append(notes, step.rule.Note)
-		}
-		if result := step.results[0]; s.types[result] == weights.F16 && !graph.Is[graph.Append](result) {
-			notes = append(notes, "f16 storage with f32 arithmetic")
-		}
-		steps[i].Note = strings.Join(append(notes, step.stagingNote()...), "; ")
-	}
-	return steps
 }
 
 func (p *plan) mostRows() int {

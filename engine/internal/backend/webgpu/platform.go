@@ -30,7 +30,15 @@ type platform struct {
 
 	Without   []string                     // kernels that bind more than the device may, and whose work others can do
 	Few, Many map[string]string            // the kernel for an op, where it is not the one named like the op
+	Unchecked []string                     // kernels that need neither bounds checks nor zeroed workgroup memory
 	Tuning    map[string]map[string]string // for the kernels in a key, their constants as expressions of their shapes
+
+	// The kernels that a path whose arithmetic is not f32 takes instead, where the device has their features.
+	Coop         map[string]string // for many rows, on cooperative matrices
+	Emulated     bool              // those are slower than f32 here, so only EmulateVariable takes them
+	CoopRows     []int             // the sizes of batch up to which those have tunings of their own
+	Packed       map[string]string // for few rows of quantised weights, on packed dot products
+	PackedValues float64           // the fewest weights for which those pay
 }
 
 // findPlatform gives the first file that fits a device.

@@ -103,7 +103,7 @@ func TestEveryPortableKernelHasAStandardForm(t *testing.T) {
 			}
 		}
 		if found[name] == nil { // no graph has its op
-			module, err := k.Sample(64, d.gpu.WorkgroupBytes)
+			module, err := k.Sample(64, d.facts(k))
 			require.NoError(t, err)
 			found.add(t, module)
 		}

@@ -236,6 +236,10 @@ func (s *step) rowWork(e extent) int {
 			perRow += 2 * o.weight.Rows() * o.width
 		}
 	}
+	if s.narrows() {
+		const faster = 4
+		return perRow / faster
+	}
 	return perRow
 }
 
@@ -303,7 +307,7 @@ func (r *run) read(n *graph.Node, use func([]float32) error) {
 	offset := r.commands.Read(gpu.Range{Buffer: r.session.scratch[r.schedule.slots[n]], Size: format.RowBytes(count)})
 	r.arrivals = append(r.arrivals, func(data []byte) error {
 		values := make([]float32, count)
-		weights.Decode(format, data[offset:], values)
+		decode(format, data[offset:], values)
 		return use(values)
 	})
 }
@@ -319,6 +323,15 @@ func (r *run) write(n *graph.Node, values []float32) error {
 		return r.writePicture(n, values)
 	}
 	return r.session.scratch[r.schedule.slots[n]].Write(0, encode(r.schedule.types[n], values))
+}
+
+// decode undoes encode.
+func decode(format weights.Type, data []byte, values []float32) {
+	if format == weights.F32 {
+		copy(asBytes(values), data)
+		return
+	}
+	weights.Decode(format, data, values)
 }
 
 // encode gives values as they are stored, in whole words.

@@ -2,12 +2,16 @@ package webgpu
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 
+	"github.com/dopplernb/dopplernb/engine/internal/backend"
 	"github.com/dopplernb/dopplernb/engine/internal/backend/webgpu/gpu"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
+	"github.com/dopplernb/dopplernb/engine/internal/kernelpath"
 	"github.com/dopplernb/dopplernb/engine/internal/shader"
 	"github.com/dopplernb/dopplernb/engine/internal/weights"
 )
@@ -29,6 +33,9 @@ type schedule struct {
 	pipelines []*pipeline
 	weights   []weightPart
 	ranges    map[weightPart]gpu.Range
+
+	describing sync.Once
+	described  []backend.Step
 }
 
 // launch is a pipeline with its operands.
@@ -51,10 +58,22 @@ type slot struct {
 	kernel   string // instead of the above: the name of scratch memory that a kernel's header asks for
 }
 
+// usualPixels is the size of picture for which kernels are tuned.
+const usualPixels = 1 << 14
+
 // The bindings that the library declares, and the sampler's.
 var controls = []string{"batch", "rows", "canvas", "status", "step_mark", "settings", "seen"}
 
+// newSchedule leaves an op in f32 if its shapes rule out the platform's kernel on cooperative matrices.
 func (p *plan) newSchedule(size size) (*schedule, error) {
+	for {
+		if s, err := p.trySchedule(size); !errors.Is(err, errKeepsFloat) {
+			return s, err
+		}
+	}
+}
+
+func (p *plan) trySchedule(size size) (*schedule, error) {
 	steps, err := p.cover(size)
 	if err != nil {
 		return nil, err
@@ -71,15 +90,20 @@ func (p *plan) newSchedule(size size) (*schedule, error) {
 	} else {
 		s.assignSlots(all)
 	}
+	var again error
 	for i, step := range all {
 		if step.kernel == nil {
 			continue
 		}
-		if err := s.addLaunches(i, step); err != nil {
+		err := s.addLaunches(i, step)
+		if refusal, ok := errors.AsType[*shader.Error](err); ok && errors.Is(err, shader.ErrRequirement) && step.narrows() && step.rule == nil {
+			p.keepFloat(step.nodes, fmt.Sprintf("%s does not fit: %s", step.kernel.Name, refusal.Message))
+			again = errKeepsFloat
+		} else if err != nil {
 			return nil, fmt.Errorf("at %s: %w", step.nodes[len(step.nodes)-1], err)
 		}
 	}
-	return s, nil
+	return s, again
 }
 
 func (p *plan) samplerStep() *step {
@@ -154,6 +178,10 @@ func (s *schedule) addLaunches(index int, step *step) error {
 		}
 	}
 	constants := s.constants(step)
+	hints := hints{mostRows: cmp.Or(s.size.mostRows, graph.MaxRows), split: s.plan.path.Arithmetic == kernelpath.Split}
+	if step.axis() == graph.Pixels {
+		hints.mostRows = usualPixels
+	}
 	for _, c := range calls {
 		l := &launch{step: index, rows: step.nodes[len(step.nodes)-1].Rows, operands: maps.Clone(c.operands)}
 		before, after, err := s.stage(step, l)
@@ -162,7 +190,7 @@ func (s *schedule) addLaunches(index int, step *step) error {
 		}
 		tensors, err := s.store(step, l.operands)
 		if err == nil {
-			l.pipeline, err = s.plan.device.specialise(step.kernel, c.shapes, constants, tensors, s.size.some)
+			l.pipeline, err = s.plan.device.specialise(step.kernel, c.shapes, constants, tensors, hints)
 		}
 		if err == nil {
 			err = checkContract(c, l)

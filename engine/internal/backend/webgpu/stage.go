@@ -119,7 +119,7 @@ func (s *schedule) copying(of *step, from, to operand, f form) (*launch, error) 
 	if err != nil {
 		return nil, err
 	}
-	l.pipeline, err = s.plan.device.specialise(kernel, shapes{"N": to.width, "HALVES": f.halves, "REPORT": stagedMark}, nil, tensors, false)
+	l.pipeline, err = s.plan.device.specialise(kernel, shapes{"N": to.width, "HALVES": f.halves, "REPORT": stagedMark}, nil, tensors, hints{})
 	return l, err
 }
 

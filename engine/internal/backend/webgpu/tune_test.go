@@ -41,7 +41,7 @@ const coldBytes = 200 << 20
 func randomMatrices(format weights.Type, rows, columns int) func() *weights.Tensor {
 	data := make([]byte, rows*format.RowBytes(columns))
 	for i := range min(len(data), 1<<16) {
-		data[i] = byte(rand.IntN(32)) // small and finite in every format
+		data[i] = byte(0x38 + rand.IntN(4)) // in every format, of a size that f16 holds
 	}
 	for filled := 1 << 16; filled < len(data); filled *= 2 {
 		copy(data[filled:], data[:filled])

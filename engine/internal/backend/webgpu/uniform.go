@@ -38,14 +38,6 @@ func (s *session) tellSizes(sched *schedule, l *launch, e extent, values shader.
 	return nil
 }
 
-// tokensPerSubmit is one if a uniform changes from step to step, since it is written once for each submission.
-func (s *schedule) tokensPerSubmit() int {
-	if slices.ContainsFunc(s.pipelines, func(p *pipeline) bool { return p.Kernel.UniformsFollowKeys() }) {
-		return 1
-	}
-	return s.plan.device.platform.TokensPerSubmit
-}
-
 // fitted is resolve, but with no room to spare in a tensor whose arrayLength the kernel may ask for.
 func (s *session) fitted(sched *schedule, l *launch, name string) gpu.Range {
 	if l.pipeline.Kernel.Fills(name) {

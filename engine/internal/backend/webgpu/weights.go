@@ -32,6 +32,9 @@ type weightStore struct {
 type storedPart struct {
 	gpu.Range
 	users int
+
+	measured bool
+	largest  float32 // magnitude
 }
 
 const largestSlab = 1 << 30

@@ -151,7 +151,7 @@ func (p *plan) Limits(keys int) (rows, picks int) {
 	return rows, picks
 }
 
-func (p *plan) Steps(int) []backend.Step {
+func (p *plan) Steps(_, _ int) []backend.Step {
 	steps := make([]backend.Step, len(p.segments))
 	for i, nodes := range p.segments {
 		steps[i] = backend.Step{Nodes: nodes, Kernel: "stablehlo"}

@@ -14,7 +14,7 @@ const TIMESTAMPS: u32 = 1 << 4;
 /// Packed dot products are missing here because they are part of the language, and no device is asked for them.
 const FEATURES: [(u32, Features); 4] = [
     (F16, Features::SHADER_F16),
-    (SUBGROUPS, Features::SUBGROUP),
+    (SUBGROUPS, Features::SUBGROUP.union(Features::SUBGROUP_BARRIER)),
     (MATRICES, Features::EXPERIMENTAL_COOPERATIVE_MATRIX),
     (
         TIMESTAMPS,
