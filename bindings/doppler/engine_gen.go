@@ -226,7 +226,7 @@ type PlanStep = engine.PlanStep
 // Profile is the time that each step of a model's plans took on its device.
 type Profile = engine.Profile
 
-// Limits is what a device was measured to sustain. Both are zero if its backend cannot measure them.
+// Limits is what a device was measured to sustain. All are zero if its backend cannot measure them.
 type Limits = engine.Limits
 
 // StepTime is one step, or a sum of steps. Bytes and FLOPs are the least that its ops need, with
