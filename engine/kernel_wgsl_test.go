@@ -170,6 +170,10 @@ func TestWGSLHalvesInAModel(t *testing.T) {
 		return
 	}
 	m, ctx, k := onWebGPU(t, "llama"), t.Context(), must(Kernel(halves))
+	// Rows of six values show the rounding of the inputs most: were it counted, the error would pass 1e-3.
+	c := must(m.Check(ctx, k, "layer.1.k_proj", PrefillPhase, PromptTokens(8)))
+	require.NoError(t, c.Require())
+	require.Equal(t, 1e-3, c.Tolerance)
 	for _, path := range []string{"exact", "f16"} {
 		v := must(m.With(ctx, Path(path), Use(k, "layer.*.ffn_up logits")))
 		requireNear(t, reference(fixture("llama"))["logits"], must(v.Logits(ctx, text)), 1e-2)

@@ -99,7 +99,7 @@ func Check(
 func newTrial(
 	ctx context.Context, m *model.Model, base *kernelpath.Path, kernel kernelpath.Kernel, name string, phase graph.Phase,
 ) (t trial, largest int, err error) {
-	t = trial{phase: phase, causal: m.Graph.Causal}
+	t = trial{phase: phase, causal: m.Graph.Causal, halves: halvesOf(kernel.Kernel)}
 	if err := requireName(m, name); err != nil {
 		return t, largest, err
 	}

@@ -33,13 +33,14 @@ type excerpt struct {
 
 	size    size
 	copies  int
+	halves  halves
 	lengths []int // the distinct last axes, which stay distinct
 	prefix  string
 	count   int // of the nodes so far
 }
 
 func (t trial) cut(size size, copies int) *excerpt {
-	e := &excerpt{size: size, copies: copies, step: map[string]bool{}}
+	e := &excerpt{size: size, copies: copies, halves: t.halves, step: map[string]bool{}}
 	// The host supplies what the step reads, unless it cannot: a cache, or rows that grow with one.
 	computed := func(n *graph.Node) bool { return graph.Is[graph.Append](n) || n.ByKey() || slices.Contains(t.nodes, n) }
 	source := &graph.Graph{}
@@ -173,7 +174,7 @@ func (e *excerpt) weight(w *weights.Tensor, shape ...int) *weights.Tensor {
 	case w == nil:
 		return nil
 	case e.size == own:
-		return w.Renamed(e.prefix + w.Name)
+		return e.halves.matrix(w.Renamed(e.prefix + w.Name))
 	}
 	format, scale := w.Type, 1.0
 	if !format.Encodable() {
@@ -182,7 +183,8 @@ func (e *excerpt) weight(w *weights.Tensor, shape ...int) *weights.Tensor {
 	if len(shape) > 1 {
 		scale = 1 / math.Sqrt(float64(shape[1]))
 	}
-	return weights.FromFloats(w.Name, noise(e.count, graph.Shape(shape).Width(0), scale), shape...).As(format)
+	random := weights.FromFloats(w.Name, noise(e.count, graph.Shape(shape).Width(0), scale), shape...)
+	return e.halves.matrix(random.As(format))
 }
 
 func noise(seed, count int, scale float64) []float32 {

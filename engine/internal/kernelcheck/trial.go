@@ -23,6 +23,7 @@ type trial struct {
 	causal  bool
 	device  backend.Device
 	scripts []script
+	halves  halves
 }
 
 // script is the batches of one sequence: the caches are filled to depth, and then so many rows run at a time.
@@ -122,7 +123,7 @@ func (e *excerpt) begin(on backend.Device, path *kernelpath.Path) (run *runner.R
 		inputs := map[string][]float32{}
 		for i, n := range all {
 			if i < each {
-				inputs[n.Name] = noise(from*each+i, (to-from)*n.Width(0), 1)
+				inputs[n.Name] = e.halves.input(noise(from*each+i, (to-from)*n.Width(0), 1))
 			} else {
 				inputs[n.Name] = inputs[all[i%each].Name]
 			}
@@ -252,6 +253,7 @@ func (t trial) time(ctx context.Context, rows, depth int, paths ...*kernelpath.P
 	if t.device.Info().Hardware {
 		copies = min(pastAnyCache/held+1, mostCopies)
 	}
+	t.halves = halves{} // the platform's kernels are timed on the weights as they are stored
 	e := t.cut(own, copies)
 	var runs []*runner.Run
 	for _, path := range paths {
