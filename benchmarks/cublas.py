@@ -1,6 +1,6 @@
 """Times cuBLAS in strict f32 on the matrix products of a prefill, and nothing else.
 
-WGSL has no tensor cores, so this is about the least time that our prefill could take on an NVIDIA GPU.
+This is about the least time that our prefill could take on an NVIDIA GPU without its tensor cores.
 """
 
 import re

@@ -14,12 +14,13 @@ import (
 )
 
 // KernelPath is a table that picks the WebGPU kernel, its constants and the storage types for each op. It never changes
-// the mathematics. ID, Activations, Cache, Weights, Fuse and Rules describe it, and changing them changes nothing:
-// Set and Use return another path.
+// the mathematics. ID, Activations, Cache, Weights, Arithmetic, Fuse and Rules describe it, and changing them changes
+// nothing: Set and Use return another path.
 type KernelPath struct {
 	ID, Name, Description string
 	Activations, Cache    string // "f32" or "f16"
 	Weights               string // "stored", or the type that they are expanded to
+	Arithmetic            string // what tensor cores may do: "f32" (nothing), "f16" or "split"
 	Fuse                  bool   // whether ops that no rule names may share a kernel
 	Rules                 []PathRule
 
@@ -61,6 +62,7 @@ func describePath(path *kernelpath.Path, err error) (*KernelPath, error) {
 	p := &KernelPath{
 		ID: path.ID, Name: path.Name, Description: path.Description, Fuse: path.Fuse, path: path,
 		Activations: path.Activations.String(), Cache: path.Cache.String(), Weights: cmp.Or(path.Weights, "stored"),
+		Arithmetic: string(path.Arithmetic),
 	}
 	for _, r := range path.Rules {
 		p.Rules = append(p.Rules, PathRule{r.Op + r.Tensor, slices.Clone(r.Phases), slices.Clone(r.Layers), r.Choice(), r.Note})
@@ -89,7 +91,8 @@ func pathOf(m *model.Model) (*KernelPath, error) {
 }
 
 // Set returns the path with another value for a key of its file: "activationDtype" or "kvDtype" ("f32", "f16"),
-// "weightDtype" (those, or "stored"), "fuse", "pipeline", "id", "name" or "description".
+// "weightDtype" (those, or "stored"), "arithmetic" (those, or "split"), "fuse", "pipeline", "id", "name" or
+// "description".
 func (p *KernelPath) Set(key string, value any) (*KernelPath, error) {
 	return describePath(p.path.Set(key, value))
 }
@@ -135,5 +138,6 @@ func (p *KernelPath) String() string {
 		list := func(values any) string { return cmp.Or(strings.Trim(fmt.Sprint(values), "[]"), "all") }
 		rows = append(rows, fmt.Sprintf("%s\t%s\t%s\t%s\t%s", r.At, list(r.Phases), list(r.Layers), r.Kernel, r.Note))
 	}
-	return fmt.Sprintf("%s: %s activations, %s cache, weights %s, fuse %v\n%s", p.ID, p.Activations, p.Cache, p.Weights, p.Fuse, table(rows))
+	return fmt.Sprintf("%s: %s activations, %s cache, weights %s, fuse %v, %s arithmetic\n%s",
+		p.ID, p.Activations, p.Cache, p.Weights, p.Fuse, p.Arithmetic, table(rows))
 }

@@ -190,8 +190,8 @@ type Option = engine.Option
 type Site = engine.Site
 
 // KernelPath is a table that picks the WebGPU kernel, its constants and the storage types for each op.
-// It never changes the mathematics. ID, Activations, Cache, Weights, Fuse and Rules describe it,
-// and changing them changes nothing: Set and Use return another path.
+// It never changes the mathematics. ID, Activations, Cache, Weights, Arithmetic, Fuse and Rules
+// describe it, and changing them changes nothing: Set and Use return another path.
 type KernelPath struct{ *engine.KernelPath }
 
 func wrapKernelPath(x *engine.KernelPath) *KernelPath {
@@ -891,8 +891,8 @@ func (m *Model) Path() *KernelPath {
 }
 
 // Set returns the path with another value for a key of its file: "activationDtype" or "kvDtype"
-// ("f32", "f16"), "weightDtype" (those, or "stored"), "fuse", "pipeline", "id", "name" or
-// "description".
+// ("f32", "f16"), "weightDtype" (those, or "stored"), "arithmetic" (those, or "split"), "fuse",
+// "pipeline", "id", "name" or "description".
 func (p *KernelPath) Set(key string, value any) *KernelPath {
 	return wrapKernelPath(must(unwrapKernelPath(p).Set(key, value)))
 }

@@ -33,6 +33,11 @@ func Path(p *engine.KernelPath) *figure.Figure {
 	}
 	parts := []figure.Part{facts(
 		[2]string{"storage", fmt.Sprintf("%s activations, %s cache, weights as %s", p.Activations, p.Cache, p.Weights)},
+		[2]string{"arithmetic", map[string]string{
+			"f32":   "f32",
+			"f16":   "f16 factors with f32 sums, where there are tensor cores",
+			"split": "factors split into two f16s, where there are tensor cores",
+		}[p.Arithmetic]},
 		[2]string{"ops with no rule", "the platform's kernels, " + others},
 	)}
 	rules := figure.Table{Caption: "Rules, of which a later one wins", Header: []string{"at", "phase", "layers", "kernel", ""}}
