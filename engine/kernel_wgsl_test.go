@@ -174,6 +174,9 @@ func TestWGSLHalvesInAModel(t *testing.T) {
 	c := must(m.Check(ctx, k, "layer.1.k_proj", PrefillPhase, PromptTokens(8)))
 	require.NoError(t, c.Require())
 	require.Equal(t, 1e-3, c.Tolerance)
+	require.Equal(t, "f16", k.parsed.Arithmetic)
+	exact, long := must(m.With(ctx, Path("exact"))), strings.Repeat(text, 5)
+	require.NoError(t, must(Compare(ctx, exact, must(exact.With(ctx, Use(k, "layer.*.k_proj"))), long, Steps(0))).Require())
 	for _, path := range []string{"exact", "f16"} {
 		v := must(m.With(ctx, Path(path), Use(k, "layer.*.ffn_up logits")))
 		requireNear(t, reference(fixture("llama"))["logits"], must(v.Logits(ctx, text)), 1e-2)

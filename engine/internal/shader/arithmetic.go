@@ -17,6 +17,14 @@ func (k *Kernel) readArithmetic(text string) (err error) {
 	return err
 }
 
+// implyArithmetic takes a product that binds both its factors as f16 to round them, unless its header says otherwise.
+// One that applies a norm multiplies other values than it binds.
+func (k *Kernel) implyArithmetic() {
+	if k.Arithmetic == "" && k.Op == "linear" && k.BindsHalves("x") && k.BindsHalves("w") && !k.Declares("NORM") {
+		k.Arithmetic = "f16"
+	}
+}
+
 // Rounds reports whether the module rounds the factors of its products to f16.
 func (m *Module) Rounds() bool {
 	k := m.Kernel

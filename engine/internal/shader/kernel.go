@@ -124,6 +124,7 @@ func Parse(name, source string) (*Kernel, error) {
 		return nil, err
 	}
 	k.protectInputs()
+	k.implyArithmetic()
 	k.Features = featuresOf(k.code + k.link(k.code, nil, nil))
 	return k, nil
 }
