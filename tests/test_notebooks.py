@@ -5,6 +5,8 @@ quick. They are used unless DOPPLERNB_TEST_FULL=1.
 """
 
 import json
+import os
+import re
 import shutil
 
 import nbformat
@@ -15,7 +17,8 @@ pytestmark = pytest.mark.model
 
 NOTEBOOKS = ROOT / "notebooks"
 TOUR = "01-tour.ipynb"
-OTHERS = sorted({path.name for path in NOTEBOOKS.glob("[0-9][0-9]-*.ipynb")} - {TOUR})
+TENSOR_CORES = "15-from-naive-to-tensor-cores.ipynb"
+OTHERS = sorted({path.name for path in NOTEBOOKS.glob("[0-9][0-9]-*.ipynb")} - {TOUR, TENSOR_CORES})
 
 
 def prepare(name, folder):
@@ -41,6 +44,24 @@ def test_the_tour_through_serve(tmp_path):
     with serving(cwd=path.parent, DOPPLERNB_BACKEND="cpu") as server:
         text = outputs_text(nbconvert(path, server))
     assert "Instruct on cpu (" in text and "Paris" in text
+
+
+def right_kernels(notebook):
+    return re.findall(r"kernel (\w+) is right", outputs_text(notebook))
+
+
+def test_tensor_cores(tmp_path):
+    notebook = nbconvert(prepare(TENSOR_CORES, tmp_path))
+    if "Steps 4 and 5 are left out" in outputs_text(notebook) and os.environ.get("CI") != "true":
+        pytest.skip("this runtime or adapter has no cooperative matrices")
+    assert right_kernels(notebook) == ["naive", "tiled", "registers", "oneMatrix", "manyMatrices"]
+
+
+def test_tensor_cores_where_there_are_none(tmp_path):
+    notebook = nbconvert(prepare(TENSOR_CORES, tmp_path), DOPPLERNB_RUNTIME="linked")
+    assert right_kernels(notebook) == ["naive", "tiled", "registers"]
+    text = outputs_text(notebook)
+    assert "no cooperative matrices on the linked runtime" in text and "the runs agree" in text
 
 
 @pytest.mark.parametrize("name", OTHERS)
