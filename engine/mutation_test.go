@@ -138,3 +138,17 @@ func TestTheGatesCatchEveryMutant(t *testing.T) {
 		})
 	}
 }
+
+// Decode steps follow each other on the device, and each still has to be told how full the cache is.
+func TestAKernelSeesTheKeysGrowWhileGenerating(t *testing.T) {
+	need(t, errorOf(FindDevice(device.WebGPU)))
+	m := onFast.load(t, fixture("qwen3"))
+	generate := func(when string) []int {
+		v := must(m.With(t.Context(), Use(mutant{kernel: "matvec", when: when}.planted(t), down, DecodePhase)))
+		defer v.Close()
+		return must(v.Generate(t.Context(), []int{3, 1, 4}, MaxTokens(12), EndTokens(), Temperature(0))).Tokens
+	}
+	right := generate("false")
+	require.Equal(t, right, generate("batch.keys != rows[0].slot + 1u"))
+	require.NotEqual(t, right, generate("batch.keys > 6u"))
+}

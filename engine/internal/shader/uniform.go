@@ -60,8 +60,13 @@ func (k *Kernel) Fills(variable string) bool {
 // HasUniforms reports whether the header says what any binding holds.
 func (k *Kernel) HasUniforms() bool { return k.uniforms != nil }
 
-// UniformsFollowKeys reports whether a uniform may change from one decode step to the next.
+var keysField = regexp.MustCompile(`\.\s*keys\b`)
+
+// UniformsFollowKeys reports whether a uniform that it reads may change from one decode step to the next.
 func (k *Kernel) UniformsFollowKeys() bool {
+	if k.words["batch"] && k.words["keys"] && keysField.MatchString(k.code) {
+		return true
+	}
 	changing := []string{"KEYS", "SPAN"}
 	for _, let := range k.lets {
 		changing = append(changing, let.name)

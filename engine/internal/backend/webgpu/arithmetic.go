@@ -38,6 +38,10 @@ func (p *plan) onMatrices() bool {
 		d.gpu.MatrixTile*d.gpu.MatrixTile%(4*d.gpu.SubgroupSize) == 0
 }
 
+// splits reports whether products take two f16s for each factor. Rounding them would send some tokens
+// to other experts, so a model that has experts always does.
+func (p *plan) splits() bool { return p.path.Arithmetic == kernelpath.Split || p.program.Routes }
+
 // coopKernel is the kernel on cooperative matrices for some nodes, or nil if they are to keep f32.
 func (f *fuser) coopKernel(op string, nodes []*graph.Node) *shader.Kernel {
 	if !f.onMatrices() || !f.size.many(nodes[0].Rows) || f.whyFloat(nodes) != "" {

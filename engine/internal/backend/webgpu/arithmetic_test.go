@@ -2,6 +2,7 @@ package webgpu
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -58,6 +59,13 @@ func TestArithmetic(t *testing.T) {
 			"fuse": true, "decode": {"steps": [{"op": "linear", "kernel": "auto"}]}}`))
 		require.NoError(t, err)
 		assert.False(t, slices.ContainsFunc(stepsOf(t, d, released, "model/aligned"), rounds))
+	})
+
+	t.Run("a model with experts splits its products", func(t *testing.T) {
+		for _, step := range stepsOf(t, d, fast, "experts/f16_2of7") {
+			assert.False(t, step.Rounds, step.Kernel)
+			assert.Equal(t, strings.HasSuffix(step.Kernel, "_coop"), step.Constants["TERMS"] == 2, step.Kernel)
+		}
 	})
 
 	t.Run("weights that f16 cannot hold keep f32", func(t *testing.T) {

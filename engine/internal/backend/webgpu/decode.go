@@ -120,8 +120,8 @@ func (d *decoder) stream(ctx context.Context, first int) error {
 // so a small model, whose steps are short, takes twice as many.
 func (s *schedule) tokensPerSubmit() int {
 	const smallModel = 3 << 30
-	if slices.ContainsFunc(s.pipelines, func(p *pipeline) bool { return p.Kernel.UniformsFollowKeys() }) {
-		return 1 // its uniform is written once for each submission
+	if s.followsKeys {
+		return 1
 	}
 	bytes := 0
 	for _, r := range s.ranges {
@@ -155,6 +155,11 @@ func (d *decoder) submit(ctx context.Context, q *queue, first, count int) error 
 	e := extentOf(d.batch(first+count-1, 1))
 	if err := s.reserveMemories(ctx, sched, d.Start+first, e.keys); err != nil {
 		return err
+	}
+	if sched.followsKeys {
+		if err := s.writeBatch(e); err != nil {
+			return err
+		}
 	}
 	// Each step gets the grids that it would get alone, so that its sums do not depend on how steps are grouped.
 	all := make([]grids, count)

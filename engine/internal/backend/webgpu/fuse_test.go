@@ -29,7 +29,7 @@ func TestFusionGoesByOpsAndShapes(t *testing.T) {
 
 	twin, err := newDevice(open(t).gpu, "discrete-gpu")
 	require.NoError(t, err)
-	path, err := pathNamed(t, "fast").Set("kvDtype", "f32")
+	path, err := inFloats(t).Set("kvDtype", "f32")
 	require.NoError(t, err)
 	p := newPlayer(t, twin, g, graph.Prefill, path)
 	var kernels []string

@@ -6,12 +6,10 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sync"
 
 	"github.com/dopplernb/dopplernb/engine/internal/backend"
 	"github.com/dopplernb/dopplernb/engine/internal/backend/webgpu/gpu"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
-	"github.com/dopplernb/dopplernb/engine/internal/kernelpath"
 	"github.com/dopplernb/dopplernb/engine/internal/shader"
 	"github.com/dopplernb/dopplernb/engine/internal/weights"
 )
@@ -29,13 +27,15 @@ type schedule struct {
 	hasHalves bool
 	// hasSequences says that some launch has a row for each sequence, and so binds rows whose picks are their ends.
 	hasSequences bool
+	// followsKeys says that a kernel reads a uniform which changes from one decode step to the next.
+	// The host writes those, once for each submission.
+	followsKeys bool
 
 	pipelines []*pipeline
 	weights   []weightPart
 	ranges    map[weightPart]gpu.Range
 
-	describing sync.Once
-	described  []backend.Step
+	described []backend.Step // under the plan's lock, once they have been asked for
 }
 
 // launch is a pipeline with its operands.
@@ -103,6 +103,7 @@ func (p *plan) trySchedule(size size) (*schedule, error) {
 			return nil, fmt.Errorf("at %s: %w", step.nodes[len(step.nodes)-1], err)
 		}
 	}
+	s.followsKeys = slices.ContainsFunc(s.pipelines, func(p *pipeline) bool { return p.Kernel.UniformsFollowKeys() })
 	return s, again
 }
 
@@ -178,7 +179,7 @@ func (s *schedule) addLaunches(index int, step *step) error {
 		}
 	}
 	constants := s.constants(step)
-	hints := hints{mostRows: cmp.Or(s.size.mostRows, graph.MaxRows), split: s.plan.path.Arithmetic == kernelpath.Split}
+	hints := hints{mostRows: cmp.Or(s.size.mostRows, graph.MaxRows), split: s.plan.splits()}
 	if step.axis() == graph.Pixels {
 		hints.mostRows = usualPixels
 	}

@@ -120,17 +120,22 @@ func (e extent) values(rows graph.Axis) shader.Values {
 
 // begin writes what kernels know of a batch, and clears the status.
 func (s *session) begin(sched *schedule, batch *backend.Batch, e extent) error {
-	const stride = gpu.Alignment / 4
-	uniforms := make([]uint32, graph.Axes*stride)
-	for axis, count := range e.counts {
-		copy(uniforms[axis*stride:], []uint32{uint32(count), uint32(e.keys), 2})
-	}
 	if sched.hasSequences {
 		if err := s.write("ends", rowTable(batch, batch.Ends)); err != nil {
 			return err
 		}
 	}
-	return errors.Join(s.write("batch", uniforms), s.write("rows", rowTable(batch, batch.Picks)), s.clearStatus())
+	return errors.Join(s.writeBatch(e), s.write("rows", rowTable(batch, batch.Picks)), s.clearStatus())
+}
+
+// writeBatch writes the Batch of library/batch.wgsl, once for each kind of rows.
+func (s *session) writeBatch(e extent) error {
+	const stride = gpu.Alignment / 4
+	uniforms := make([]uint32, graph.Axes*stride)
+	for axis, count := range e.counts {
+		copy(uniforms[axis*stride:], []uint32{uint32(count), uint32(e.keys), 2})
+	}
+	return s.write("batch", uniforms)
 }
 
 // rowTable is the array of Row in library/batch.wgsl.

@@ -16,11 +16,13 @@ func (p *plan) Steps(rows, picks int) []backend.Step {
 	if err != nil {
 		return nil
 	}
-	s.describing.Do(func() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if s.described == nil {
 		for _, step := range s.steps {
 			s.described = append(s.described, s.describe(step))
 		}
-	})
+	}
 	return s.described
 }
 
@@ -38,6 +40,8 @@ func (s *schedule) describe(step *step) backend.Step {
 	switch {
 	case described.Rounds:
 		notes, storage = append(notes, "f16 factors with f32 sums"), "f16 storage"
+	case described.Matrices && main.tuning["TERMS"] > 1:
+		notes = append(notes, "factors split into two f16s")
 	case step.whyFloat != "":
 		notes = append(notes, step.whyFloat)
 	}
