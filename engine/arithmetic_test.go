@@ -67,6 +67,11 @@ func TestTheGatesRoundAlike(t *testing.T) {
 		}
 	})
 
+	t.Run("two traces", func(t *testing.T) {
+		c := must(Compare(ctx, must(reference.Trace(ctx, ids, "*")), must(m.Trace(ctx, ids, "*")), nil))
+		require.NoError(t, c.Require())
+	})
+
 	t.Run("Compare still finds a small fault", func(t *testing.T) {
 		const weight = "model.layers.1.mlp.down_proj.weight"
 		skewed := must(m.With(ctx, SetWeight(weight, must(m.Weight(weight)).Mul(1.002))))
@@ -83,6 +88,22 @@ func TestTheGatesRoundAlike(t *testing.T) {
 		silent := must(Kernel(strings.Replace(kernel.Source, "//! arithmetic", "//", 1)))
 		checked = must(m.Check(ctx, silent, "layer.0.ffn_out", PrefillPhase, Tolerance(2e-5)))
 		assert.False(t, checked.OK || checked.Rounds, "%v", checked)
+	})
+
+	t.Run("the header does not excuse attention", func(t *testing.T) {
+		exact := must(m.With(ctx, Path("exact")))
+		defer exact.Close()
+		source := "//! arithmetic f16\n" + must(BuiltinKernel("attention_streaming")).Source
+		skewed := strings.Replace(source, "1.0 / total", "1.004 / total", 1)
+		require.NotEqual(t, source, skewed)
+		assert.True(t, must(exact.Check(ctx, must(Kernel(source)), "layer.0.attn_out", DecodePhase)).OK)
+		assert.False(t, must(exact.Check(ctx, must(Kernel(skewed)), "layer.0.attn_out", DecodePhase)).OK)
+	})
+
+	t.Run("Gemma 4 splits", func(t *testing.T) {
+		plan := must(onFast.load(t, fixture("gemma4")).Plan(ctx, PrefillPhase, PromptTokens(40))).String()
+		assert.Contains(t, plan, "factors split into two f16s")
+		assert.NotContains(t, plan, "f16 factors")
 	})
 
 	t.Run("mutants", func(t *testing.T) {

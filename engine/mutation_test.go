@@ -152,3 +152,31 @@ func TestAKernelSeesTheKeysGrowWhileGenerating(t *testing.T) {
 	require.Equal(t, right, generate("batch.keys != rows[0].slot + 1u"))
 	require.NotEqual(t, right, generate("batch.keys > 6u"))
 }
+
+// A header that rules out the awkward sizes must not leave only the model's own, nor may an output start as zeros.
+func TestCheckCatchesFaultsBehindARequirement(t *testing.T) {
+	need(t, errorOf(FindDevice(device.WebGPU)))
+	m := onExact.load(t, fixture("llama"))
+	const source = `//! op linear
+//! grid groups(N, 3), T
+//! require K % 2 == 0
+override K: u32;
+override N: u32;
+@compute @workgroup_size(3)
+fn main(@builtin(global_invocation_id) id: vec3<u32>) {
+    if id.x >= N { return; }
+    var sum = bias_at(0u, id.x);
+    for (var k = 0u; k < K; k++) { sum += x_at(id.y, k) * w_at(id.x, k); }
+    y_set(id.y, id.x, sum);
+}`
+	for fault, change := range map[string][2]string{
+		"":                   {},
+		"it drops a tail":    {"id.x >= N", "id.x >= N / 3u * 3u"},
+		"it adds to its own": {"id.x, sum)", "id.x, sum + y_at(id.y, id.x))"},
+	} {
+		kernel := must(Kernel(strings.Replace(source, change[0], change[1], 1)))
+		checked := must(m.Check(t.Context(), kernel, "layer.0.ffn_up", PrefillPhase))
+		require.Equal(t, fault == "", checked.OK, "%s: %v", fault, checked)
+		require.Equal(t, fault != "it adds to its own", checked.Cases[0].OK, "%s: %v", fault, checked)
+	}
+}

@@ -79,7 +79,7 @@ func (c comparison) verdict() (string, figure.Tone) {
 	if c.OK {
 		title := fmt.Sprintf("Agree: %s, each op within %s", counted(len(c.Tensors), "tensor"), figure.Number(c.Tolerance))
 		if len(c.tolerances) > 0 && slices.Max(c.tolerances) > c.Tolerance {
-			title += fmt.Sprintf(", or %s where it reads an f16 cache", figure.Number(slices.Max(c.tolerances)))
+			title += fmt.Sprintf(", or %s where f16's rounding reaches it", figure.Number(slices.Max(c.tolerances)))
 		}
 		return title, figure.Good
 	}

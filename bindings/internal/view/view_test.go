@@ -52,7 +52,7 @@ func TestComparisonOwnsUpToEveryTolerance(t *testing.T) {
 		{Name: "q", Alone: 1e-6, Tolerance: 1e-3, OK: true}, {Name: "attention", Alone: 2e-3, Tolerance: 1e-2, OK: true},
 	}})
 	title, _ := c.verdict()
-	assert.Equal(t, "Agree: 2 tensors, each op within 0.001, or 0.01 where it reads an f16 cache", title)
+	assert.Equal(t, "Agree: 2 tensors, each op within 0.001, or 0.01 where f16's rounding reaches it", title)
 	assert.Equal(t, figure.Cells("attention", "", "0.002", "0.01", "0", "ok"), c.notable().Rows[0])
 	assert.Equal(t, []float64{1e-3, 1e-2}, c.errorChart(engine.PrefillPhase).Rules)
 }

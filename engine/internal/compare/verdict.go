@@ -3,11 +3,13 @@ package compare
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"math"
 	"slices"
 
 	"github.com/dopplernb/dopplernb/engine/internal/call"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
+	"github.com/dopplernb/dopplernb/engine/internal/names"
 	"github.com/dopplernb/dopplernb/engine/internal/runner"
 )
 
@@ -54,9 +56,13 @@ func (p *pairing) conclude(tolerance *float64) (*Result, error) {
 			alone = HalfTolerance
 		}
 	}
+	if len(p.models) == 0 && (p.given.Trace.Rounded || p.tested.Trace.Rounded) {
+		alone, cached = HalfTolerance, HalfTolerance // all their errors are accumulated ones
+	}
 	alone, cached = call.First(alone, tolerance), call.First(cached, tolerance)
 
 	r := &Result{Tolerance: alone, Notes: p.notes, Unchecked: p.unchecked, Missing: p.missing}
+	var loosened []string
 	r.KL, r.Top1 = p.choice.means()
 	for _, phase := range []graph.Phase{graph.Prefill, graph.Decode} {
 		for _, name := range p.names {
@@ -65,9 +71,13 @@ func (p *pairing) conclude(tolerance *float64) (*Result, error) {
 				continue
 			}
 			d.Kernel, d.Tolerance = cmp.Or(d.Kernel, p.kernels.names[place{phase, name}]), alone
-			if p.tested.Model != nil && p.readsRounded(p.tested.graph.Node(name), phase, alike, map[*graph.Node]bool{}) ||
-				p.roundsUnchecked(place{phase, name}) {
+			if p.tested.Model != nil && p.readsRounded(p.tested.graph.Node(name), phase, alike, map[*graph.Node]bool{}) {
 				d.Tolerance = cached
+			}
+			if p.roundsUnchecked(place{phase, name}) {
+				if d.Tolerance = cached; d.Alone > alone && d.Alone <= cached {
+					loosened = append(loosened, name)
+				}
 			}
 			d.OK = d.Alone <= d.Tolerance && !math.IsNaN(d.Accumulated) && (d.Accumulated <= cached || !p.isResult(name))
 			r.Tensors = append(r.Tensors, *d)
@@ -75,6 +85,10 @@ func (p *pairing) conclude(tolerance *float64) (*Result, error) {
 	}
 	if len(r.Tensors) == 0 {
 		return nil, errors.New("the two traces have no positions in common")
+	}
+	if loosened != nil {
+		r.Notes = append(r.Notes, fmt.Sprintf("past %g, but allowed %g since f16 factors reach them through an attention or a "+
+			"tensor that is not compared: %s. Check holds a kernel closer", alone, cached, names.Summary(loosened)))
 	}
 	r.blame()
 	unchecked := func(n *graph.Node) bool { return n.Sparse && n.Name != "" && p.shapes[n.Name] == nil }

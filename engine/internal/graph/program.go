@@ -53,10 +53,11 @@ type Program struct {
 	Nodes // all of which are needed; none is an Alias, an Either or a ByPhase, or has a long form
 	Rows  Axis
 	Phase Phase
-	// Routes says that the whole graph chooses among experts, where a small error can change a row's way.
-	Routes bool
-	Kept   map[*Node][]string // the names under which a node goes to the host
-	Edits  map[*Node]int      // for each Edit node, its index in Request.Changes
+	// Routes and Sharp say how the whole graph magnifies small errors: by choosing among experts, and by attention whose
+	// scores are not scaled down.
+	Routes, Sharp bool
+	Kept          map[*Node][]string // the names under which a node goes to the host
+	Edits         map[*Node]int      // for each Edit node, its index in Request.Changes
 }
 
 // Specialise applies a request's changes, and drops whatever it does not need.
@@ -66,6 +67,10 @@ func (g *Graph) Specialise(request Request) (*Program, error) {
 	}
 	p := &Program{Rows: g.Rows, Phase: request.Phase, Kept: map[*Node][]string{}, Edits: map[*Node]int{}}
 	p.Routes = g.Has(Is[TopK])
+	p.Sharp = g.Has(func(n *Node) bool {
+		op, ok := n.Op.(Attention)
+		return ok && op.Scale >= 1
+	})
 	named := map[string]*Node{}
 	changed := map[*Node]bool{}
 	p.Nodes = g.Given(request.Inputs...).Rewrite(func(old, n *Node) *Node {

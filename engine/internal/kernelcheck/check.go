@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/dopplernb/dopplernb/engine/internal/backend"
 	"github.com/dopplernb/dopplernb/engine/internal/backend/cpu"
@@ -63,9 +64,11 @@ func Check(
 		return nil, err
 	}
 	r := &Report{Device: trial.device, Tolerance: compare.FloatTolerance}
-	// A product's reference rounds its factors alike. Attention also rounds its weights, which that cannot follow.
-	if path.Activations == weights.F16 || trial.hasCache() && (path.Cache == weights.F16 || kernel.Arithmetic == "f16") {
+	switch {
+	case path.Activations == weights.F16 || trial.hasCache() && path.Cache == weights.F16:
 		r.Tolerance = compare.HalfTolerance
+	case trial.hasCache() && kernel.Arithmetic == "f16":
+		r.Tolerance *= 2 // the reference rounds the factors alike, but for the probabilities
 	}
 	r.Tolerance = call.First(r.Tolerance, s.Tolerance)
 	length := profile.DefaultLength(trial.device)
@@ -73,11 +76,16 @@ func Check(
 	r.Tokens = profile.BatchRows(phase, cmp.Or(s.PromptTokens, length))
 	trial.write(r.Tokens, largest, depth, m.Context())
 	r.Batches, r.Keys = trial.extent()
-	for _, size := range trial.sizes() {
+	sizes := trial.sizes()
+	for i := 0; i < len(sizes); i++ {
+		size := sizes[i]
 		one := Case{Size: trial.describe(size)}
 		results, err := trial.try(ctx, size, path, cpu.Open())
 		if refusal, ok := errors.AsType[*shader.Error](err); ok && size != own && errors.Is(err, shader.ErrRequirement) {
 			r.Cases = append(r.Cases, Case{Size: one.Size, OK: true, Refused: refusal.Message})
+			if i == len(awkward) && !slices.ContainsFunc(r.Cases[1:], func(c Case) bool { return c.Refused == "" }) {
+				sizes = append(sizes, aligned...)
+			}
 			continue
 		} else if err != nil {
 			return nil, fmt.Errorf("at %s: %w", one.Size, err)

@@ -11,13 +11,19 @@ import (
 )
 
 // size is the least length that an excerpt gives its last axes: that of a head, and that of any other row.
-type size struct{ head, row int }
+type size struct {
+	head, row int
+	inputs    int // if not zero, the length of every row but the result's
+}
 
 // own leaves the model's sizes and weights as they are.
 var own = size{}
 
 // awkward sizes are below a vector load, no multiple of one, and just past the usual workgroups and tiles.
-var awkward = []size{{6, 5}, {22, 37}, {72, 1031}}
+var awkward = []size{{head: 6, row: 5}, {head: 22, row: 37}, {head: 72, row: 1031}}
+
+// aligned sizes are for a kernel that allows none of those. They still end within a tile, in one way or the other.
+var aligned = []size{{head: 24, row: 37, inputs: 256}, {head: 48, row: 40, inputs: 264}}
 
 // pattern matches a tensor's name in every copy of an excerpt.
 func pattern(name string) string { return "copy.*." + name }
@@ -30,6 +36,7 @@ type excerpt struct {
 	*graph.Graph
 	appends []*graph.Node   // that no node of the step reads, so that their caches are results too
 	step    map[string]bool // the names of the copies of the step's own nodes
+	copyOf  map[string]int  // which copy each of those is in
 
 	size    size
 	copies  int
@@ -40,7 +47,7 @@ type excerpt struct {
 }
 
 func (t trial) cut(size size, copies int) *excerpt {
-	e := &excerpt{size: size, copies: copies, halves: t.halves, step: map[string]bool{}}
+	e := &excerpt{size: size, copies: copies, halves: t.halves, step: map[string]bool{}, copyOf: map[string]int{}}
 	// The host supplies what the step reads, unless it cannot: a cache, or rows that grow with one.
 	computed := func(n *graph.Node) bool { return graph.Is[graph.Append](n) || n.ByKey() || slices.Contains(t.nodes, n) }
 	source := &graph.Graph{}
@@ -70,7 +77,7 @@ func (t trial) cut(size size, copies int) *excerpt {
 			if !slices.Contains(t.nodes, old) {
 				return n
 			}
-			e.step[n.Name] = true
+			e.step[n.Name], e.copyOf[n.Name] = true, i
 			switch {
 			case t.nodes.Read(old):
 			case graph.Is[graph.Append](n):
@@ -91,7 +98,7 @@ func (e *excerpt) asReference(rounds bool) *excerpt {
 		return e
 	}
 	alike := *e
-	alike.Graph = e.Rounded(func(n *graph.Node) bool { return e.step[n.Name] })
+	alike.Graph = e.Rounded(func(n *graph.Node) bool { return e.step[n.Name] || graph.Is[graph.Append](n) })
 	return &alike
 }
 
@@ -117,6 +124,16 @@ func (e *excerpt) adapt(n *graph.Node, computed bool) {
 func (e *excerpt) resize(shape graph.Shape) graph.Shape {
 	if e.size == own {
 		return shape
+	}
+	if e.size.inputs > 0 {
+		length := e.size.row
+		switch {
+		case len(shape) > 1:
+			length = e.size.head
+		case shape.Last() != e.lengths[0]:
+			length = e.size.inputs
+		}
+		return append(slices.Clone(shape[:len(shape)-1]), length)
 	}
 	least := e.size.row
 	if len(shape) > 1 {

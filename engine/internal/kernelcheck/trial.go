@@ -52,6 +52,8 @@ func (t *trial) write(timed, largest, depth, context int) {
 		for _, rows := range slices.Compact(slices.Sorted(slices.Values([]int{timed, min(tail, largest), largest}))) {
 			t.scripts = append(t.scripts, script{batches: []int{rows}})
 		}
+		// Buffers grew until now, and so were new. This batch finds old results in them, as it would in a model.
+		t.scripts = append(t.scripts, script{batches: []int{67}})
 	}
 	if !t.remembers() || !t.causal {
 		return
@@ -267,12 +269,14 @@ func (t trial) time(ctx context.Context, rows, depth int, paths ...*kernelpath.P
 		}
 		runs = append(runs, run)
 	}
-	times := make([][1 + rounds]time.Duration, len(paths)) // the first round warms up
+	// Each copy has a time of its own, so that the median is free of the first one's wait for its inputs.
+	times := make([][]time.Duration, len(paths))
 	for round := range 1 + rounds {
 		for i, run := range runs {
+			laps := make([]time.Duration, copies)
 			timed := func(_ graph.Phase, step backend.Step, _ *backend.Batch, elapsed time.Duration) {
-				if step.Nodes.Has(func(n *graph.Node) bool { return e.step[n.Name] }) {
-					times[i][round] += elapsed
+				if at := slices.IndexFunc(step.Nodes, func(n *graph.Node) bool { return e.step[n.Name] }); at >= 0 {
+					laps[e.copyOf[step.Nodes[at].Name]] += elapsed
 					timing.Matrices[i] = timing.Matrices[i] || step.Matrices
 				}
 			}
@@ -282,10 +286,13 @@ func (t trial) time(ctx context.Context, rows, depth int, paths ...*kernelpath.P
 			if err := e.feed(ctx, run, rows, runner.Work{Phase: t.phase, Keep: e.Outputs, Timed: timed}); err != nil {
 				return nil, err
 			}
+			if round > 0 { // the first warms up
+				times[i] = append(times[i], laps...)
+			}
 		}
 	}
 	for _, all := range times {
-		timing.Times = append(timing.Times, slices.Sorted(slices.Values(all[1:]))[rounds/2]/time.Duration(copies))
+		timing.Times = append(timing.Times, slices.Sorted(slices.Values(all))[len(all)/2])
 	}
 	return timing, nil
 }

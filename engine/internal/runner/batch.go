@@ -57,10 +57,7 @@ func (r *Run) cut(plan *Plan, end int, work Work) (batch *backend.Batch, next in
 // connect gives a batch its callbacks.
 func (r *Run) connect(batch *backend.Batch, plan *Plan, work Work) {
 	batch.Force = work.Force
-	batch.Observe = func(n *graph.Node, data []float32) error {
-		if work.Observe == nil {
-			return nil
-		}
+	observe := func(n *graph.Node, data []float32) error {
 		for _, name := range plan.Program.Kept[n] {
 			parts := []Rows{r.rows(batch, n, name, data)}
 			if n.Sparse {
@@ -73,6 +70,9 @@ func (r *Run) connect(batch *backend.Batch, plan *Plan, work Work) {
 			}
 		}
 		return nil
+	}
+	if work.Observe != nil { // with none, nothing is read back
+		batch.Observe = observe
 	}
 	batch.Edit = func(n *graph.Node, data []float32) error {
 		change := r.model.Changes[plan.Program.Edits[n]]

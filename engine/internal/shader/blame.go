@@ -26,6 +26,11 @@ var plainerWords = []struct {
 	{regexp.MustCompile(`^(?:In Device::\w+: )?(?:Error matching .*shader requirements against the pipeline: )?`), ""},
 	{regexp.MustCompile(`Call to \[\d+\] is invalid`), "a call is invalid"},
 	{regexp.MustCompile(`Argument (\d+) value \[\d+\] doesn't match the type \[\d+\]`), "argument $1, counted from 0, has the wrong type"},
+	{regexp.MustCompile(`Scalar \{ kind: Float, width: 2 \}`), "f16"},
+	{regexp.MustCompile(`Scalar \{ kind: Float, width: 4 \}`), "f32"},
+	{regexp.MustCompile(`Scalar \{ kind: Uint, width: 4 \}`), "u32"},
+	{regexp.MustCompile(`Scalar \{ kind: Sint, width: 4 \}`), "i32"},
+	{regexp.MustCompile(`\[\d+\] \(of type (?:Scalar\((\w+)\)|([^)]*))\)`), "$1$2"},
 	{regexp.MustCompile(`can't work with \[\d+\] and \[\d+\]`), "can't work with these two types: convert one, as in u32(i) or f32(n)"},
 }
 

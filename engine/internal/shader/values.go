@@ -46,7 +46,7 @@ func (c cell) put(data []byte, value float64) error {
 		bits = uint32(half.Bits())
 	default:
 		if value != math.Trunc(value) || value < format.least || value > format.most || format.size == 0 {
-			return fmt.Errorf("%v is no %s", value, c.scalar)
+			return fmt.Errorf(`%v is no %s; if its words are packed, say with what, as in "//! holds NAME i8"`, value, c.scalar)
 		}
 		bits = uint32(int64(value))
 	}

@@ -55,6 +55,12 @@ func rangeCases() []*Case {
 	cases := []*Case{newCase(Case{Name: "range/rows", input: spread(1e-12, 1e-6, 0, 1, 3e5, 1e15)}, func(m *maker) {
 		m.linear(m.Input("x", 72), weights.BF16, false, 40).As("out")
 	})}
+	cases = append(cases, newCase(Case{Name: "range/weights_mixed"}, func(m *maker) {
+		values := m.tensor(weights.F32, 1e-7, 40, 72).Floats()
+		values[0] = 1
+		y := m.Linear(m.Input("x", 72), weights.FromFloats("weight.1", values, 40, 72), nil, 40)
+		m.Slice(y, 1, 40).As("out")
+	}))
 	for name, size := range map[string]float64{"tiny": 1e-7, "huge": 1e6} {
 		cases = append(cases, newCase(Case{Name: "range/weights_" + name}, func(m *maker) {
 			m.Linear(m.Input("x", 72), m.tensor(weights.BF16, size, 40, 72), nil, 40).As("out")

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"time"
 
@@ -164,10 +163,8 @@ func (r *run) compute(n *graph.Node, out vector.Matrix) error {
 	case graph.RoundHalf:
 		weights.Decode(weights.F16, weights.Encode(weights.F16, x.Data), out.Data)
 	case graph.RoundFactor:
-		const dropped = 13 // of f32's digits; a tie goes to the even one
 		for i, value := range x.Data {
-			bits := math.Float32bits(value)
-			out.Data[i] = math.Float32frombits((bits + 1<<(dropped-1) - 1 + bits>>dropped&1) >> dropped << dropped)
+			out.Data[i] = graph.Digits(value)
 		}
 	case graph.Edit:
 		data := slices.Clone(x.Data)

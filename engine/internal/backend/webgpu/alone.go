@@ -47,7 +47,9 @@ func (d *Device) Launch(ctx context.Context, k *shader.Kernel, constants map[str
 		}
 	}
 	if len(program.Kept) == 0 {
-		return nil, refusal(k, "it writes none of the tensors given: %s", strings.Join(slices.Sorted(maps.Keys(tensors)), ", "))
+		written := slices.DeleteFunc(k.Tensors(), func(name string) bool { return !k.Writes(name) })
+		return nil, refusal(k, "it writes none of the tensors given: %s. Give its outputs too, at their shapes: %s",
+			strings.Join(slices.Sorted(maps.Keys(tensors)), ", "), strings.Join(written, ", "))
 	}
 	for _, name := range k.Tensors() {
 		if _, given := c.operands[name]; given {

@@ -18,11 +18,30 @@ import (
 // This file says where a path's arithmetic lets a plan leave f32. Kernels scale activations into f16's range themselves,
 // so only weights and shapes can rule it out, and both are known before anything runs.
 
-// The range in which a matrix's largest weight lets f16 hold the rest.
+// The range in which a matrix's largest weight lets f16 hold the rest, and the share of its rows that may be too faint
+// for f16 all the same, as those of dead units are.
 const (
 	leastLargestWeight = 1.0 / 4096
 	mostLargestWeight  = 65504
+	mostFaintShare     = 0.01
 )
+
+// magnitude is what kernels/largest.wgsl finds in a matrix.
+type magnitude struct {
+	largest   float32
+	faintRows int
+}
+
+// unfit says why f16 cannot hold a matrix of that many rows, or is empty.
+func (m magnitude) unfit(rows int) string {
+	switch {
+	case m.largest != 0 && !(m.largest >= leastLargestWeight && m.largest <= mostLargestWeight):
+		return fmt.Sprintf("whose largest value is %.3g", m.largest)
+	case float64(m.faintRows) > mostFaintShare*float64(rows):
+		return fmt.Sprintf("%d of whose %d rows have no value above 6e-5", m.faintRows, rows)
+	}
+	return ""
+}
 
 // EmulateVariable names the environment variable that, set to 1, has a software driver take the kernels on cooperative
 // matrices as a GPU would. It only imitates them, several times slower than f32, but then it rounds as a GPU does.
@@ -38,9 +57,18 @@ func (p *plan) onMatrices() bool {
 		d.gpu.MatrixTile*d.gpu.MatrixTile%(4*d.gpu.SubgroupSize) == 0
 }
 
-// splits reports whether products take two f16s for each factor. Rounding them would send some tokens
-// to other experts, so a model that has experts always does.
-func (p *plan) splits() bool { return p.path.Arithmetic == kernelpath.Split || p.program.Routes }
+// arithmetic is the path's, but that f16 becomes split for a model with sharp attention, such as Gemma 4,
+// in which rounding would add up to more than a hundredth.
+func (p *plan) arithmetic() kernelpath.Arithmetic {
+	if p.path.Arithmetic == kernelpath.Half && p.program.Sharp {
+		return kernelpath.Split
+	}
+	return p.path.Arithmetic
+}
+
+// splits reports whether products take two f16s for each factor. Rounding them would send some tokens to other experts,
+// so a model that has experts always does.
+func (p *plan) splits() bool { return p.arithmetic() == kernelpath.Split || p.program.Routes }
 
 // coopKernel is the kernel on cooperative matrices for some nodes, or nil if they are to keep f32.
 func (f *fuser) coopKernel(op string, nodes []*graph.Node) *shader.Kernel {
@@ -49,7 +77,7 @@ func (f *fuser) coopKernel(op string, nodes []*graph.Node) *shader.Kernel {
 	}
 	k := shader.Builtin(f.device.platform.Coop[op])
 	halfCache := f.path.Cache == weights.F16 && !f.size.wideCaches
-	if k == nil || f.path.Arithmetic == kernelpath.Split && !k.Declares("TERMS") || op == "attention" && !halfCache {
+	if k == nil || f.arithmetic() == kernelpath.Split && !k.Declares("TERMS") || op == "attention" && !halfCache {
 		return nil
 	}
 	return k
@@ -122,36 +150,36 @@ func (p *plan) vetWeights(ctx context.Context, schedules map[size]*schedule, ran
 	}
 	largest, err := p.device.largest(ctx, readers, ranges)
 	for part, size := range largest {
-		if size != 0 && !(size >= leastLargestWeight && size <= mostLargestWeight) {
+		if reason := size.unfit(part.to - part.from); reason != "" {
 			own := slices.DeleteFunc(readers[part], func(n *graph.Node) bool {
 				matrices, _ := n.Op.Weights()
 				return !slices.ContainsFunc(matrices, func(w *weights.Tensor) bool { return p.stored(w, form{}) == part.tensor })
 			})
-			p.keepFloat(own, fmt.Sprintf("f16 cannot hold %s, whose largest value is %.3g", part.tensor.Name, size))
+			p.keepFloat(own, fmt.Sprintf("f16 cannot hold %s, %s", part.tensor.Name, reason))
 			err = errKeepsFloat
 		}
 	}
 	return err
 }
 
-// largest gives the greatest magnitude in each of some stored parts, of which it measures those that are new.
+// largest gives the magnitude of each of some stored parts, of which it measures those that are new.
 func (d *Device) largest(
 	ctx context.Context, parts map[weightPart][]*graph.Node, ranges map[weightPart]gpu.Range,
-) (map[weightPart]float32, error) {
+) (map[weightPart]magnitude, error) {
 	d.weights.Lock()
 	defer d.weights.Unlock()
 	var fresh []weightPart
 	for part := range parts {
-		if !d.weights.parts[part].measured {
+		if d.weights.parts[part].magnitude == nil {
 			fresh = append(fresh, part)
 		}
 	}
 	if err := errors.Join(ctx.Err(), d.measureParts(fresh, ranges)); err != nil {
 		return nil, err
 	}
-	sizes := make(map[weightPart]float32, len(parts))
+	sizes := make(map[weightPart]magnitude, len(parts))
 	for part := range parts {
-		sizes[part] = d.weights.parts[part].largest
+		sizes[part] = *d.weights.parts[part].magnitude
 	}
 	return sizes, nil
 }
@@ -182,7 +210,7 @@ func (d *Device) measureParts(parts []weightPart, ranges map[weightPart]gpu.Rang
 	defer results.Free()
 	var commands gpu.Commands
 	for i, p := range pipelines {
-		group, err := d.gpu.Bind(p.program, []gpu.Range{{Buffer: results, Offset: i * gpu.Alignment, Size: 4}, ranges[parts[i]]}, nil)
+		group, err := d.gpu.Bind(p.program, []gpu.Range{{Buffer: results, Offset: i * gpu.Alignment, Size: 8}, ranges[parts[i]]}, nil)
 		if err != nil {
 			return err
 		}
@@ -196,8 +224,11 @@ func (d *Device) measureParts(parts []weightPart, ranges map[weightPart]gpu.Rang
 	commands.Read(results.Whole())
 	return d.gpu.Do(&commands, func(data []byte) error {
 		for i, part := range parts {
-			stored := d.weights.parts[part]
-			stored.largest, stored.measured = math.Float32frombits(binary.LittleEndian.Uint32(data[i*gpu.Alignment:])), true
+			result := data[i*gpu.Alignment:]
+			d.weights.parts[part].magnitude = &magnitude{
+				largest:   math.Float32frombits(binary.LittleEndian.Uint32(result)),
+				faintRows: int(binary.LittleEndian.Uint32(result[4:])),
+			}
 		}
 		return nil
 	})

@@ -71,7 +71,7 @@ func TestArithmetic(t *testing.T) {
 	t.Run("weights that f16 cannot hold keep f32", func(t *testing.T) {
 		named := use(t, fast, kernelpath.Step{Op: "linear"}, shader.Builtin("matmul_coop"))
 		for _, path := range []*kernelpath.Path{fast, named} {
-			for _, name := range []string{"range/weights_tiny", "range/weights_huge"} {
+			for _, name := range []string{"range/weights_tiny", "range/weights_huge", "range/weights_mixed"} {
 				step := stepsOf(t, d, path, name)[1]
 				assert.False(t, step.Rounds)
 				assert.Contains(t, step.Note, "f16 cannot hold weight.1")

@@ -43,8 +43,9 @@ func (h *Held) Standalone() (*Standalone, error) {
 		return nil, err
 	}
 	if len(launches) > 1 {
-		return nil, fmt.Errorf("kernel %s cannot be written out here: its step is %d launches, since its weights are "+
-			"too large for one binding on %s, or its tensors are copied for it", h.step().kernel.Name, len(launches), d.gpu.Name)
+		return nil, fmt.Errorf("kernel %s cannot be written out here: its step is %d launches. Either a tensor is copied "+
+			"into the type that it binds, which Path(\"f16\") spares a kernel of f16, or its weights are too large for one "+
+			"binding on %s", h.step().kernel.Name, len(launches), d.gpu.Name)
 	}
 	grids, err := h.session.measure(sched, h.extent)
 	if err != nil {

@@ -65,7 +65,8 @@ func (d *Device) Compile(ctx context.Context, program *graph.Program) (backend.P
 	return d.On(nil).Compile(ctx, program)
 }
 
-// Compile readies a program for batches of every size, so that a new length compiles nothing.
+// Compile readies a program for batches of every size, so that a new length compiles nothing. Cooperative matrices have
+// more sizes, and kernels that are slow to compile, so those wait until a batch needs them.
 func (on onPath) Compile(ctx context.Context, program *graph.Program) (backend.Plan, error) {
 	d, path := on.Device, on.path
 	if path == nil {
@@ -78,7 +79,7 @@ func (on onPath) Compile(ctx context.Context, program *graph.Program) (backend.P
 	p.bandBytes = roundUp(d.gpu.BindingLimit/2, gpu.Alignment)
 	p.emulates = os.Getenv(EmulateVariable) == "1"
 	sizes := []size{{}}
-	if program.Phase == graph.Prefill && program.Rows != graph.Pixels {
+	if program.Phase == graph.Prefill && program.Rows != graph.Pixels && !p.onMatrices() {
 		picks := slices.ContainsFunc(program.Nodes, func(n *graph.Node) bool { return n.Rows == graph.Picked })
 		for _, rows := range append(p.rowBounds(), math.MaxInt) {
 			sizes = append(sizes, p.sizeOf(rows, 1))

@@ -171,12 +171,17 @@ func (p *plan) checkHalves(k *shader.Kernel, name string, w *weights.Tensor) err
 	}
 	const firstInfinite = 65520
 	row := make([]float32, w.Columns())
+	var largest float32
 	for i := range w.Rows() {
 		weights.Decode(w.Type, w.ReadRows(i, i+1), row)
+		largest = max(largest, slices.Max(row), -slices.Min(row))
 		if j := slices.IndexFunc(row, func(x float32) bool { return x >= firstInfinite || x <= -firstInfinite }); j >= 0 {
 			message := fmt.Sprintf("it binds %s as f16, which cannot hold the value %g of %s", name, row[j], w.Name)
 			return &shader.Error{Kernel: k.Name, Message: message}
 		}
+	}
+	if isMatrix(name) && largest != 0 && largest < leastLargestWeight {
+		return refusal(k, "it binds %s as f16, which cannot hold %s, whose largest value is %.3g", name, w.Name, largest)
 	}
 	if p.fitHalves == nil {
 		p.fitHalves = map[*weights.Tensor]bool{}

@@ -31,10 +31,8 @@ type weightStore struct {
 
 type storedPart struct {
 	gpu.Range
-	users int
-
-	measured bool
-	largest  float32 // magnitude
+	users     int
+	magnitude *magnitude // nil until it is measured
 }
 
 const largestSlab = 1 << 30
