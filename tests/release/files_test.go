@@ -115,7 +115,9 @@ func TestTheCacheKnowsWhatItLacks(t *testing.T) {
 func TestAKernelPathOpens(t *testing.T) {
 	path, err := engine.ReadPath(fixture("path.json"))
 	require.NoError(t, err)
-	assert.EqualExportedValues(t, expected(t).Path, *path)
+	want := expected(t).Path
+	want.Arithmetic = "f32" // the release has no such field, and its paths must never round
+	assert.EqualExportedValues(t, want, *path)
 }
 
 // One of the user's kernels triples its result, so no other kernel gives the saved logits.
