@@ -21,7 +21,7 @@ import (
 func (d *Device) Launch(ctx context.Context, k *shader.Kernel, constants map[string]float64, rows int, tensors map[string]*weights.Tensor) (map[string][]float32, error) {
 	c := &call{op: k.Op, shapes: shapes{}, operands: operands{}}
 	// The pipeline that the launch will take is needed early, for the layouts of the kernel's own bindings.
-	early, err := d.specialise(k, c.shapes, constants, asFloats(k, tensors), hints{})
+	early, err := d.specialise(k, c.shapes, constants, asFloats(k, tensors), hints{mostRows: graph.MaxRows})
 	if err != nil {
 		return nil, err
 	}
