@@ -138,7 +138,7 @@ func TestHardwarePlatform(t *testing.T) {
 	t.Run("behaviour", func(t *testing.T) {
 		contract.Behaviour(t, twin.On(pathNamed(t, "fast")), optionsFor(pathNamed(t, "fast")))
 	})
-	check(t, twin, some(d, "fusion/* model/* norm/* experts/*", "model/a*"), pathNamed(t, "fast"),
+	check(t, twin, some(d, "fusion/* model/* norm/* experts/*", "model/a*"), inFloats(t),
 		"matvec_qkv", "matvec_gated", "matmul_tiled", "matmul_qkv", "matmul_gated", "attention_online", "attention_tiled")
 }
 
