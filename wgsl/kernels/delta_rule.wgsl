@@ -5,8 +5,11 @@
 // the tokens; LANES invocations share a column. The output is worked out from the state before the update,
 // as qᵀS + (q·k) × correction, so that one exchange a token serves all five sums.
 //
+// With SEVERAL there is a state for each of several sequences, and a row's pick says which. Each is walked by the
+// workgroups of its first row.
+//
 //! op delta_rule
-//! grid groups(DV, COLUMNS), H
+//! grid groups(DV, COLUMNS), H, select(1, T, SEVERAL)
 //! tune COLUMNS 4 8 16 32
 //! tune LANES 4 8 16 32
 
@@ -14,6 +17,7 @@ override H: u32;
 override KEY_HEADS: u32;
 override DK: u32;
 override DV: u32;
+override SEVERAL: bool = false;
 
 override COLUMNS: u32 = 16;
 override LANES: u32 = 8;
@@ -29,9 +33,17 @@ fn softplus(x: f32) -> f32 {
     return max(x, 0.0) + select(log(1.0 + small), small * (1.0 - small * (0.5 - small * (1.0 / 3.0 - small * 0.25))), small < 0.05);
 }
 
+fn place(t: u32) -> u32 {
+    return select(0u, rows[t].pick, SEVERAL);
+}
+
 @compute @workgroup_size(LANES * COLUMNS)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) id: u32) {
+    if group.z > 0u && place(group.z - 1u) == place(group.z) {
+        return;
+    }
     let head = group.y;
+    let stored = (place(group.z) * H + head) * DK;
     let lane = id / COLUMNS;
     let owns = group.x * COLUMNS + id % COLUMNS < DV;
     let column = min(group.x * COLUMNS + id % COLUMNS, DV - 1u);
@@ -42,10 +54,10 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     var keys: array<f32, SHARE>;
     for (var i = 0u; i < SHARE; i++) {
         if DK % LANES == 0u || lane * SHARE + i < DK {
-            own[i] = state_at(head * DK + lane * SHARE + i, column);
+            own[i] = state_at(stored + lane * SHARE + i, column);
         }
     }
-    for (var t = 0u; t < batch.count; t++) {
+    for (var t = group.z; t < batch.count && place(t) == place(group.z); t++) {
         let fade = exp(-rate * softplus(decay_at(t, head) + step_bias_at(0u, head)));
         let strength = logistic(strength_at(t, head));
         let value = x_at(t, 2u * KEY_HEADS * DK + head * DV + column);
@@ -85,7 +97,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     }
     for (var i = 0u; i < SHARE; i++) {
         if owns && lane * SHARE + i < DK {
-            state_set(head * DK + lane * SHARE + i, column, own[i]);
+            state_set(stored + lane * SHARE + i, column, own[i]);
         }
     }
 }

@@ -100,3 +100,8 @@ fn rank(value: f32) -> u32 {
 fn unrank(order: u32) -> f32 {
     return bitcast<f32>(select(~order, order & 0x7fffffffu, order >= 0x80000000u));
 }
+
+// max, but NaN if either is.
+fn larger(a: f32, b: f32) -> f32 {
+    return unrank(max(rank(a), rank(b)));
+}

@@ -3,6 +3,7 @@ package backend
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
@@ -18,7 +19,20 @@ type Device interface {
 	NewSession() Session
 	// Allocated is the number of bytes that live plans and sessions hold on the device.
 	Allocated() int64
+	// Room says how much a call with many prompts should ask for.
+	Room() Room
 }
+
+// Room is the size of the batches that suit a device.
+type Room struct {
+	Rows  int   // more are no faster
+	Bytes int64 // for caches and states. A device may have less, and then says ErrFull.
+	// CacheBytes is the most that any one of them can have.
+	CacheBytes int
+}
+
+// ErrFull is wrapped by the error of a device that has run out of memory.
+var ErrFull = errors.New("out of memory")
 
 // Info describes a device.
 type Info struct {
@@ -31,7 +45,7 @@ type Info struct {
 // Plan is a compiled program. Several goroutines may run it, each with its own session.
 type Plan interface {
 	// Limits gives the most rows and picks that a batch may have when it ends at slot keys. Both are at least one.
-	// A sequence that is not causal has to fit in one batch, so rows may exceed graph.MaxRows; a causal batch must not.
+	// Rows may exceed graph.MaxRows, but a causal batch must not unless its program runs sequences together.
 	// A program of pixels has no limits but memory.
 	Limits(keys int) (rows, picks int)
 	// Run computes one batch. After an error the slots before batch.Start are still good.
@@ -53,12 +67,21 @@ type Session interface {
 	Snapshot() error
 	// Restore puts the snapshot back, and keeps it.
 	Restore() error
+	// Fork copies the first slots of one lane to others, in every cache, and its recurrent states too.
+	Fork(from Lane, slots int, to []Lane) error
 	Close()
+}
+
+// Lane is the place of a sequence that is continued beside others: a run of slots, and recurrent states of its own.
+type Lane struct {
+	Index int
+	First int // an even slot, so that it starts at a whole word of an f16 cache
 }
 
 // Row is one row of a batch. Sequences are packed end to end in the cache's slots, and spans keep them apart.
 type Row struct {
 	Sequence   int    // which of the run's it belongs to
+	Lane       int    // the index of its Lane, if the batch has any
 	Token      int    // if the rows are tokens
 	Position   [3]int // text has the same position on all three axes
 	First, End int    // the span: the row attends to the slots [First, End). In a causal model End is its own slot + 1.
@@ -73,6 +96,13 @@ type Batch struct {
 	Ends   []int                // likewise for Sequences: the rows at which one ends
 	Inputs map[string][]float32 // for Input nodes, by name
 	Later  int                  // how many more rows are about to follow in other batches; a hint
+	// TableRows is the length of the axis graph.Table.
+	TableRows int
+
+	// Lanes, if not zero, says that the caches' Slots are shared out among so many sequences, and that a row's slot is
+	// the last of its span. The rows of a lane are adjacent. Start is 0 in a session's first such batch, and then Slots.
+	// The program must run sequences together.
+	Lanes, Slots int
 
 	// Height and Width are the base grid of a program of pixels, whose batch is one picture and has no Rows.
 	Height, Width int
@@ -93,7 +123,23 @@ type Batch struct {
 }
 
 // Keys is the number of slots filled once the batch has run.
-func (b *Batch) Keys() int { return b.Start + len(b.Rows) }
+func (b *Batch) Keys() int {
+	if b.Lanes > 0 {
+		return b.Slots
+	}
+	return b.Start + len(b.Rows)
+}
+
+// Slot is where a row goes in the caches.
+func (b *Batch) Slot(row int) int {
+	if b.Lanes > 0 {
+		return b.Rows[row].End - 1
+	}
+	return b.Start + row
+}
+
+// States is the number of recurrent states of each name.
+func (b *Batch) States() int { return max(b.Lanes, 1) }
 
 // Reach is the number of slots worth making room for, so that a long prompt does not copy its caches again and again.
 func (b *Batch) Reach() int { return b.Keys() + b.Later }
@@ -113,6 +159,10 @@ func (b *Batch) Length(axis graph.Axis) int {
 		return len(b.Chosen(axis))
 	case graph.Pixels:
 		return b.Height * b.Width
+	case graph.Table:
+		return b.TableRows
+	case graph.Single:
+		return 1
 	}
 	return len(b.Rows)
 }

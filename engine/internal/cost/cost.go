@@ -59,6 +59,8 @@ func (b Batch) rows(n *graph.Node) int {
 		return b.Ends
 	case graph.Pixels:
 		return b.Cells * n.Zoom * n.Zoom
+	case graph.Single:
+		return 1
 	}
 	return b.Rows
 }
@@ -124,7 +126,7 @@ func (b Batch) flops(n *graph.Node) float64 {
 		return 2 * b.values(n) * float64(op.Weight.Columns())
 	case graph.PictureAttention:
 		return 4 * b.values(n) * float64(b.rows(n))
-	case graph.HeadLinear:
+	case graph.HeadLinear, graph.Product:
 		return 2 * b.values(n) * float64(n.Inputs[0].Last())
 	case graph.Attention:
 		return 4 * b.pairs(op.Window) * float64(n.Width(0))

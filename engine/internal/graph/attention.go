@@ -27,7 +27,7 @@ type Cache struct {
 	Window int
 }
 
-// MaxRows is the largest number of tokens in a causal batch.
+// MaxRows is the largest number of tokens in a causal batch, but for a program that runs sequences together.
 const MaxRows = 512
 
 // Capacity is the number of slots that hold the first used ones. Slot s lives at s % Capacity.

@@ -37,6 +37,13 @@ func (b *Builder) Input(name string, shape ...int) *Node {
 	return b.Supplied(Input{Name: name}, 0, shape...).As(name)
 }
 
+// InputOf adds an input with the rows of any axis, whose tensor has no name.
+func (b *Builder) InputOf(rows Axis, name string, shape ...int) *Node {
+	n := b.add(Input{Name: name}, shape)
+	n.Rows = rows
+	return n
+}
+
 // Supplied adds an input whose tensor has no name yet. Only a picture has a zoom.
 func (b *Builder) Supplied(op Input, zoom int, shape ...int) *Node {
 	b.Require((zoom > 0) == (b.graph.Rows == Pixels), "input %s has zoom %d in a graph of %v", op.Name, zoom, b.graph.Rows)

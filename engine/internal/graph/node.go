@@ -3,6 +3,7 @@ package graph
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/dopplernb/dopplernb/engine/internal/weights"
 )
@@ -64,7 +65,7 @@ func Is[T Op](n *Node) bool {
 
 // String names the node for a message.
 func (n *Node) String() string {
-	if n.Name != "" {
+	if n.Name != "" && !strings.HasPrefix(n.Name, numberSign) {
 		return n.Name
 	}
 	return qualify(n.Layer, n.Role)

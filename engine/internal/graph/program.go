@@ -14,7 +14,7 @@ type Phase int
 const (
 	// Prefill runs any number of tokens at once.
 	Prefill Phase = iota
-	// Decode runs one token, and always picks it.
+	// Decode runs one token of each sequence, and always picks it.
 	Decode
 )
 
@@ -28,10 +28,19 @@ func (p Phase) Check() error {
 	return nil
 }
 
-// Change is an intervention at a named tensor: Vector is added on the device, or, if it is nil, the host edits the rows.
+// Change is an intervention at a named tensor: Vector is added on the device, or Splice is put in there.
+// With neither, the host edits the rows.
 type Change struct {
 	Name   string
 	Vector *weights.Tensor
+	Splice *Splice
+}
+
+// Splice is some nodes that take a tensor's place.
+type Splice struct {
+	Key string // equal for splices that build the same
+	// Build returns the tensor that stands for x, which may be x.
+	Build func(b *Builder, x *Node, phase Phase) *Node
 }
 
 // Request says what is wanted from a graph.
@@ -46,6 +55,11 @@ type Request struct {
 	Stateless bool
 	// Stretch is the length that dynamic rotations follow, or zero for one within Graph.Unstretched.
 	Stretch int
+	// Together lets a batch hold several causal sequences that will be continued, or more than MaxRows rows,
+	// or in Decode more than one. No cache is then a ring.
+	Together bool
+	// OnlyPicked has a kept tensor go to the host with its picked rows alone, unless it has an axis of keys.
+	OnlyPicked bool
 }
 
 // Program is a graph cut down to one request: what a backend compiles.
@@ -53,6 +67,8 @@ type Program struct {
 	Nodes // all of which are needed; none is an Alias, an Either or a ByPhase, or has a long form
 	Rows  Axis
 	Phase Phase
+	// Together is the request's.
+	Together bool
 	// Routes and Sharp say how the whole graph magnifies small errors: by choosing among experts, and by attention whose
 	// scores are not scaled down.
 	Routes, Sharp bool
@@ -65,38 +81,83 @@ func (g *Graph) Specialise(request Request) (*Program, error) {
 	if err := g.Check(request); err != nil {
 		return nil, err
 	}
-	p := &Program{Rows: g.Rows, Phase: request.Phase, Kept: map[*Node][]string{}, Edits: map[*Node]int{}}
-	p.Routes = g.Has(Is[TopK])
+	p := &Program{
+		Rows: g.Rows, Phase: request.Phase, Together: request.Together,
+		Kept: map[*Node][]string{}, Edits: map[*Node]int{},
+	}
+	p.Routes = g.Has(Is[RouteWeights])
 	p.Sharp = g.Has(func(n *Node) bool {
 		op, ok := n.Op.(Attention)
 		return ok && op.Scale >= 1
 	})
 	named := map[string]*Node{}
 	changed := map[*Node]bool{}
+	splices := NewBuilder(g.Rows)
 	p.Nodes = g.Given(request.Inputs...).Rewrite(func(old, n *Node) *Node {
-		if p.Phase == Decode {
-			n.Rows = g.Rows // the one row is picked, and ends its sequence so far
-		}
-		if op, ok := n.Op.(RoPE); ok && op.Dynamic != nil && request.Stretch > 0 {
-			op.Frequencies = op.Dynamic.Frequencies(request.Stretch)
-			n.Op = op
-		}
-		value := p.translate(old, n, changed)
+		request.adapt(n, g.Rows)
+		own := p.translate(old, n, changed)
+		value := own
 		for i, change := range request.Changes {
-			if change.Name == old.Name {
-				value, changed[old] = p.apply(value, n, change, i), true
+			switch {
+			case change.Name != old.Name:
+			case change.Splice != nil:
+				splices.Layer(n.Layer)
+				value = change.Splice.Build(splices, value, p.Phase)
+				value.Sparse = value.Sparse || n.Sparse && value != own
+			default:
+				value = p.apply(value, n, change, i)
 			}
 		}
-		named[old.Name] = value
+		named[old.Name], changed[old] = value, value != own
 		return value
 	}).Nodes
+	if splices.err != nil {
+		return nil, splices.err
+	}
 	for _, name := range request.Keep {
 		if value := named[name]; value != nil && !slices.Contains(p.Kept[value], name) {
 			p.Kept[value] = append(p.Kept[value], name)
 		}
 	}
 	p.prune(request.Stateless)
+	if request.OnlyPicked && p.Phase == Prefill {
+		p.pickKept()
+	}
 	return p, nil
+}
+
+// adapt fits a copy of a node to the request.
+func (r Request) adapt(n *Node, rows Axis) {
+	if r.Phase == Decode && (n.Rows == Picked || n.Rows == Sequences) {
+		n.Rows = rows // each row is picked, and ends its sequence so far
+	}
+	switch op := n.Op.(type) {
+	case RoPE:
+		if op.Dynamic != nil && r.Stretch > 0 {
+			op.Frequencies = op.Dynamic.Frequencies(r.Stretch)
+			n.Op = op
+		}
+	case Append:
+		if r.Together {
+			n.Op = Append{Cache: &Cache{Name: op.Cache.Name, Shape: op.Cache.Shape}}
+		}
+	}
+}
+
+// pickKept follows each kept node by a Pick, which is kept in its place.
+func (p *Program) pickKept() {
+	var nodes Nodes
+	for _, n := range p.Nodes {
+		nodes = append(nodes, n)
+		if p.Kept[n] == nil || n.Rows != p.Rows || n.ByKey() {
+			continue
+		}
+		pick := &Node{Op: Pick{}, Inputs: []*Node{n}, Rows: Picked, Shape: n.Shape, Layer: n.Layer, Sparse: n.Sparse}
+		p.Kept[pick] = p.Kept[n]
+		delete(p.Kept, n)
+		nodes = append(nodes, pick.For(pick.Op.Kind()))
+	}
+	p.Nodes = nodes
 }
 
 // Check refuses a request for a tensor that the graph lacks, or with a vector that does not fit.

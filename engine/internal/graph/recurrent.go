@@ -6,7 +6,7 @@ import "github.com/dopplernb/dopplernb/engine/internal/weights"
 //
 // Its op takes a batch's rows in order. At a row whose span starts at its own slot the state is first set to zero, which
 // keeps packed sequences apart. A state cannot be rewound: a batch starts at slot 0, or where the last batch ended,
-// or where the snapshot that was just restored was taken.
+// or where the snapshot that was just restored was taken. Where a batch has lanes, there is a state for each.
 type State struct {
 	Name  string // such as "layer.3.conv_state"
 	Shape Shape

@@ -18,13 +18,17 @@ const (
 	Picked
 	// Sequences has a row for each sequence, which comes with the batch in which the sequence ends.
 	Sequences
+	// Table has as many rows as the host supplies with the batch, for a Take to choose among.
+	Table
+	// Single has one row, whatever the batch.
+	Single
 
 	// Axes is the number of axes.
 	Axes
 )
 
 func (a Axis) String() string {
-	return [Axes]string{"tokens", "patches", "pixels", "examples", "picked rows", "sequences"}[a]
+	return [Axes]string{"tokens", "patches", "pixels", "examples", "picked rows", "sequences", "a table's rows", "one row"}[a]
 }
 
 // Shape is the shape of one row of a tensor.
@@ -56,5 +60,27 @@ func (s Shape) At(keys int) Shape {
 	if !s.ByKey() {
 		return s
 	}
-	return append(slices.Clone(s[:len(s)-1]), keys)
+	return s.WithLast(keys)
+}
+
+// WithLast is the shape with another size for its last axis.
+func (s Shape) WithLast(size int) Shape { return append(slices.Clone(s[:len(s)-1]), size) }
+
+// Padded is the shape with axes of size one before its own, up to a rank.
+func (s Shape) Padded(rank int) Shape {
+	return append(slices.Repeat(Shape{1}, max(rank-len(s), 0)), s...)
+}
+
+// Broadcast is the shape to which both stretch, as in NumPy, if there is one.
+func Broadcast(a, b Shape) (_ Shape, ok bool) {
+	joined, b := a.Padded(len(b)), b.Padded(len(a))
+	for i, size := range b {
+		switch {
+		case joined[i] == 1:
+			joined[i] = size
+		case size != 1 && size != joined[i]:
+			return a, false
+		}
+	}
+	return joined, true
 }

@@ -32,6 +32,9 @@ var system = sync.OnceValue(func() limit {
 	return least
 })
 
+// Memory is the most bytes that the machine, a container and GOMEMLIMIT allow the process.
+func Memory() int64 { return min(system().bytes, debug.SetMemoryLimit(-1)) }
+
 // CheckMemory returns an error if a job's bytes are more than the machine, a container or GOMEMLIMIT allows the whole process.
 func CheckMemory(job string, bytes int64) error { return CheckShare(job, bytes, 1) }
 

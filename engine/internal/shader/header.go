@@ -211,6 +211,13 @@ func (m *Module) require(rules []named, batch Values) error {
 	return nil
 }
 
+// KnowsSlots reports whether the kernel or its header looks at the cache's slots, which one sequence has from zero.
+func (k *Kernel) KnowsSlots() bool {
+	return slotField.MatchString(k.code) || k.HeaderNeeds("KEYS") || k.HeaderNeeds("SPAN")
+}
+
+var slotField = regexp.MustCompile(`\.\s*(keys|slot|first|end)\b`)
+
 const oneRow = "T == 1"
 
 // TakesOneRow reports whether the header requires "T == 1".

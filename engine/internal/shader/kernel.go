@@ -43,6 +43,8 @@ type Kernel struct {
 	Foreign  bool   // all of its header is a Description, so its names are no sign of what it means
 	// Arithmetic is "f16" if the header says that products round their factors to f16; see Module.Rounds.
 	Arithmetic string
+	// Batches says, as the header does, that it takes rows of several sequences wherever it runs.
+	Batches bool
 
 	roundsIf   *Expression
 	code       string // the source with its comments and directives blanked
@@ -190,6 +192,11 @@ func (k *Kernel) direct(verb, rest string, line int) error {
 		return add(&k.requires, "", rest)
 	case "arithmetic":
 		return k.readArithmetic(rest)
+	case "batches":
+		if k.Batches = true; rest != "" {
+			return errors.New(`the line "//! batches" stands alone`)
+		}
+		return nil
 	case "tune":
 		return k.addKnob(rest, line)
 	case "bind":
@@ -201,7 +208,7 @@ func (k *Kernel) direct(verb, rest string, line int) error {
 	case "integers", "described":
 		return k.describe(verb, rest)
 	}
-	return fmt.Errorf("a header line is one of op, arithmetic, grid, let, scratch, require, tune, bind, holds and uniform, not %q", verb)
+	return fmt.Errorf("a header line is one of op, arithmetic, batches, grid, let, scratch, require, tune, bind, holds and uniform, not %q", verb)
 }
 
 func (k *Kernel) addPass(text string, line int) error {

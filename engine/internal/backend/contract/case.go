@@ -22,6 +22,7 @@ type Case struct {
 	additions []string // the names to which the device adds a vector
 	force     string   // a pattern of the kept names that Observe changes, with Batch.Force
 	stateless bool
+	together  bool
 	input     func(random *rand.Rand, row int) float64 // a value of an input; nil for standard normal ones
 
 	graph    func() *graph.Graph
@@ -61,7 +62,7 @@ func (c *Case) Graph() *graph.Graph { return c.graph() }
 
 // Program returns what the case asks a device to compile for a phase.
 func (c *Case) Program(phase graph.Phase) *graph.Program {
-	g, request := c.graph(), graph.Request{Phase: phase, Stateless: c.stateless}
+	g, request := c.graph(), graph.Request{Phase: phase, Stateless: c.stateless, Together: c.together}
 	request.Keep = slices.DeleteFunc(g.Names(), func(name string) bool { return !graph.Matches(c.keep, name) })
 	for _, n := range g.Inputs() {
 		request.Inputs = append(request.Inputs, n.Name)

@@ -39,7 +39,10 @@ type Options struct {
 // Cases lists the suite. Graphs and weights are made when they are first needed, and are the same on every call.
 func Cases() []*Case {
 	full := os.Getenv("DOPPLERNB_TEST_FULL") == "1"
-	return slices.Concat(linearCases(full), rowCases(full), attentionCases(full), familyCases(full), fusionCases(), modelCases(full), pictureCases(full))
+	return slices.Concat(
+		linearCases(full), rowCases(full), attentionCases(full), familyCases(full), primitiveCases(), laneCases(),
+		fusionCases(), modelCases(full), pictureCases(full),
+	)
 }
 
 // Run checks each case as a subtest, and that it leaves nothing allocated. Nothing else may use the device meanwhile.

@@ -18,15 +18,26 @@ type rows = [][]float64
 
 func (oracle) Info() backend.Info          { return backend.Info{Backend: "oracle"} }
 func (oracle) Allocated() int64            { return 0 }
+func (oracle) Room() backend.Room          { return backend.Room{} }
 func (oracle) NewSession() backend.Session { return &oracleSession{caches: map[string]rows{}} }
 
 func (oracle) Compile(_ context.Context, program *graph.Program) (backend.Plan, error) {
 	return oraclePlan{program}, nil
 }
 
-// oracleSession keeps every slot of every cache, rings too. Rows are never changed, so copies can share them.
+// oracleSession keeps every slot of every cache, rings too. A recurrent op also keeps a row for every slot, and so
+// needs no lanes. Rows are never changed, so copies can share them.
 type oracleSession struct {
 	caches, saved map[string]rows
+}
+
+func (s *oracleSession) Fork(from backend.Lane, slots int, to []backend.Lane) error {
+	for _, cache := range s.caches {
+		for _, lane := range to {
+			copy(cache[lane.First:], cache[from.First:][:slots])
+		}
+	}
+	return nil
 }
 
 func (s *oracleSession) ReadCache(cache *graph.Cache, from, to int) ([]float32, error) {
@@ -77,6 +88,16 @@ type evaluation struct {
 	batch  *backend.Batch
 	caches map[string]rows
 	values map[*graph.Node]rows // an Append's is its whole cache
+}
+
+// store puts a row for each of the batch's in its slot of a cache, and returns the cache.
+func (e *evaluation) store(name string, x rows) rows {
+	all := slices.Concat(e.caches[name][:e.batch.Start], make(rows, e.batch.Keys()-e.batch.Start))
+	for t, row := range x {
+		all[e.batch.Slot(t)] = row
+	}
+	e.caches[name] = all
+	return all
 }
 
 // show gives a node's value to the host, and may take it back.

@@ -41,8 +41,7 @@ func (e *evaluation) node(n *graph.Node) rows {
 	case graph.RoPE:
 		return eachRow(func(t int) []float64 { return eachRun(in[0][t], n.Last(), rope(op, e.batch.Rows[t])) })
 	case graph.Append:
-		e.caches[op.Cache.Name] = slices.Concat(e.caches[op.Cache.Name][:e.batch.Start], in[0])
-		return e.caches[op.Cache.Name]
+		return e.store(op.Cache.Name, in[0])
 	case graph.Attention:
 		return eachRow(func(t int) []float64 {
 			scores := e.scores(op, t, in[0][t], in[1], n.Last())
@@ -97,6 +96,9 @@ func (e *evaluation) node(n *graph.Node) rows {
 		return eachValue(func(t, i int) float64 { return roundHalf(in[0][t][i]) })
 	case graph.Edit:
 		return in[0]
+	}
+	if value := e.primitive(n, in); value != nil {
+		return eachValue(value)
 	}
 	if picture := e.picture(n, in); picture != nil {
 		return picture
@@ -206,7 +208,7 @@ func rope(op graph.RoPE, token backend.Row) func(head []float64) []float64 {
 
 // scores gives [H, keys] for row t of the batch, whose queries are q.
 func (e *evaluation) scores(op graph.Attention, t int, q []float64, keys rows, size int) []float64 {
-	row, own, group := e.batch.Rows[t], e.batch.Start+t, len(q)/len(keys[0])
+	row, own, group := e.batch.Rows[t], e.batch.Slot(t), len(q)/len(keys[e.batch.Slot(t)])
 	return tabulate(len(q)/size*len(keys), func(i int) float64 {
 		head, slot := i/len(keys), i%len(keys)
 		if slot < row.First || slot >= row.End || op.Window > 0 && max(slot-own, own-slot) >= op.Window {
@@ -230,10 +232,9 @@ func softmax(x []float64) []float64 {
 // mix gives [H, size] from probabilities [H, keys].
 func mix(probabilities []float64, values rows, size int) []float64 {
 	out := make([]float64, len(probabilities)/len(values)*size)
-	group := len(out) / len(values[0])
 	for i, probability := range probabilities {
 		if head, slot := i/len(values), i%len(values); probability != 0 {
-			for j, value := range run(values[slot], head/group, size) {
+			for j, value := range run(values[slot], head/(len(out)/len(values[slot])), size) {
 				out[head*size+j] += probability * value
 			}
 		}

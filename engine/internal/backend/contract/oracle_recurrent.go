@@ -9,13 +9,12 @@ import (
 
 // convolve keeps every row that it has been given, and looks back no further than the start of a row's sequence.
 func (e *evaluation) convolve(op graph.Convolve, x rows) rows {
-	all := slices.Concat(e.caches[op.State.Name][:e.batch.Start], x)
-	e.caches[op.State.Name] = all
+	all := e.store(op.State.Name, x)
 	weight, bias, taps := floats(op.Weight), floats(op.Bias), op.Weight.Columns()
 	return tabulate(len(x), func(t int) []float64 {
 		return tabulate(len(x[t]), func(c int) float64 {
 			value := sum(taps, func(j int) float64 {
-				if slot := e.batch.Start + t - (taps - 1) + j; slot >= e.batch.Rows[t].First {
+				if slot := e.batch.Slot(t) - (taps - 1) + j; slot >= e.batch.Rows[t].First {
 					return weight[c*taps+j] * all[slot][c]
 				}
 				return 0
@@ -28,10 +27,10 @@ func (e *evaluation) convolve(op graph.Convolve, x rows) rows {
 	})
 }
 
-// deltaRule keeps a row [Dk, Dv] for each head.
+// deltaRule keeps, for each slot, the state [H, Dk, Dv] after it.
 func (e *evaluation) deltaRule(op graph.DeltaRule, qkv, a, b rows) rows {
 	heads, keySize, valueSize := op.State.Shape[0], op.State.Shape[1], op.State.Shape[2]
-	logRate, stepBias, states := floats(op.LogRate), floats(op.StepBias), slices.Clone(e.caches[op.State.Name])
+	logRate, stepBias, all := floats(op.LogRate), floats(op.StepBias), e.store(op.State.Name, nil)
 	unit := func(x []float64) []float64 {
 		length := math.Sqrt(dot(x, x) + graph.DeltaEpsilon)
 		return tabulate(len(x), func(i int) float64 { return x[i] / length })
@@ -41,9 +40,11 @@ func (e *evaluation) deltaRule(op graph.DeltaRule, qkv, a, b rows) rows {
 	}
 	out := make(rows, len(qkv))
 	for t := range qkv {
-		if e.batch.Rows[t].First == e.batch.Start+t {
-			states = slices.Repeat(rows{make([]float64, keySize*valueSize)}, heads)
+		slot, before := e.batch.Slot(t), make([]float64, op.State.Size())
+		if slot > e.batch.Rows[t].First {
+			before = all[slot-1]
 		}
+		states := slices.Collect(slices.Chunk(before, keySize*valueSize))
 		for h, s := range states {
 			keyHead := h / (heads / op.KeyHeads)
 			q, k := unit(run(qkv[t], keyHead, keySize)), unit(run(qkv[t], op.KeyHeads+keyHead, keySize))
@@ -58,8 +59,8 @@ func (e *evaluation) deltaRule(op graph.DeltaRule, qkv, a, b rows) rows {
 				out[t] = append(out[t], value/math.Sqrt(float64(keySize)))
 			}
 		}
+		all[slot] = slices.Concat(states...)
 	}
-	e.caches[op.State.Name] = states
 	return out
 }
 

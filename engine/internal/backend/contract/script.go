@@ -76,6 +76,8 @@ type feed struct {
 	height, width int   // of a picture's grid, which has no tokens
 	poisoned      bool  // the inputs are NaN, and the results are not checked
 	picks         []int // nil for the last row and every third one before it
+	// stretches, if any, put the rows in lanes.
+	stretches []stretch
 }
 
 func decode(slot int) feed { return feed{phase: graph.Decode, start: slot, rows: 1} }
@@ -124,11 +126,18 @@ func (f feed) batch(program *graph.Program, random *rand.Rand) *backend.Batch {
 		first += length
 		batch.Ends = append(batch.Ends, len(batch.Rows)-1)
 	}
+	if f.stretches != nil {
+		f.spread(batch)
+	}
+	batch.TableRows = 1 + f.rows%7
 	if f.rows > 2 {
 		batch.Rows[0].Token, batch.Rows[1].Token = entries-1, 0
 	}
 	for i := (f.rows + 2) % 3; f.picks == nil && i < f.rows; i += 3 {
 		batch.Picks = append(batch.Picks, i)
+	}
+	if f.phase == graph.Decode {
+		batch.Picks = tabulate(f.rows, func(i int) int { return i })
 	}
 	return batch
 }
@@ -202,12 +211,17 @@ func (p *player) inputs(program *graph.Program, batch *backend.Batch) map[string
 		if !ok {
 			continue
 		}
-		data := make([]float32, batch.Count(n)*n.Width(0))
+		width := n.Width(batch.Keys())
+		data := make([]float32, batch.Count(n)*width)
+		takes := program.Has(func(reader *graph.Node) bool { return graph.Is[graph.Take](reader) && reader.Inputs[1] == n })
 		for i := range data {
-			if p.input == nil {
+			switch {
+			case takes:
+				data[i] = float32(p.random.IntN(batch.TableRows+1) - 1)
+			case p.input == nil:
 				data[i] = float32(p.random.NormFloat64())
-			} else {
-				data[i] = float32(p.input(p.random, i/n.Width(0)))
+			default:
+				data[i] = float32(p.input(p.random, i/width))
 			}
 		}
 		inputs[op.Name] = data

@@ -24,19 +24,31 @@ type scored struct {
 // seen returns the slots [first, end) that a row of the batch attends to.
 func (r *run) seen(op graph.Attention, row int) (first, end int) {
 	first, end = r.batch.Rows[row].First, r.batch.Rows[row].End
-	if slot := r.batch.Start + row; op.Window > 0 {
+	if slot := r.batch.Slot(row); op.Window > 0 {
 		return max(first, slot-op.Window+1), min(end, slot+op.Window)
 	}
 	return first, end
 }
 
+// turns gives the rows at which a turn starts, and then their number. A turn stays within a sequence, since rows of
+// two would share nothing.
+func (r *run) turns() []int {
+	starts := []int{0}
+	for i, row := range r.batch.Rows {
+		if top := starts[len(starts)-1]; i-top == queriesInATurn || row.First != r.batch.Rows[top].First {
+			starts = append(starts, i)
+		}
+	}
+	return append(starts, len(r.batch.Rows))
+}
+
 // eachScores calls visit, on any thread, with the scores of each head of q [T, H, D], a few rows at a time. They see the slots [low, high) between them.
 func (r *run) eachScores(op graph.Attention, q vector.Matrix, keys *cache, visit func(head, low, high int, rows []scored)) {
-	size := keys.width()
-	heads, blocks := q.Columns/size, (q.Rows+queriesInATurn-1)/queriesInATurn
+	size, starts := keys.width(), r.turns()
+	heads, blocks := q.Columns/size, len(starts)-1
 	r.split(heads*blocks, 1, func(w *worker, turn, _ int) {
-		head, top := turn/blocks, turn%blocks*queriesInATurn
-		rows := min(queriesInATurn, q.Rows-top)
+		head, top := turn/blocks, starts[turn%blocks]
+		rows := starts[turn%blocks+1] - top
 		low, high := r.seen(op, top)
 		for i := range rows {
 			first, end := r.seen(op, top+i)

@@ -37,4 +37,6 @@ func (d *device) Info() backend.Info {
 
 func (d *device) Allocated() int64 { return d.allocated.Load() }
 
+func (*device) Room() backend.Room { return ledger.HostRoom() }
+
 func (d *device) NewSession() backend.Session { return &session{device: d, memory: newMemory()} }

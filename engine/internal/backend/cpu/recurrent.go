@@ -8,22 +8,23 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
 )
 
-// state is the value of a graph.State.
+// state is the value of a graph.State in each lane.
 type state struct {
 	ledger.Extent
 	data []float32
+	size int // of one lane's
 }
 
-// advance lets update take a state through the batch.
-func (r *run) advance(declared *graph.State, update func(data []float32)) error {
+// advance lets update take a state, which has a row for each lane, through the batch.
+func (r *run) advance(declared *graph.State, update func(lanes vector.Matrix)) error {
 	s := r.session.states[declared.Name]
-	if len(s.data) != declared.Size() {
-		s = state{data: make([]float32, declared.Size())}
+	if s.size = declared.Size(); len(s.data) != r.batch.States()*s.size {
+		s = state{data: make([]float32, r.batch.States()*s.size), size: s.size}
 	}
 	if err := s.Continue(declared, r.batch); err != nil {
 		return err
 	}
-	update(s.data)
+	update(vector.Dense(s.data, s.size))
 	if r.ctx.Err() != nil {
 		s.Extent = ledger.Extent{}
 	}
@@ -32,14 +33,15 @@ func (r *run) advance(declared *graph.State, update func(data []float32)) error 
 }
 
 // starts reports whether a row of the batch is the first of its sequence.
-func (r *run) starts(row int) bool { return r.batch.Rows[row].First == r.batch.Start+row }
+func (r *run) starts(row int) bool { return r.batch.Rows[row].First == r.batch.Slot(row) }
 
-// convolve keeps the rows before the next one in history [taps - 1, channels].
-func (r *run) convolve(op graph.Convolve, out, x, history vector.Matrix) {
+// convolve keeps the rows before a lane's next one in its history [taps - 1, channels].
+func (r *run) convolve(op graph.Convolve, out, x, histories vector.Matrix) {
 	const channelsInATurn = 512
-	weight, bias := vector.Dense(r.vectors[op.Weight], history.Rows+1), r.vectors[op.Bias]
+	weight, bias := vector.Dense(r.vectors[op.Weight], op.Weight.Columns()), r.vectors[op.Bias]
 	r.split(x.Columns, channelsInATurn, func(_ *worker, from, to int) {
-		for t := range x.Rows {
+		for t, row := range r.batch.Rows {
+			history := vector.Dense(histories.Row(row.Lane), x.Columns)
 			for j := 0; r.starts(t) && j < history.Rows; j++ {
 				clear(history.Row(j)[from:to])
 			}
@@ -66,13 +68,14 @@ func (r *run) convolve(op graph.Convolve, out, x, history vector.Matrix) {
 }
 
 // deltaRule gives each thread whole heads of states [H, Dk, Dv]. a and b are [T, H].
-func (r *run) deltaRule(op graph.DeltaRule, out, qkv, a, b vector.Matrix, states []float32) {
+func (r *run) deltaRule(op graph.DeltaRule, out, qkv, a, b, states vector.Matrix) {
 	heads, keySize, valueSize := op.State.Shape[0], op.State.Shape[1], op.State.Shape[2]
 	r.split(heads, 1, func(w *worker, head, _ int) {
-		s, memory := states[head*keySize*valueSize:][:keySize*valueSize], w.operands.floats(2*keySize+valueSize)
+		memory := w.operands.floats(2*keySize + valueSize)
 		q, k, change := memory[:keySize], memory[keySize:2*keySize], memory[2*keySize:]
 		keyHead, rate := head/(heads/op.KeyHeads), math.Exp(float64(r.vectors[op.LogRate][head]))
-		for t := range qkv.Rows {
+		for t, row := range r.batch.Rows {
+			s := states.Row(row.Lane)[head*keySize*valueSize:][:keySize*valueSize]
 			if r.starts(t) {
 				clear(s)
 			}
@@ -113,9 +116,9 @@ func softplus(x float64) float64 {
 }
 
 // pool keeps each value so far, and the weight of the rows that it counts, in state [2, modes × W]. skipped may be nil.
-func (r *run) pool(op graph.Pool, out, x vector.Matrix, skipped []float32, state vector.Matrix) {
+func (r *run) pool(op graph.Pool, out, x vector.Matrix, skipped []float32, states vector.Matrix) {
 	const valuesInATurn = 512
-	values, totals := state.Row(0), state.Row(1)
+	values, totals := states.Row(0)[:out.Columns], states.Row(0)[out.Columns:]
 	r.split(out.Columns, valuesInATurn, func(_ *worker, from, to int) {
 		for t, row := range r.batch.Rows {
 			if r.starts(t) {

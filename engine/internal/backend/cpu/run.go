@@ -146,11 +146,11 @@ func (r *run) compute(n *graph.Node, out vector.Matrix) error {
 	case graph.Pick:
 		r.eachRow(out, func(i int, row []float32) { copy(row, x.Row(r.batch.Chosen(n.Rows)[i])) })
 	case graph.Convolve:
-		return r.advance(op.State, func(history []float32) { r.convolve(op, out, x, vector.Dense(history, x.Columns)) })
+		return r.advance(op.State, func(histories vector.Matrix) { r.convolve(op, out, x, histories) })
 	case graph.DeltaRule:
-		return r.advance(op.State, func(states []float32) { r.deltaRule(op, out, x, y, r.input(n, 2), states) })
+		return r.advance(op.State, func(states vector.Matrix) { r.deltaRule(op, out, x, y, r.input(n, 2), states) })
 	case graph.Pool:
-		return r.advance(op.State, func(state []float32) { r.pool(op, out, x, y.Data, vector.Dense(state, out.Columns)) })
+		return r.advance(op.State, func(states vector.Matrix) { r.pool(op, out, x, y.Data, states) })
 	case graph.TopK:
 		r.eachRow(out, func(i int, ids []float32) { topK(ids, x.Row(i)) })
 	case graph.RouteWeights:
@@ -172,7 +172,9 @@ func (r *run) compute(n *graph.Node, out vector.Matrix) error {
 		copy(out.Data, data)
 		return err
 	default:
-		return fmt.Errorf("the cpu backend has no op %s, which %s needs", n.Op.Kind(), n)
+		if !r.computePrimitive(n, out) {
+			return fmt.Errorf("the cpu backend has no op %s, which %s needs", n.Op.Kind(), n)
+		}
 	}
 	return nil
 }

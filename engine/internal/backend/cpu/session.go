@@ -34,7 +34,8 @@ func (m memory) forget() {
 		c.Extent = ledger.Extent{}
 	}
 	for name, s := range m.states {
-		m.states[name] = state{data: s.data}
+		s.Extent = ledger.Extent{}
+		m.states[name] = s
 	}
 }
 
@@ -48,7 +49,8 @@ func (m memory) copyTo(other memory) {
 		}
 	}
 	for name, s := range m.states {
-		other.states[name] = state{s.Extent, slices.Clone(s.data)}
+		s.data = slices.Clone(s.data)
+		other.states[name] = s
 	}
 }
 
@@ -73,7 +75,27 @@ func (s *session) append(declared *graph.Cache, batch *backend.Batch, x []float3
 	}
 	s.caches[declared.Name] = c
 	c.grow(batch.Reach())
-	c.exchange(batch.Start, x, func(cached, plain []float32) { copy(cached, plain) })
+	width := len(x) / len(batch.Rows)
+	for i := range batch.Rows {
+		c.exchange(batch.Slot(i), x[i*width:][:width], func(cached, plain []float32) { copy(cached, plain) })
+	}
+	return nil
+}
+
+func (s *session) Fork(from backend.Lane, slots int, to []backend.Lane) error {
+	for _, lane := range to {
+		for _, c := range s.caches {
+			for head := 0; head < c.heads() && c.End > 0; head++ {
+				own := c.data[head*c.slots*c.width():][:c.End*c.width()]
+				copy(own[lane.First*c.width():], own[from.First*c.width():][:slots*c.width()])
+			}
+		}
+		for _, state := range s.states {
+			if state.End > 0 {
+				copy(state.data[lane.Index*state.size:], state.data[from.Index*state.size:][:state.size])
+			}
+		}
+	}
 	return nil
 }
 

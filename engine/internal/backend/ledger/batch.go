@@ -3,10 +3,12 @@ package ledger
 import (
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/dopplernb/dopplernb/engine/internal/backend"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
+	"github.com/dopplernb/dopplernb/engine/internal/host"
 )
 
 // Check reports what in a batch would make a program read outside its tensors.
@@ -27,7 +29,7 @@ func Check(program *graph.Program, batch *backend.Batch) error {
 		return errors.New("the program has edits, but the batch has no function to make them")
 	}
 	for i, row := range batch.Rows {
-		if slot := batch.Start + i; row.First < 0 || row.First > slot || row.End <= slot || row.End > batch.Keys() {
+		if slot := batch.Slot(i); row.First < 0 || row.First > slot || row.End <= slot || row.End > batch.Keys() {
 			return fmt.Errorf("the row at slot %d of %d cannot attend to slots %d to %d", slot, batch.Keys(), row.First, row.End)
 		}
 	}
@@ -36,14 +38,39 @@ func Check(program *graph.Program, batch *backend.Batch) error {
 			return err
 		}
 	}
+	return checkLanes(program, batch)
+}
+
+func checkLanes(program *graph.Program, batch *backend.Batch) error {
+	if batch.Lanes > 0 && (!program.Together || batch.Start != 0 && batch.Start != batch.Slots) {
+		return errors.New("a batch with lanes needs a program that runs sequences together, and a start of 0 or all slots")
+	}
+	if batch.Lanes > 0 && program.Has(graph.Is[graph.Pool]) {
+		return errors.New("sequences that are pooled cannot be in lanes")
+	}
+	met := make([]bool, batch.States())
+	for i, row := range batch.Rows {
+		continues := i > 0 && batch.Rows[i-1].Lane == row.Lane
+		if row.Lane < 0 || row.Lane >= len(met) || met[row.Lane] && !continues {
+			return fmt.Errorf("row %d cannot be in lane %d of %d", i, row.Lane, batch.Lanes)
+		}
+		met[row.Lane] = true
+	}
 	return nil
 }
 
 func checkNode(n *graph.Node, batch *backend.Batch) error {
 	switch op := n.Op.(type) {
 	case graph.Input:
-		if got, want := len(batch.Inputs[op.Name]), batch.Count(n)*n.Width(0); got != want {
+		if got, want := len(batch.Inputs[op.Name]), batch.Count(n)*n.Width(batch.Keys()); got != want {
 			return fmt.Errorf("input %s has %d values, but %d rows of %v have %d", op.Name, got, batch.Count(n), n.Shape, want)
+		}
+	case graph.Take:
+		rows := float32(batch.Count(n.Inputs[0]))
+		for _, index := range batch.Inputs[n.Inputs[1].Op.(graph.Input).Name] {
+			if !(index >= -1 && index < rows) {
+				return fmt.Errorf("%s has %v rows, and none numbered %v", n.Inputs[0], rows, index)
+			}
 		}
 	case graph.Lookup:
 		for _, row := range batch.Rows {
@@ -74,11 +101,18 @@ func Limits(program *graph.Program, keys int) (rows, picks int) {
 func Widest(program *graph.Program, keys int) (row, picked int) {
 	row, picked = 1, 1
 	for _, n := range program.Nodes {
-		if n.Rows == graph.Picked {
+		switch n.Rows {
+		case graph.Picked:
 			picked = max(picked, n.Width(keys))
-		} else {
+		case graph.Table, graph.Single: // a table has no more rows than what takes them
+		default:
 			row = max(row, n.Width(keys))
 		}
 	}
 	return row, picked
+}
+
+// HostRoom is the Room of a device that works in the host's memory.
+func HostRoom() backend.Room {
+	return backend.Room{Rows: graph.MaxRows, Bytes: host.Memory() / 8, CacheBytes: math.MaxInt32}
 }

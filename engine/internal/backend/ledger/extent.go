@@ -41,7 +41,7 @@ func (e *Extent) Check(cache *graph.Cache, from, to int) error {
 
 // Continue records that a batch is added to a recurrent state, unless the state sums up other slots than those before it.
 func (e *Extent) Continue(state *graph.State, batch *backend.Batch) error {
-	if batch.Rows[0].First != batch.Start && e.End != batch.Start {
+	if batch.Start > 0 && batch.Rows[0].First != batch.Start && e.End != batch.Start {
 		return fmt.Errorf("%s is at slot %d, so it cannot go on from slot %d", state.Name, e.End, batch.Start)
 	}
 	e.End = batch.Keys()

@@ -72,7 +72,7 @@ func (p *plan) splits() bool { return p.arithmetic() == kernelpath.Split || p.pr
 
 // coopKernel is the kernel on cooperative matrices for some nodes, or nil if they are to keep f32.
 func (f *fuser) coopKernel(op string, nodes []*graph.Node) *shader.Kernel {
-	if !f.onMatrices() || !f.size.many(nodes[0].Rows) || f.whyFloat(nodes) != "" {
+	if !f.onMatrices() || !f.many(op, nodes[0]) || f.whyFloat(nodes) != "" {
 		return nil
 	}
 	k := shader.Builtin(f.device.platform.Coop[op])

@@ -141,6 +141,9 @@ func describe(n *graph.Node) (*call, error) {
 	return c, nil
 }
 
+// several is the constant by which a recurrent kernel knows that each lane has a state. The picks of its rows are lanes.
+const several = "SEVERAL"
+
 func (c *call) describeRecurrent(n *graph.Node) bool {
 	switch op := n.Op.(type) {
 	case graph.Convolve:

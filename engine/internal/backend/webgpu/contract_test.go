@@ -138,7 +138,7 @@ func TestHardwarePlatform(t *testing.T) {
 	t.Run("behaviour", func(t *testing.T) {
 		contract.Behaviour(t, twin.On(pathNamed(t, "fast")), optionsFor(pathNamed(t, "fast")))
 	})
-	check(t, twin, some(d, "fusion/* model/* norm/* experts/*", "model/a*"), inFloats(t),
+	check(t, twin, some(d, "fusion/* model/* norm/* experts/* lanes/*", "model/a* lanes/attention lanes/none_long"), inFloats(t),
 		"matvec_qkv", "matvec_gated", "matmul_tiled", "matmul_qkv", "matmul_gated", "attention_online", "attention_tiled")
 }
 
@@ -149,7 +149,7 @@ func TestOnlyTheGuaranteedLimits(t *testing.T) {
 	d, err := newDevice(raw, "integrated-gpu")
 	require.NoError(t, err)
 	require.Equal(t, "small", d.platform.ID)
-	chosen := some(d, "attention/* fusion/* model/* norm/* experts/* recurrent/* picture/decoder", "model/aligned")
+	chosen := some(d, "attention/* fusion/* model/* norm/* experts/* recurrent/* primitive/* lanes/* picture/decoder", "model/aligned")
 	check(t, d, chosen, pathNamed(t, "fast"), "matvec", "matmul_tiled", "matmul_gated", "attention_online")
 }
 

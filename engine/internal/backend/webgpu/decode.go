@@ -153,7 +153,7 @@ func (d *decoder) writeSampling(sched *schedule) error {
 func (d *decoder) submit(ctx context.Context, q *queue, first, count int) error {
 	s, sched := d.session, q.schedule
 	e := extentOf(d.batch(first+count-1, 1))
-	if err := s.reserveMemories(ctx, sched, d.Start+first, e.keys); err != nil {
+	if err := s.reserveMemories(ctx, sched, demand{start: d.Start + first, keys: e.keys, states: 1}); err != nil {
 		return err
 	}
 	if sched.followsKeys {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/dopplernb/dopplernb/engine/internal/backend/webgpu/generated"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
 	"github.com/dopplernb/dopplernb/engine/internal/kernelpath"
 	"github.com/dopplernb/dopplernb/engine/internal/shader"
@@ -12,14 +13,16 @@ import (
 // step is one kernel and the nodes that it computes. Without a kernel it is the host's: an input or an edit.
 type step struct {
 	*call
-	nodes    []*graph.Node // all that it computes, in program order
-	results  []*graph.Node // those of them that it stores
-	kernel   *shader.Kernel
-	rule     *kernelpath.Rule   // nil if the platform chose
-	trial    map[string]float64 // constants on trial, in place of the path's tuning
-	side     bool
-	whyFloat string    // if it could not take the path's arithmetic
-	launches []*launch // more than one if the matrix is in parts
+	nodes   []*graph.Node // all that it computes, in program order
+	results []*graph.Node // those of them that it stores
+	kernel  *shader.Kernel
+	rule    *kernelpath.Rule   // nil if the platform chose
+	trial   map[string]float64 // constants on trial, in place of the path's tuning
+	side    bool
+	// generated says that the kernel was written for a chain of primitives.
+	generated bool
+	whyFloat  string    // if it could not take the path's arithmetic
+	launches  []*launch // more than one if the matrix is in parts
 }
 
 // fuser covers a program with steps. It works back from what is needed, and gives each needed node the widest step that
@@ -130,6 +133,9 @@ func (f *fuser) order(steps []*step) []*step {
 }
 
 func (f *fuser) widest(n *graph.Node) (*step, error) {
+	if generated.Computes(n) {
+		return f.chain(n)
+	}
 	var fused *step
 	var err error
 	switch n.Op.(type) {
@@ -166,6 +172,8 @@ func (f *fuser) single(n *graph.Node) (*step, error) {
 		f.takeNorm(s, n.Inputs[0])
 	case graph.Attention:
 		f.takeFresh(s, n)
+	case graph.Convolve, graph.DeltaRule:
+		s.need(several, f.program.Together, false)
 	default:
 		f.takePicture(s, n)
 	}
@@ -193,7 +201,12 @@ func (f *fuser) platformKernel(op string, nodes []*graph.Node) *shader.Kernel {
 	if convolution, ok := n.Op.(graph.Conv2D); ok {
 		return f.convolutionKernel(n, convolution)
 	}
-	return f.device.platform.kernel(op, f.size.many(n.Rows))
+	return f.device.platform.kernel(op, f.many(op, n))
+}
+
+// many reports whether an op takes its kernel for many rows. Decoded rows share no keys, however many they are.
+func (f *fuser) many(op string, n *graph.Node) bool {
+	return f.size.many(n.Rows) && (op != "attention" || f.program.Phase != graph.Decode)
 }
 
 // free reports whether the path lets another node's kernel compute this one.

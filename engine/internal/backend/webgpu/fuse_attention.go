@@ -21,7 +21,7 @@ func cachedAlike(values, keys *graph.Node) bool {
 func (f *fuser) takeFresh(s *step, n *graph.Node) {
 	q, keys, values := n.Inputs[0], n.Inputs[1], n.Inputs[2]
 	appendable := func(cache *graph.Node) bool { return f.free(cache) && f.readers[cache][0] == n }
-	if f.program.Phase != graph.Decode || !s.kernel.Declares("FRESH") || keys == values || !appendable(keys) || !appendable(values) {
+	if f.mostRows() > 1 || !s.kernel.Declares("FRESH") || keys == values || !appendable(keys) || !appendable(values) {
 		return
 	}
 	if !f.device.platform.has(kernelpath.RoPEAppend) {

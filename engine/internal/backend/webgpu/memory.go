@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/dopplernb/dopplernb/engine/internal/backend"
 	"github.com/dopplernb/dopplernb/engine/internal/backend/ledger"
@@ -17,7 +19,7 @@ type memory struct {
 	ledger.Extent
 	buffer *gpu.Buffer
 	format weights.Type
-	width  int // values in a slot
+	width  int // values in a slot, or in one lane's state
 	kind   memoryKind
 }
 
@@ -96,12 +98,20 @@ func (r *removal) finish(s *session) error {
 	return err
 }
 
-// reserveMemories gives each cache the schedule's type and room for that many keys, keeping the slots before start.
-func (s *session) reserveMemories(ctx context.Context, sched *schedule, start, keys int) error {
+// demand is what a batch needs of the memories.
+type demand struct {
+	start  int // the slots before it are kept
+	keys   int
+	states int
+	final  bool // no more will be needed
+}
+
+// reserveMemories gives each cache the schedule's type, and each memory room.
+func (s *session) reserveMemories(ctx context.Context, sched *schedule, d demand) error {
 	var moving removal
 	for _, step := range sched.steps {
 		for _, n := range step.results {
-			err := s.reserveMemory(ctx, sched, n, start, keys, &moving)
+			err := s.reserveMemory(ctx, sched, n, d, &moving)
 			if err != nil || moving.bytes >= mostRetired {
 				if err = errors.Join(err, moving.finish(s)); err != nil {
 					return err
@@ -112,7 +122,8 @@ func (s *session) reserveMemories(ctx context.Context, sched *schedule, start, k
 	return moving.finish(s)
 }
 
-func (s *session) reserveMemory(ctx context.Context, sched *schedule, n *graph.Node, start, keys int, moving *removal) error {
+func (s *session) reserveMemory(ctx context.Context, sched *schedule, n *graph.Node, d demand, moving *removal) error {
+	keys := d.keys
 	var m *memory
 	var need, want int
 	format := weights.F32
@@ -124,12 +135,12 @@ func (s *session) reserveMemory(ctx context.Context, sched *schedule, n *graph.N
 		}
 		need = op.Cache.Capacity(keys) * format.RowBytes(m.width)
 		want = op.Cache.Capacity(max(leastSlots, keys+keys/8)) * format.RowBytes(m.width)
-		if capacityFor(need) < capacityFor(want) && keys >= leastSlots && capacityFor(need) <= 32<<20 {
+		if d.final || capacityFor(need) < capacityFor(want) && keys >= leastSlots && capacityFor(need) <= 32<<20 {
 			want = need // doubling is headroom enough
 		}
 	} else if state := n.State(); state != nil {
-		m, need, want = s.memories[state.Name], 4*state.Size(), 4*state.Size()
-		m.kind = recurrent
+		m, need = s.memories[state.Name], 4*d.states*state.Size()
+		m.kind, m.width, want = recurrent, state.Size(), need
 	}
 	if m == nil || m.buffer != nil && m.buffer.Size >= need && m.format == format {
 		return nil
@@ -142,7 +153,7 @@ func (s *session) reserveMemory(ctx context.Context, sched *schedule, n *graph.N
 		return err
 	}
 	switch {
-	case start == 0 || m.buffer == nil:
+	case d.start == 0 || m.buffer == nil:
 	case m.format == format:
 		moving.copies.Copy(m.buffer.Whole(), buffer, 0)
 	default:
@@ -199,6 +210,33 @@ func (s *session) ReadCache(cache *graph.Cache, from, to int) ([]float32, error)
 		values = append(values, held[at*m.width:][:m.width]...)
 	}
 	return values, nil
+}
+
+// Fork goes by way of a spare buffer, since WebGPU copies nothing within one.
+func (s *session) Fork(from backend.Lane, slots int, to []backend.Lane) error {
+	part := func(m *memory, lane backend.Lane) gpu.Range {
+		if m.kind == recurrent {
+			return gpu.Range{Buffer: m.buffer, Offset: 4 * m.width * lane.Index, Size: 4 * m.width}
+		}
+		size := m.format.RowBytes(m.width)
+		return gpu.Range{Buffer: m.buffer, Offset: size * lane.First, Size: roundUp(size*slots, 4)}
+	}
+	held := slices.DeleteFunc(slices.Collect(maps.Values(s.memories)), func(m *memory) bool { return m.End == 0 })
+	for _, m := range held {
+		if _, err := s.reserve(slot{kernel: "fork"}, part(m, from).Size); err != nil {
+			return err
+		}
+	}
+	var c gpu.Commands
+	for _, m := range held {
+		source, spare := part(m, from), s.control("fork")
+		c.Copy(source, spare, 0)
+		for _, lane := range to {
+			c.Copy(gpu.Range{Buffer: spare, Size: source.Size}, m.buffer, part(m, lane).Offset)
+		}
+	}
+	_, err := s.device.gpu.Submit(&c, nil)
+	return err
 }
 
 // Snapshot saves the rings and recurrent states.

@@ -28,8 +28,11 @@ type size struct {
 
 // many reports whether a tensor with such rows has too many for the matrix-vector kernels.
 func (s size) many(rows graph.Axis) bool {
-	if rows == graph.Picked {
+	switch rows {
+	case graph.Picked:
 		return s.manyPicks
+	case graph.Single:
+		return false
 	}
 	return s.manyRows || rows == graph.Pixels
 }
@@ -41,6 +44,7 @@ type plan struct {
 	// bandBytes is the most of a picture that one buffer holds: half a binding, so that a submission can read it and more.
 	bandBytes int
 	emulates  bool // see EmulateVariable
+	picks     bool // some node has picked rows
 
 	mu        sync.Mutex
 	schedules map[size]*schedule // nil once closed
@@ -66,7 +70,8 @@ func (d *Device) Compile(ctx context.Context, program *graph.Program) (backend.P
 }
 
 // Compile readies a program for batches of every size, so that a new length compiles nothing. Cooperative matrices have
-// more sizes, and kernels that are slow to compile, so those wait until a batch needs them.
+// more sizes, and kernels that are slow to compile, so those wait until a batch needs them. So do the smaller sizes of
+// a program that runs sequences together.
 func (on onPath) Compile(ctx context.Context, program *graph.Program) (backend.Plan, error) {
 	d, path := on.Device, on.path
 	if path == nil {
@@ -78,14 +83,14 @@ func (on onPath) Compile(ctx context.Context, program *graph.Program) (backend.P
 	p := &plan{device: d, program: program, path: path, schedules: map[size]*schedule{}, weights: map[weightPart]gpu.Range{}}
 	p.bandBytes = roundUp(d.gpu.BindingLimit/2, gpu.Alignment)
 	p.emulates = os.Getenv(EmulateVariable) == "1"
+	p.picks = program.Has(func(n *graph.Node) bool { return n.Rows == graph.Picked })
 	sizes := []size{{}}
-	if program.Phase == graph.Prefill && program.Rows != graph.Pixels && !p.onMatrices() {
-		picks := slices.ContainsFunc(program.Nodes, func(n *graph.Node) bool { return n.Rows == graph.Picked })
+	switch {
+	case program.Together:
+		sizes = []size{p.sizeOf(math.MaxInt, math.MaxInt)}
+	case program.Phase == graph.Prefill && program.Rows != graph.Pixels && !p.onMatrices():
 		for _, rows := range append(p.rowBounds(), math.MaxInt) {
-			sizes = append(sizes, p.sizeOf(rows, 1))
-			if picks {
-				sizes = append(sizes, p.sizeOf(rows, rows))
-			}
+			sizes = append(sizes, p.sizeOf(rows, 1), p.sizeOf(rows, rows))
 		}
 	}
 	if err := p.build(ctx, sizes...); err != nil {
@@ -166,7 +171,7 @@ func (p *plan) sizeOf(rows, picks int) size {
 		return size{}
 	}
 	few := p.device.platform.FewRows
-	s := size{manyRows: rows > few, manyPicks: picks > few}
+	s := size{manyRows: rows > few, manyPicks: picks > few && p.picks}
 	bounds := p.rowBounds()
 	if at, _ := slices.BinarySearch(bounds, rows); s.manyRows && at < len(bounds) {
 		s.mostRows = bounds[at]
@@ -224,11 +229,25 @@ func (p *plan) Limits(keys int) (rows, picks int) {
 	}
 	limit := min(mostBytes, p.device.gpu.BindingLimit)
 	pickBytes := min(limit, max(logitBytes, capacityFor(held/32)/2))
+	if p.program.Together && !p.path.HasCustom() { // Check tries a user's kernel at no more than the usual sizes
+		limit = min(max(limit, int(p.device.Room().Bytes/16)), p.device.gpu.BindingLimit)
+		pickBytes = limit
+	}
 	return max(1, min(mostRows, limit/(4*row))), max(1, min(mostRows, pickBytes/(4*picked)))
 }
 
+// Room has the platform's figures, since WebGPU does not tell how much memory a device has.
+func (d *Device) Room() backend.Room {
+	room := backend.Room{Rows: d.platform.BatchRows, Bytes: d.platform.BatchBytes, CacheBytes: d.gpu.BindingLimit}
+	if d.gpu.Type != "discrete-gpu" { // it shares the host's
+		room.Bytes = min(room.Bytes, ledger.HostRoom().Bytes)
+	}
+	return room
+}
+
+// mostRows is the number past which all batches have one schedule.
 func (p *plan) mostRows() int {
-	if p.program.Phase == graph.Decode {
+	if p.program.Phase == graph.Decode && !p.program.Together {
 		return 1
 	}
 	return graph.MaxRows

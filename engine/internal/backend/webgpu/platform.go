@@ -27,6 +27,8 @@ type platform struct {
 	TokensPerSubmit int
 	Ahead           int // submissions left in flight while the next is encoded
 	GuardLoops      bool
+	BatchRows       int   // of many prompts
+	BatchBytes      int64 // the most that their caches ask for
 
 	Without   []string                     // kernels that bind more than the device may, and whose work others can do
 	Few, Many map[string]string            // the kernel for an op, where it is not the one named like the op

@@ -46,7 +46,7 @@ func (p *plan) sessionOf(s backend.Session) (*session, error) {
 }
 
 func extentOf(batch *backend.Batch) extent {
-	e := extent{keys: batch.Keys()}
+	e := extent{keys: batch.Keys(), states: batch.States()}
 	for axis := range graph.Axes {
 		e.counts[axis] = batch.Length(axis)
 	}
@@ -92,7 +92,7 @@ func (p *plan) Run(ctx context.Context, session backend.Session, batch *backend.
 
 // prepare readies all that the schedule needs for a batch, but for its grids and bind groups.
 func (s *session) prepare(ctx context.Context, sched *schedule, batch *backend.Batch, e extent) error {
-	if err := s.reserveMemories(ctx, sched, batch.Start, batch.Reach()); err != nil {
+	if err := s.reserveMemories(ctx, sched, demand{batch.Start, batch.Reach(), e.states, batch.Lanes > 0}); err != nil {
 		return err
 	}
 	if sched.hasHalves && sched.plan.program.States() != nil {

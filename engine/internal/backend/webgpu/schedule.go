@@ -27,6 +27,8 @@ type schedule struct {
 	hasHalves bool
 	// hasSequences says that some launch has a row for each sequence, and so binds rows whose picks are their ends.
 	hasSequences bool
+	// hasLanes says that some launch has a state for each lane, and so binds rows whose picks are their lanes.
+	hasLanes bool
 	// followsKeys says that a kernel reads a uniform which changes from one decode step to the next.
 	// The host writes those, once for each submission.
 	followsKeys bool
@@ -46,6 +48,7 @@ type launch struct {
 	pipeline *pipeline
 	operands operands
 	stages   bool // it copies a tensor for the step's kernel
+	lanes    bool // see hasLanes
 }
 
 // slot names a scratch buffer. Nodes whose lifetimes do not overlap share one, as do all plans that use a session.
@@ -109,7 +112,7 @@ func (p *plan) trySchedule(size size) (*schedule, error) {
 
 func (p *plan) samplerStep() *step {
 	logits := p.program.Nodes[len(p.program.Nodes)-1]
-	if p.program.Phase != graph.Decode || len(p.program.Edits) > 0 || len(p.program.Kept) != 1 || p.program.Kept[logits] == nil ||
+	if p.mostRows() > 1 || len(p.program.Edits) > 0 || len(p.program.Kept) != 1 || p.program.Kept[logits] == nil ||
 		!slices.ContainsFunc(p.program.Nodes, func(n *graph.Node) bool { return n.Op.Kind() == "lookup" }) {
 		return nil
 	}
@@ -125,6 +128,7 @@ func (s *schedule) chooseTypes() {
 	for _, step := range s.steps {
 		for name, o := range step.operands {
 			plain[o.node] = plain[o.node] || step.kernel == nil && o.output || step.kernel != nil && formOf(step.kernel, name).floats()
+			plain[o.node] = plain[o.node] || step.generated // its values may be ids, or sums past f16's range
 			read[o.node] = read[o.node] || !o.output
 		}
 	}
@@ -185,6 +189,8 @@ func (s *schedule) addLaunches(index int, step *step) error {
 	}
 	for _, c := range calls {
 		l := &launch{step: index, rows: step.nodes[len(step.nodes)-1].Rows, operands: maps.Clone(c.operands)}
+		l.lanes = c.shapes[several] == true
+		s.hasLanes = s.hasLanes || l.lanes
 		before, after, err := s.stage(step, l)
 		if err != nil {
 			return err

@@ -112,6 +112,7 @@ func asBytes[T float32 | uint32](words []T) []byte {
 type extent struct {
 	counts     [graph.Axes]int
 	keys, span int
+	states     int // of each name
 }
 
 func (e extent) values(rows graph.Axis) shader.Values {
@@ -122,6 +123,15 @@ func (e extent) values(rows graph.Axis) shader.Values {
 func (s *session) begin(sched *schedule, batch *backend.Batch, e extent) error {
 	if sched.hasSequences {
 		if err := s.write("ends", rowTable(batch, batch.Ends)); err != nil {
+			return err
+		}
+	}
+	if sched.hasLanes {
+		var lanes []int
+		for _, row := range batch.Rows {
+			lanes = append(lanes, row.Lane)
+		}
+		if err := s.write("lanes", rowTable(batch, lanes)); err != nil {
 			return err
 		}
 	}
@@ -142,7 +152,7 @@ func (s *session) writeBatch(e extent) error {
 func rowTable(batch *backend.Batch, picks []int) []uint32 {
 	rows := make([]uint32, rowWords*max(len(batch.Rows), len(picks)))
 	for i, row := range batch.Rows {
-		for j, word := range []int{row.Position[0], row.Position[1], row.Position[2], row.Token, batch.Start + i, row.First, row.End} {
+		for j, word := range []int{row.Position[0], row.Position[1], row.Position[2], row.Token, batch.Slot(i), row.First, row.End} {
 			rows[rowWords*i+j] = uint32(word)
 		}
 	}
@@ -335,6 +345,8 @@ func (s *session) resolve(sched *schedule, l *launch, name string) gpu.Range {
 		return gpu.Range{Buffer: s.control(name), Offset: int(l.rows) * gpu.Alignment, Size: 16}
 	case name == "rows" && l.rows == graph.Sequences:
 		return s.control("ends").Whole()
+	case name == "rows" && l.lanes:
+		return s.control("lanes").Whole()
 	case name == "step_mark":
 		return gpu.Range{Buffer: s.control(name), Offset: l.step * gpu.Alignment, Size: 16}
 	case s.control(name) != nil:

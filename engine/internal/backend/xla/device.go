@@ -60,6 +60,8 @@ func (d *device) Info() backend.Info {
 
 func (d *device) Allocated() int64 { return d.allocated.Load() }
 
+func (*device) Room() backend.Room { return ledger.HostRoom() }
+
 func (d *device) NewSession() backend.Session {
 	return &session{device: d, stores: map[string]*store{}}
 }

@@ -60,6 +60,9 @@ func (l *lowering) input(n *graph.Node) hlo.Value {
 	if op, appends := n.Op.(graph.Append); appends {
 		return l.cache(op.Cache)
 	}
+	if op, constant := n.Op.(graph.Constant); constant {
+		return l.weight(op.Value).Reshape(l.lengths.shape(n)...)
+	}
 	return l.get(n, hlo.F32, l.lengths.shape(n)...)
 }
 
@@ -96,7 +99,7 @@ func (l *lowering) field(index int) hlo.Value { return l.fields(index, 1, l.leng
 func (l *lowering) keys() hlo.Value { return l.fields(keysField, 1, 1).Reshape() }
 
 // tokens is the number of rows that are not padding.
-func (l *lowering) tokens() hlo.Value { return l.keys().Subtract(l.fields(slotField, 1, 1).Reshape()) }
+func (l *lowering) tokens() hlo.Value { return l.fields(tokensField, 1, 1).Reshape() }
 
 // node returns the values of a node, in any shape.
 func (l *lowering) node(n *graph.Node) (hlo.Value, bool) {
@@ -175,6 +178,9 @@ func (l *lowering) node(n *graph.Node) (hlo.Value, bool) {
 		// Without the barrier XLA drops the two conversions.
 		x = x.As(hlo.F16).Apply("optimization_barrier").As(hlo.F32)
 	default:
+		if value, ok := l.primitive(n, in); ok {
+			return value, true
+		}
 		return l.picture(n, in)
 	}
 	return x, true

@@ -29,6 +29,7 @@ type plan struct {
 // lengths are a batch's lengths, rounded up, or its grid.
 type lengths struct {
 	rows, picks, ends, keys int
+	table, lanes            int
 	height, width           int
 }
 
@@ -64,6 +65,10 @@ func (l lengths) shape(n *graph.Node) []int {
 		shape[0] = l.picks
 	case graph.Sequences:
 		shape[0] = l.ends
+	case graph.Table:
+		shape[0] = l.table
+	case graph.Single:
+		shape[0] = 1
 	case graph.Pixels:
 		shape[0] = l.height * l.width * n.Zoom * n.Zoom
 	}
@@ -75,18 +80,23 @@ func (d *device) Compile(ctx context.Context, program *graph.Program) (backend.P
 		device: d, program: program, lastUse: map[*graph.Node]int{},
 		weights: map[*weights.Tensor]*pjrt.Buffer{}, executables: map[variant]*executable{},
 	}
-	for i, n := range program.Nodes {
-		if i == 0 || p.separates(program.Nodes[i-1], n) {
+	var before *graph.Node
+	for _, n := range program.Nodes {
+		if err := p.hold(ctx, n); err != nil {
+			p.Close()
+			return nil, err
+		}
+		if graph.Is[graph.Constant](n) { // whatever reads it takes the weight
+			continue
+		}
+		if before == nil || p.separates(before, n) {
 			p.segments = append(p.segments, nil)
 		}
+		before = n
 		last := len(p.segments) - 1
 		p.segments[last] = append(p.segments[last], n)
 		for _, input := range n.Inputs {
 			p.lastUse[input] = last
-		}
-		if err := p.hold(ctx, n); err != nil {
-			p.Close()
-			return nil, err
 		}
 	}
 	return p, nil

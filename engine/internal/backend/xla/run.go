@@ -22,9 +22,13 @@ const (
 	firstField = iota + 2 // after three positions
 	endField
 	slotField
-	keysField // the same for every token
-	pickField // a row for each pick, which may be more than there are tokens
-	lastField // a row for each sequence that ends
+	laneField
+	earlierField // how many rows of its lane come before it in the batch
+	storesField  // its lane if it is that lane's last row, and else one past the lanes
+	keysField    // the same for every token
+	tokensField  // likewise
+	pickField    // a row for each pick, which may be more than there are tokens
+	lastField    // a row for each sequence that ends
 	fields
 )
 
@@ -56,6 +60,7 @@ func (p *plan) Run(ctx context.Context, anySession backend.Session, batch *backe
 	s.depth = max(s.depth, roundUp(batch.Keys(), fewestKeys))
 	r := &run{plan: p, session: s, batch: batch, values: map[*graph.Node]*pjrt.Buffer{}}
 	r.lengths = lengths{rows: roundRows(len(batch.Rows)), picks: roundRows(len(batch.Picks)), ends: 1, keys: s.depth}
+	r.lengths.table, r.lengths.lanes = roundRows(batch.TableRows), batch.States()
 	if p.program.Has(graph.Is[graph.Pool]) {
 		r.lengths.ends = roundRows(len(batch.Ends))
 	}
@@ -89,12 +94,23 @@ func (p *plan) Run(ctx context.Context, anySession backend.Session, batch *backe
 func (r *run) describe() (*pjrt.Buffer, error) {
 	columns := max(r.lengths.rows, r.lengths.picks)
 	table := make([]int32, fields*columns)
+	rows, earlier := r.batch.Rows, 0
 	for i := range columns {
-		row := r.batch.Rows[min(i, len(r.batch.Rows)-1)]
+		row, slot, stores := rows[min(i, len(rows)-1)], r.batch.Keys()+i-len(rows), r.lengths.lanes
+		if i < len(rows) {
+			slot = r.batch.Slot(i)
+		}
+		if i == len(rows)-1 || i < len(rows) && rows[i+1].Lane != row.Lane {
+			stores = row.Lane
+		}
 		for field, value := range [pickField]int{
-			row.Token, row.Position[0], row.Position[1], row.Position[2], row.First, row.End, r.batch.Start + i, r.batch.Keys(),
+			row.Token, row.Position[0], row.Position[1], row.Position[2], row.First, row.End, slot,
+			row.Lane, earlier, stores, r.batch.Keys(), len(rows),
 		} {
 			table[field*columns+i] = int32(value)
+		}
+		if earlier++; stores == row.Lane {
+			earlier = 0
 		}
 	}
 	for field, chosen := range map[int][]int{pickField: r.batch.Picks, lastField: r.batch.Ends} {
@@ -183,7 +199,7 @@ func (r *run) advance(nodes []*graph.Node) error {
 				err = held.Append(op.Cache, r.batch)
 			}
 		} else if state := n.State(); state != nil {
-			if held, err = r.session.fit(state.Name, state.Shape, false); err == nil {
+			if held, err = r.session.fit(state.Name, stateShape(state, r.lengths.lanes), false); err == nil {
 				err = held.Continue(state, r.batch)
 			}
 		}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/gomlx/gopjrt/pjrt"
 
+	"github.com/dopplernb/dopplernb/engine/internal/backend"
 	"github.com/dopplernb/dopplernb/engine/internal/backend/ledger"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
 )
@@ -21,7 +22,7 @@ type session struct {
 // layout is all of a cache or a recurrent state but its values.
 type layout struct {
 	ledger.Extent
-	shape   []int // a cache's is [capacity, heads, D]
+	shape   []int // a cache's is [capacity, heads, D], and a state's starts with its lanes
 	rewinds bool  // by starting earlier, so that a snapshot leaves it out
 }
 
@@ -41,6 +42,8 @@ func size(shape []int) int { return graph.Shape(shape).Width(0) }
 func cacheShape(cache *graph.Cache, depth int) []int {
 	return slices.Concat([]int{cache.Capacity(depth)}, cache.Shape)
 }
+
+func stateShape(state *graph.State, lanes int) []int { return slices.Concat([]int{lanes}, state.Shape) }
 
 // fit returns the store of that name, with that shape. One that has fewer rows grows, which is rare
 // enough to do by way of the host. A ring has its full size before it wraps, so no slot changes place.
@@ -107,6 +110,28 @@ func (s *session) ReadCache(cache *graph.Cache, from, to int) ([]float32, error)
 		rows = append(rows, data[slot%held.shape[0]*width:][:width]...)
 	}
 	return rows, nil
+}
+
+// Fork goes by way of the host.
+func (s *session) Fork(from backend.Lane, slots int, to []backend.Lane) error {
+	for name, held := range s.stores {
+		data, err := download(held.buffer, size(held.shape))
+		if err != nil {
+			return err
+		}
+		width := size(held.shape[1:])
+		for _, lane := range to {
+			if held.rewinds {
+				copy(data[lane.First*width:], data[from.First*width:][:slots*width])
+			} else {
+				copy(data[lane.Index*width:], data[from.Index*width:][:width])
+			}
+		}
+		if err := s.put(name, saved{held.layout, data}); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (s *session) Snapshot() error {

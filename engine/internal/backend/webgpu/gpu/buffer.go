@@ -38,8 +38,8 @@ func (d *Device) newBuffer(size int, kind memory) (*Buffer, error) {
 	defer d.mu.Unlock()
 	raw, err := d.driver.newBuffer(size, kind)
 	if errors.Is(err, errExhausted) {
-		return nil, fmt.Errorf("%s has no room for %d MB more, with %d MB in use: close a model, or quantise this one",
-			d.Name, size>>20, d.Allocated()>>20)
+		return nil, fmt.Errorf("%w: %s has no room for %d MB more, with %d MB in use: close a model, or quantise this one",
+			err, d.Name, size>>20, d.Allocated()>>20)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("a buffer of %d bytes on %s: %w", size, d.Name, err)

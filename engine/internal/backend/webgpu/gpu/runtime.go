@@ -5,6 +5,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/dopplernb/dopplernb/engine/internal/backend"
 	"github.com/dopplernb/dopplernb/engine/internal/shader"
 )
 
@@ -41,7 +42,7 @@ type driver interface {
 }
 
 var (
-	errExhausted = errors.New("out of memory")
+	errExhausted = backend.ErrFull
 	errLost      = errors.New("the GPU was lost")
 )
 

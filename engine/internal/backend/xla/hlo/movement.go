@@ -71,8 +71,15 @@ func (v Value) Take(indices Value) Value {
 
 // Put is the inverse of Take: it replaces the rows at indices. It drops a row whose index is out of range.
 func (v Value) Put(indices, rows Value) Value {
+	return v.scatter(indices, rows, func(_, value Value) Value { return value })
+}
+
+// AddAt is Put that adds each row to what is there.
+func (v Value) AddAt(indices, rows Value) Value { return v.scatter(indices, rows, Value.Add) }
+
+func (v Value) scatter(indices, rows Value, combine func(old, value Value) Value) Value {
 	f, rank, scalar := v.function, len(indices.Shape), Value{Element: v.Element}
-	replace := f.region([]Value{scalar, scalar}, func(pair []Value) []Value { return pair[1:] })
+	replace := f.region([]Value{scalar, scalar}, func(pair []Value) []Value { return []Value{combine(pair[0], pair[1])} })
 	details := fmt.Sprintf("(%s) {scatter_dimension_numbers = #stablehlo.scatter<update_window_dims = [%s], inserted_window_dims = [0], "+
 		"scatter_dims_to_operand_dims = [0], index_vector_dim = %d>}", replace, list(span(rank, len(rows.Shape))), rank)
 	return f.op(v.Element, v.Shape, "scatter", details, v, indices.Column(), rows)

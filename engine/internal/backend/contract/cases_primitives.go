@@ -1,0 +1,70 @@
+package contract
+
+import (
+	"math"
+
+	"github.com/dopplernb/dopplernb/engine/internal/graph"
+	"github.com/dopplernb/dopplernb/engine/internal/weights"
+)
+
+func primitiveCases() []*Case {
+	short := []action{feed{rows: 19}, feed{start: 19, rows: 2}, decode(21)}
+	primitive := func(name string, build func(m *maker)) *Case {
+		return newCase(Case{Name: "primitive/" + name, script: short}, build)
+	}
+	return []*Case{
+		primitive("functions", func(m *maker) {
+			x, y := m.Input("x", 37), m.Input("y", 37)
+			positive := m.Map(graph.Exp, x).As("out_exp")
+			m.Map(graph.Log, m.Map(graph.Plus, positive, m.Number(1))).As("out_log")
+			m.Map(graph.Over, m.Map(graph.Minus, x, y), m.Map(graph.Sqrt, positive)).As("out_over")
+			larger := m.Map(graph.Larger, x, y).As("out_larger")
+			m.Map(graph.Where, m.Map(graph.Less, x, y), m.Map(graph.Times, x, y), m.Map(graph.Equal, larger, x)).As("out")
+		}),
+		primitive("broadcast", func(m *maker) {
+			x := m.Map(graph.Times, m.Input("x", 3, 1, 7), m.Input("y", 5, 1))
+			lowest := m.Number(float32(math.Inf(-1)))
+			x = m.Map(graph.Larger, m.Map(graph.Plus, m.Constant(m.vector(0, 5, 7)), x), lowest).As("out_hidden")
+			m.Map(graph.Minus, m.Pick(x), m.Map(graph.Exp, m.Constant(m.vector(0, 3, 1, 1)))).As("out")
+		}),
+		primitive("long_chain", func(m *maker) { // with more inputs than a kernel may bind
+			x := m.Input("x", 5)
+			for _, name := range "abcdefghi" {
+				x = m.Map(graph.Plus, m.Input(string(name), 5), x)
+			}
+			x.As("out")
+		}),
+		primitive("reduce", func(m *maker) {
+			m.LogSumExp(m.Scale(m.Input("x", 9001), 30)).As("out")
+			m.Sum(m.Input("y", 70, 3)).As("out_sums")
+			m.Largest(m.Map(graph.Minus, m.Input("z", 3, 130), m.Number(10))).As("out_largest")
+		}),
+		primitive("by_key", func(m *maker) {
+			scores := m.attend(m.Input("q", 4, 8), m.Input("k", 2, 8), m.Input("v", 2, 8), graph.Attention{}, false).Long.Inputs[0]
+			weighed := m.Map(graph.Times, scores, m.Map(graph.Plus, m.Input("x", 4, 1), m.Input("y", 1, graph.Keys))).As("out")
+			m.Sum(weighed).As("out_sums")
+			m.Largest(m.Map(graph.Minus, weighed, m.Number(9))).As("out_largest")
+		}),
+		primitive("product", func(m *maker) {
+			x := m.Input("x", 2, 3, 37)
+			m.Product(x, m.Input("y", 2, 5, 37)).As("out")
+			m.Product(m.Constant(m.vector(0, 2, 4, 37)), x).As("out_constant")
+		}),
+		primitive("gather_and_scatter", func(m *maker) {
+			// Some indices repeat, and some are out of range.
+			indices := m.Map(graph.Plus, m.Scale(m.Input("indices", 6), 4), m.Number(3))
+			m.Scatter(m.Gather(m.Input("x", 7, 3), indices).As("out_gathered"), indices, 5).As("out")
+			m.Gather(m.Constant(m.vector(0, 9)), indices).As("out_constant")
+		}),
+		primitive("take", func(m *maker) {
+			table := m.InputOf(graph.Table, "table", 3, 11)
+			m.Take(table, m.InputOf(graph.Tokens, "row", 1)).As("out")
+			m.linear(m.Take(table, m.InputOf(graph.Picked, "picked row", 1)), weights.F16, false, 9).As("out_picked")
+		}),
+		primitive("concatenate", func(m *maker) {
+			joined := m.Concatenate(m.Input("x", 2, 7), m.Constant(m.vector(0, 2, 5))).As("out_joined")
+			chunks := m.Reshape(joined, 6, 4)
+			m.Gather(chunks, m.TopK(m.Reshape(m.Largest(chunks), 6), 2)).As("out")
+		}),
+	}
+}
