@@ -34,5 +34,6 @@ require (
 	github.com/pkg/errors v0.9.1 // indirect
 	go.yaml.in/yaml/v3 v3.0.5 // indirect
 	golang.org/x/mod v0.43.0 // indirect
+	gonum.org/v1/gonum v0.18.0 // indirect
 	k8s.io/klog/v2 v2.130.1 // indirect
 )

@@ -48,6 +48,8 @@ func (t *Trace) subject() (compare.Subject, error) {
 // greedy tokens, or a trace's last ones. Attention scores and probabilities, head_out and a connector's tensors are
 // compared only if Keep, a patch or a trace has them.
 //
+// Two models also take many prompts, as TraceAll does. Those run in the batches of LogitsAll and of GenerateAll.
+//
 // For VAEs the prompt is a picture or latents, as for VAE.Trace, and an error is relative to its tensor's largest value.
 //
 // It fails only if nothing could be concluded. Runs that differ give a Comparison that is not OK.
@@ -72,7 +74,9 @@ func Compare(ctx context.Context, reference, candidate Subject, prompt any, opti
 	if err := take(s, "Compare", options); err != nil {
 		return nil, err
 	}
-	r, err := holding(models, func() (*compare.Result, error) { return compare.Run(ctx, sides[0], sides[1], prompt, s) })
+	r, err := holding(models, func() (*compare.Result, error) {
+		return compare.Run(ctx, sides[0], sides[1], conversations(prompt), s)
+	})
 	if err != nil {
 		return nil, err
 	}

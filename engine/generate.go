@@ -10,6 +10,8 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/generate"
 	"github.com/dopplernb/dopplernb/engine/internal/profile"
 	prompts "github.com/dopplernb/dopplernb/engine/internal/prompt"
+	"github.com/dopplernb/dopplernb/engine/internal/runner"
+	"github.com/dopplernb/dopplernb/engine/tensor"
 )
 
 // Generation is the result of Generate or Chat. Text and Tokens hold only what is new, without the prompt.
@@ -20,6 +22,8 @@ type Generation struct {
 	Stats  Stats
 	// Trace holds what Keep asked for, at the prompt's tokens and every new one but the last, which is never run.
 	Trace *Trace
+	// LogProbs has the model's own log-probability of each of Tokens, if KeepLogProbs asked for them.
+	LogProbs *tensor.Tensor
 }
 
 func (g *Generation) String() string { return g.Text }
@@ -27,7 +31,7 @@ func (g *Generation) String() string { return g.Text }
 // Stats counts a generation's tokens, and times its prefill and decode.
 type Stats struct {
 	PromptTokens int
-	ReusedTokens int // of the prompt's, those that were still in the cache from an earlier Chat
+	ReusedTokens int // of the prompt's, those that were still in the cache from an earlier Chat, or that a batch shared
 	NewTokens    int
 	Prefill      time.Duration // until the first new token
 	Decode       time.Duration // from then on
@@ -48,12 +52,18 @@ func (s Stats) String() string {
 		s.PromptTokens, reused, s.PrefillRate(), s.NewTokens, s.DecodeRate())
 }
 
-func wrapGeneration(g *generate.Result, err error) (*Generation, error) {
+func newGeneration(g *generate.Result) *Generation {
 	if g == nil {
-		return nil, err
+		return nil
 	}
-	return &Generation{Text: g.Text, Tokens: g.Tokens, Ended: g.Ended, Stats: Stats(g.Stats), Trace: newTrace(g.Trace)}, err
+	made := &Generation{Text: g.Text, Tokens: g.Tokens, Ended: g.Ended, Stats: Stats(g.Stats), Trace: newTrace(g.Trace)}
+	if g.LogProbs != nil {
+		made.LogProbs = runner.Adopt(g.LogProbs, len(g.LogProbs))
+	}
+	return made
 }
+
+func wrapGeneration(g *generate.Result, err error) (*Generation, error) { return newGeneration(g), err }
 
 // Generate continues a prompt: a string, or token ids as an []int. Sampling follows the model's own settings.
 //
@@ -87,8 +97,12 @@ func (m *Model) ChatPrompt(prompt any, options ...Option) ([]int, error) {
 }
 
 func conversation(prompt any) any {
-	if messages, ok := prompt.([]Message); ok {
-		return convert(messages, func(m Message) chat.Message { return chat.Message{Role: m.Role, Content: m.Content} })
+	if given, ok := prompt.([]Message); ok {
+		return messages(given)
 	}
 	return prompt
+}
+
+func messages(given []Message) []chat.Message {
+	return convert(given, func(m Message) chat.Message { return chat.Message{Role: m.Role, Content: m.Content} })
 }

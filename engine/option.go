@@ -71,9 +71,9 @@ func with[V any](old map[string]V, key string, value V) map[string]V {
 
 // Progress is the state of a download, or of a run that takes several batches.
 type Progress struct {
-	Task        string // a file's name, "prefill", "embedding", "pictures", "encoding" or "decoding"
-	Unit        string // "bytes", "tokens", "patches", "tiles" or "pixels"
-	Done, Total int64
+	Task        string // a file's name, or such as "prefill", "embedding" or "patching"
+	Unit        string // "bytes", "tokens", "prompts", "runs", "patches", "tiles" or "pixels"
+	Done, Total int64  // Total is zero while an iterator's length is not known
 }
 
 // OnProgress reports long jobs. Given to Load or With it lasts, and given to any other call it is for that call.

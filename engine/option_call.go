@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"image"
 	"slices"
 	"time"
@@ -13,7 +14,7 @@ import (
 // MaxTokens is the most tokens to generate: by default what generation_config.json says, or 256.
 // In a benchmark it is how many are decoded.
 //
-// For Generate, Chat and Bench.
+// For Generate, Chat, GenerateAll, ChatAll and Bench.
 func MaxTokens(n int) Option {
 	return option("MaxTokens", atLeast(n, 1), func(s *call.Settings) { s.MaxTokens = n })
 }
@@ -23,28 +24,28 @@ func MaxTokens(n int) Option {
 // Sampling follows the model's generation_config.json, and transformers where that is silent: it is greedy unless the
 // file, Temperature, TopK or TopP asks for sampling, and then has temperature 1, top-k 50 and top-p 1.
 //
-// For Generate, Chat and Bench.
+// For Generate, Chat, GenerateAll, ChatAll and Bench.
 func Temperature(t float64) Option {
 	return option("Temperature", finite(t, t >= 0, "finite and at least 0"), func(s *call.Settings) { s.Temperature = &t })
 }
 
 // TopK samples among the k likeliest tokens; 0 is all of them.
 //
-// For Generate, Chat and Bench.
+// For Generate, Chat, GenerateAll, ChatAll and Bench.
 func TopK(k int) Option {
 	return option("TopK", atLeast(k, 0), func(s *call.Settings) { s.TopK = &k })
 }
 
 // TopP samples among the fewest likeliest tokens that have probability p together.
 //
-// For Generate, Chat and Bench.
+// For Generate, Chat, GenerateAll, ChatAll and Bench.
 func TopP(p float64) Option {
 	return option("TopP", finite(p, p > 0 && p <= 1, "above 0 and at most 1"), func(s *call.Settings) { s.TopP = &p })
 }
 
 // RepetitionPenalty makes every token of the text so far, the prompt's too, less likely if it is above 1.
 //
-// For Generate, Chat and Bench.
+// For Generate, Chat, GenerateAll, ChatAll and Bench.
 func RepetitionPenalty(penalty float64) Option {
 	fault := finite(penalty, float32(penalty) > 0, "finite and above 0")
 	return option("RepetitionPenalty", fault, func(s *call.Settings) { s.Penalty = &penalty })
@@ -52,14 +53,29 @@ func RepetitionPenalty(penalty float64) Option {
 
 // Seed makes sampling repeatable, and means the same on every backend.
 //
-// For Generate and Chat.
+// For Generate, Chat, GenerateAll and ChatAll.
 func Seed(seed int) Option {
-	return option("Seed", nil, func(s *call.Settings) { s.Seed = &seed })
+	return option("Seed", nil, func(s *call.Settings) { s.Seed, s.Seeds = &seed, nil })
+}
+
+// SeedEach is Seed, with one for each prompt.
+//
+// For GenerateAll and ChatAll.
+func SeedEach(seeds []int) Option {
+	seeds = append([]int{}, seeds...)
+	return option("SeedEach", nil, func(s *call.Settings) { s.Seed, s.Seeds = nil, seeds })
+}
+
+// KeepLogProbs gives a generation the LogProbs of its tokens: the model's own, before any penalty or temperature.
+//
+// For Generate, Chat, GenerateAll and ChatAll.
+func KeepLogProbs() Option {
+	return option("KeepLogProbs", nil, func(s *call.Settings) { s.LogProbs = true })
 }
 
 // Stop ends the text before the first of these strings, in place of any in generation_config.json.
 //
-// For Generate and Chat.
+// For Generate, Chat, GenerateAll and ChatAll.
 func Stop(texts ...string) Option {
 	texts = append([]string{}, texts...)
 	fault := unless(!slices.Contains(texts, ""), "a stop string is empty")
@@ -68,7 +84,7 @@ func Stop(texts ...string) Option {
 
 // EndTokens ends the text at any of these tokens, in place of the model's own; with none, no token ends it.
 //
-// For Generate and Chat.
+// For Generate, Chat, GenerateAll and ChatAll.
 func EndTokens(ids ...int) Option {
 	ids = append([]int{}, ids...)
 	return option("EndTokens", nil, func(s *call.Settings) { s.EndTokens = ids })
@@ -83,7 +99,8 @@ func OnText(write func(text string)) Option {
 
 // TemplateValue sets a variable of the chat template, as in TemplateValue("enable_thinking", false).
 //
-// For Chat and ChatPrompt.
+// For Chat, ChatPrompt, ChatAll, GenerateAll, TraceAll, TraceEach, LogitsAll, Score, ScoreAll, Measure, PatchEach,
+// LogitParts and TopExamples.
 func TemplateValue(name string, value any) Option {
 	return option("TemplateValue", nil, func(s *call.Settings) { s.TemplateValues = with(s.TemplateValues, name, value) })
 }
@@ -91,7 +108,8 @@ func TemplateValue(name string, value any) Option {
 // ContinueFinalMessage leaves the last message open, so that the model goes on with it instead of starting a reply.
 // It is transformers' continue_final_message. The result holds only the new text.
 //
-// For Chat and ChatPrompt.
+// For Chat, ChatPrompt, ChatAll, GenerateAll, TraceAll, TraceEach, LogitsAll, Score, ScoreAll, Measure, PatchEach,
+// LogitParts and TopExamples.
 func ContinueFinalMessage() Option {
 	return option("ContinueFinalMessage", nil, func(s *call.Settings) {
 		s.TemplateValues = with(s.TemplateValues, chat.ContinueVariable, any(true))
@@ -118,26 +136,36 @@ func EmbedAs(promptName string) Option {
 // Keep traces the tensors that match a pattern during a generation, into its Trace, and chooses those that a
 // comparison lines up. Keeps add up.
 //
-// For Generate, Chat and Compare.
+// For Generate, Chat, GenerateAll, ChatAll and Compare.
 func Keep(pattern string) Option {
 	return option("Keep", nil, func(s *call.Settings) { s.Keep += " " + pattern })
 }
 
 // Layers keeps tensors from these layers only; -1 is the last. In a generation it chooses among what Keep keeps.
 //
-// For Generate, Chat, Trace, Cache and Compare.
+// For Generate, Chat, Trace, Cache, Compare, GenerateAll, ChatAll, TraceAll, TraceEach and PatchEach.
 func Layers(layers ...int) Option {
 	layers = slices.Clone(layers)
 	return option("Layers", listed(layers), func(s *call.Settings) { s.Layers = layers })
 }
 
 // Positions keeps the rows of these tokens only, in this order; -1 is the last. In a generation it chooses among what
-// Keep keeps.
+// Keep keeps, and in an edit or a sweep what is changed.
 //
-// For Generate, Chat, Logits, Trace and Unembed.
+// For Generate, Chat, Logits, Trace, Unembed, GenerateAll, ChatAll, LogitsAll, TraceAll, TraceEach, Edit and PatchEach.
 func Positions(positions ...int) Option {
 	positions = slices.Clone(positions)
-	return option("Positions", listed(positions), func(s *call.Settings) { s.Positions = positions })
+	return option("Positions", listed(positions), func(s *call.Settings) { s.Positions, s.PositionsEach = positions, nil })
+}
+
+// PositionsEach is Positions, with a list for each prompt.
+//
+// For GenerateAll, ChatAll, LogitsAll, TraceAll, TraceEach, Edit and PatchEach.
+func PositionsEach(lists [][]int) Option {
+	lists = convert(lists, slices.Clone)
+	empty := slices.IndexFunc(lists, func(list []int) bool { return len(list) == 0 })
+	fault := cmp.Or(unless(len(lists) > 0, "there are no lists"), unless(empty < 0, "list %d is empty", empty))
+	return option("PositionsEach", fault, func(s *call.Settings) { s.Positions, s.PositionsEach = nil, lists })
 }
 
 func listed(indices []int) error {

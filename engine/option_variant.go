@@ -111,6 +111,7 @@ type Site struct {
 
 	Rows         int // how many positions, from Start on, the patch is given
 	PromptLength int // in tokens; those that are generated come after it
+	Prompt       int // its index among a call's many; a patch is given one prompt's rows at a time
 }
 
 // Row returns the index of a position's row in what the patch is given, and whether it is there at all: a long prompt

@@ -48,7 +48,9 @@ func TestAPatchSplicesAcrossChunksAndSteps(t *testing.T) {
 		})))
 		g := must(spliced.Generate(t.Context(), make([]int, 600), MaxTokens(3), EndTokens(), Keep("logits")))
 		requireNear(t, must(source.Get("logits")), must(g.Trace.Get("logits")), on.tolerance)
-		site := func(phase Phase, start, rows int) Site { return Site{"layer.0.layer_out", 0, phase, start, rows, 600} }
+		site := func(phase Phase, start, rows int) Site {
+			return Site{"layer.0.layer_out", 0, phase, start, rows, 600, 0}
+		}
 		require.Equal(t, []Site{site(PrefillPhase, 0, 512), site(PrefillPhase, 512, 88), site(DecodePhase, 600, 1), site(DecodePhase, 601, 1)}, sites)
 	})
 }

@@ -5,6 +5,7 @@ package doppler
 import (
 	"context"
 	"image"
+	"iter"
 	"time"
 
 	"github.com/dopplernb/dopplernb/engine"
@@ -92,6 +93,17 @@ type Difference = engine.Difference
 // Device is the backend and the hardware that run a model.
 type Device = engine.Device
 
+// Change is what an Edit does to the values that it reaches: From, Plus, ProjectOut or Zero.
+type Change = engine.Change
+
+// Example is the place in one prompt where a unit is largest. A notebook shows a list of them as a
+// table.
+type Example = engine.Example
+
+// Examples has, for each unit of a tensor, the prompts in which it is largest, best first. A unit is
+// an index into a row that is laid flat.
+type Examples = engine.Examples
+
 // Generation is the result of Generate or Chat. Text and Tokens hold only what is new, without the
 // prompt.
 type Generation struct {
@@ -105,6 +117,8 @@ type Generation struct {
 	// Trace holds what Keep asked for, at the prompt's tokens and every new one but the last, which is
 	// never run.
 	Trace *Trace
+	// LogProbs has the model's own log-probability of each of Tokens, if KeepLogProbs asked for them.
+	LogProbs *Tensor
 
 	inner      *engine.Generation
 	streamedIn context.Context // the cell that printed the text, which need not show it twice
@@ -114,7 +128,7 @@ func wrapGeneration(x *engine.Generation) *Generation {
 	if x == nil {
 		return nil
 	}
-	return &Generation{inner: x, Text: x.Text, Tokens: x.Tokens, Ended: x.Ended, Stats: x.Stats, Trace: wrapTrace(x.Trace)}
+	return &Generation{inner: x, Text: x.Text, Tokens: x.Tokens, Ended: x.Ended, Stats: x.Stats, Trace: wrapTrace(x.Trace), LogProbs: x.LogProbs}
 }
 
 func unwrapGeneration(x *Generation) *engine.Generation {
@@ -148,6 +162,10 @@ func unwrapShader(x *Shader) *engine.Shader {
 	}
 	return x.Shader
 }
+
+// Metric gives a number for each prompt, from its logits at the last position. It is computed on the
+// device. A list of ids has one for each prompt, or one for all.
+type Metric = engine.Metric
 
 // Phase tells a prompt from the tokens generated after it.
 type Phase = engine.Phase
@@ -188,6 +206,10 @@ type Option = engine.Option
 // Site tells a Patch where it is: the tensor's Name, its Layer, the Phase, and Start, the position of
 // its first row.
 type Site = engine.Site
+
+// Parts is a logit, split by what wrote it to the residual stream. A notebook shows the means over the
+// prompts.
+type Parts = engine.Parts
 
 // KernelPath is a table that picks the WebGPU kernel, its constants and the storage types for each op.
 // It never changes the mathematics. ID, Activations, Cache, Weights, Arithmetic, Fuse and Rules
@@ -232,6 +254,10 @@ type Limits = engine.Limits
 // StepTime is one step, or a sum of steps. Bytes and FLOPs are the least that its ops need, with
 // weights as they are stored.
 type StepTime = engine.StepTime
+
+// Sweep is the effect on a metric of changing each of many sites in turn. A notebook shows its mean
+// over the prompts.
+type Sweep = engine.Sweep
 
 // Trace is the tensors kept from one run. It lives on the host, and outlives its model. A notebook
 // shows it as a table of their statistics.
@@ -348,6 +374,9 @@ func (c *KernelCheck) Require() {
 // probabilities, head_out and a connector's tensors are compared only if Keep, a patch or a trace has
 // them.
 //
+// Two models also take many prompts, as TraceAll does. Those run in the batches of LogitsAll and of
+// GenerateAll.
+//
 // For VAEs the prompt is a picture or latents, as for VAE.Trace, and an error is relative to its
 // tensor's largest value.
 //
@@ -368,13 +397,74 @@ func (m *Model) Device() Device {
 	return unwrapModel(m).Device()
 }
 
+// Zero sets values to zero.
+func Zero() Change {
+	return engine.Zero()
+}
+
+// Plus adds a vector, which has the shape of a row or of a row's last axes.
+func Plus(vector *Tensor) Change {
+	return engine.Plus(vector)
+}
+
+// ProjectOut takes away the part along a direction of the last axis, whatever its length. [heads,
+// size] gives each head a direction of its own.
+func ProjectOut(direction *Tensor) Change {
+	return engine.ProjectOut(direction)
+}
+
+// From takes values from a source. A *Trace serves every prompt, and Traces has one for each.
+// A *Tensor is the source of one name only: a row for all positions, [positions, ...], or [prompts,
+// positions, ...].
+//
+// A source must be as long as its prompt, unless the edit has Positions. A negative one counts from
+// the end of each. A trace that lacks those rows, but was made with as many Positions, gives its rows
+// in order.
+func From(source any) Change {
+	return engine.From(unwrapped(source))
+}
+
+// Edit changes each tensor that matches a pattern, on the device and with no callback. Its own
+// options, Positions, PositionsEach, Heads and InPhase, limit it. A negative position counts back from
+// the end of the prompt, so it never reaches a generated token. Edits and patches apply in order,
+// and a trace sees what they leave.
+//
+// For Load and With.
+func Edit(pattern string, change Change, options ...Option) Option {
+	return engine.Edit(pattern, change, options...)
+}
+
+// Heads limits a change to some heads, of tensors whose rows are [heads, size]; -1 is the last.
+//
+// For Edit and PatchEach.
+func Heads(heads ...int) Option {
+	return engine.Heads(heads...)
+}
+
+// InPhase limits an edit to the prompt, with PrefillPhase, or to the tokens that are generated,
+// with DecodePhase.
+//
+// For Edit.
+func InPhase(phase Phase) Option {
+	return engine.InPhase(phase)
+}
+
+// TopExamples finds the k prompts of a corpus in which each unit of a tensor, such as
+// "layer.5.ffn_act", is largest, and where. Only each prompt's peaks leave the device. The corpus is
+// as for TraceEach.
+//
+// Options: ContinueFinalMessage, Quiet, TemplateValue.
+func (m *Model) TopExamples(corpus any, name string, k int, options ...Option) Examples {
+	return must(unwrapModel(m).TopExamples(Context(), corpus, name, k, reporting("TopExamples", options)...))
+}
+
 // Generate continues a prompt: a string, or token ids as an []int. Sampling follows the model's own
 // settings.
 //
 // In a cell, Generate prints the text as it comes, unless Quiet is given.
 //
-// Options: EndTokens, Image, Keep, Layers, MaxTokens, Positions, Quiet, RepetitionPenalty, Seed, Stop,
-// Temperature, TopK, TopP.
+// Options: EndTokens, Image, Keep, KeepLogProbs, Layers, MaxTokens, Positions, Quiet,
+// RepetitionPenalty, Seed, Stop, Temperature, TopK, TopP.
 func (m *Model) Generate(prompt any, options ...Option) *Generation {
 	return m.generateInCell(prompt, options...)
 }
@@ -385,8 +475,8 @@ func (m *Model) Generate(prompt any, options ...Option) *Generation {
 //
 // In a cell, Chat prints the reply as it comes, unless Quiet is given.
 //
-// Options: ContinueFinalMessage, EndTokens, Image, Keep, Layers, MaxTokens, Positions, Quiet,
-// RepetitionPenalty, Seed, Stop, Temperature, TemplateValue, TopK, TopP.
+// Options: ContinueFinalMessage, EndTokens, Image, Keep, KeepLogProbs, Layers, MaxTokens, Positions,
+// Quiet, RepetitionPenalty, Seed, Stop, Temperature, TemplateValue, TopK, TopP.
 func (m *Model) Chat(prompt any, options ...Option) *Generation {
 	return m.chatInCell(prompt, options...)
 }
@@ -505,6 +595,90 @@ func (m *Model) SaveKernel(folder string, name string, phase Phase, options ...O
 	check(unwrapModel(m).SaveKernel(Context(), folder, name, phase, reporting("SaveKernel", options)...))
 }
 
+// TraceAll is Trace for many prompts, which run in batches. They are a []string, a [][]int or, through
+// the chat template, a [][]Message, of any lengths.
+//
+// Options: ContinueFinalMessage, Layers, Positions, PositionsEach, Quiet, TemplateValue.
+func (m *Model) TraceAll(prompts any, pattern string, options ...Option) Traces {
+	return wrapTraces(must(unwrapModel(m).TraceAll(Context(), prompts, pattern, reporting("TraceAll", options)...)))
+}
+
+// TraceEach gives the traces of TraceAll one by one and in order, and holds only a batch of them at a
+// time. The prompts may also come from an iterator, such as strings.Lines(corpus).
+//
+// In a cell, TraceEach gives each with its index: for i, t := range m.TraceEach(texts, pattern) { ...
+// }
+//
+// Options: ContinueFinalMessage, Layers, Positions, PositionsEach, Quiet, TemplateValue.
+func (m *Model) TraceEach(prompts any, pattern string, options ...Option) iter.Seq2[int, *Trace] {
+	return m.traceEachInCell(prompts, pattern, options...)
+}
+
+// LogitsAll is Logits for many prompts, which are as for TraceAll.
+//
+// Options: ContinueFinalMessage, Positions, PositionsEach, Quiet, TemplateValue.
+func (m *Model) LogitsAll(prompts any, options ...Option) []*Tensor {
+	return must(unwrapModel(m).LogitsAll(Context(), prompts, reporting("LogitsAll", options)...))
+}
+
+// GenerateAll is Generate for many prompts, which are as for TraceAll. They are decoded side by side,
+// and each ends by itself. A Seed gives each the draws that it would get alone, so equal prompts need
+// SeedEach, or no seed, to differ.
+//
+// In a cell, GenerateAll shows a progress bar, and prints no text.
+//
+// Options: ContinueFinalMessage, EndTokens, Keep, KeepLogProbs, Layers, MaxTokens, Positions,
+// PositionsEach, Quiet, RepetitionPenalty, Seed, SeedEach, Stop, Temperature, TemplateValue, TopK,
+// TopP.
+func (m *Model) GenerateAll(prompts any, options ...Option) []*Generation {
+	return m.generateAllInCell(prompts, options...)
+}
+
+// ChatAll is GenerateAll through the chat template, for users' messages as a []string or for a
+// [][]Message.
+//
+// Options: ContinueFinalMessage, EndTokens, Keep, KeepLogProbs, Layers, MaxTokens, Positions,
+// PositionsEach, Quiet, RepetitionPenalty, Seed, SeedEach, Stop, Temperature, TemplateValue, TopK,
+// TopP.
+func (m *Model) ChatAll(prompts any, options ...Option) []*Generation {
+	return m.chatAllInCell(prompts, options...)
+}
+
+// Logit is the logit of a token.
+func Logit(ids []int) Metric {
+	return engine.Logit(ids)
+}
+
+// LogitDifference is the right token's logit less the wrong one's.
+func LogitDifference(right []int, wrong []int) Metric {
+	return engine.LogitDifference(right, wrong)
+}
+
+// LogProbability is the logarithm of a token's probability.
+func LogProbability(ids []int) Metric {
+	return engine.LogProbability(ids)
+}
+
+// Loss is the mean cross-entropy of each next token, over the whole prompt, in nats.
+func Loss() Metric {
+	return engine.Loss()
+}
+
+// KL is the divergence of the next token's distribution from a reference's, Σ p log(p / q) with the
+// reference as p, in nats. The reference is a *Model, which is run on the same prompts, or their
+// logits: as LogitsAll gives them, as Traces, or as a *Tensor with a row for each prompt or one for
+// all.
+func KL(reference any) Metric {
+	return engine.KL(unwrapped(reference))
+}
+
+// Measure returns a metric's value for each prompt, [prompts]. The prompts are as for TraceAll.
+//
+// Options: ContinueFinalMessage, Quiet, TemplateValue.
+func (m *Model) Measure(prompts any, x Metric, options ...Option) *Tensor {
+	return must(unwrapModel(m).Measure(Context(), prompts, x, reporting("Measure", options)...))
+}
+
 // Load readies a model on a device. The source is a Hugging Face id (owner/repo, with @revision or
 // :Q4_K_M if wanted), a checkpoint's folder, a .gguf file or an RDRR folder. Loads of the same files
 // share their weights.
@@ -513,8 +687,8 @@ func (m *Model) SaveKernel(folder string, name string, phase Phase, options ...O
 //
 // In a cell, Load says which device it took.
 //
-// Options: Add, Backend, Config, ContextLength, LoRA, LoRAScale, Patch, Path, Pipeline, Quantize,
-// Quiet, RequireGPU, SetWeight, Use, Vision.
+// Options: Add, Backend, Config, ContextLength, Edit, LoRA, LoRAScale, Patch, Path, Pipeline,
+// Quantize, Quiet, RequireGPU, SetWeight, Use, Vision.
 func Load(source string, options ...Option) *Model {
 	return loadInCell(source, options...)
 }
@@ -523,8 +697,8 @@ func Load(source string, options ...Option) *Model {
 // the variant's plans are compiled when it first runs, and share every weight that the options leave
 // alone.
 //
-// Options: Add, Backend, Config, ContextLength, LoRA, LoRAScale, Patch, Path, Pipeline, Quantize,
-// Quiet, RequireGPU, SetWeight, Use, Vision.
+// Options: Add, Backend, Config, ContextLength, Edit, LoRA, LoRAScale, Patch, Path, Pipeline,
+// Quantize, Quiet, RequireGPU, SetWeight, Use, Vision.
 func (m *Model) With(options ...Option) *Model {
 	return wrapModel(must(unwrapModel(m).With(Context(), reporting("With", options)...)))
 }
@@ -585,7 +759,7 @@ func Quiet() Option {
 // MaxTokens is the most tokens to generate: by default what generation_config.json says, or 256.
 // In a benchmark it is how many are decoded.
 //
-// For Generate, Chat and Bench.
+// For Generate, Chat, GenerateAll, ChatAll and Bench.
 func MaxTokens(n int) Option {
 	return engine.MaxTokens(n)
 }
@@ -596,21 +770,21 @@ func MaxTokens(n int) Option {
 // greedy unless the file, Temperature, TopK or TopP asks for sampling, and then has temperature 1,
 // top-k 50 and top-p 1.
 //
-// For Generate, Chat and Bench.
+// For Generate, Chat, GenerateAll, ChatAll and Bench.
 func Temperature(t float64) Option {
 	return engine.Temperature(t)
 }
 
 // TopK samples among the k likeliest tokens; 0 is all of them.
 //
-// For Generate, Chat and Bench.
+// For Generate, Chat, GenerateAll, ChatAll and Bench.
 func TopK(k int) Option {
 	return engine.TopK(k)
 }
 
 // TopP samples among the fewest likeliest tokens that have probability p together.
 //
-// For Generate, Chat and Bench.
+// For Generate, Chat, GenerateAll, ChatAll and Bench.
 func TopP(p float64) Option {
 	return engine.TopP(p)
 }
@@ -618,21 +792,36 @@ func TopP(p float64) Option {
 // RepetitionPenalty makes every token of the text so far, the prompt's too, less likely if it is above
 // 1.
 //
-// For Generate, Chat and Bench.
+// For Generate, Chat, GenerateAll, ChatAll and Bench.
 func RepetitionPenalty(penalty float64) Option {
 	return engine.RepetitionPenalty(penalty)
 }
 
 // Seed makes sampling repeatable, and means the same on every backend.
 //
-// For Generate and Chat.
+// For Generate, Chat, GenerateAll and ChatAll.
 func Seed(seed int) Option {
 	return engine.Seed(seed)
 }
 
+// SeedEach is Seed, with one for each prompt.
+//
+// For GenerateAll and ChatAll.
+func SeedEach(seeds []int) Option {
+	return engine.SeedEach(seeds)
+}
+
+// KeepLogProbs gives a generation the LogProbs of its tokens: the model's own, before any penalty or
+// temperature.
+//
+// For Generate, Chat, GenerateAll and ChatAll.
+func KeepLogProbs() Option {
+	return engine.KeepLogProbs()
+}
+
 // Stop ends the text before the first of these strings, in place of any in generation_config.json.
 //
-// For Generate and Chat.
+// For Generate, Chat, GenerateAll and ChatAll.
 func Stop(texts ...string) Option {
 	return engine.Stop(texts...)
 }
@@ -640,14 +829,15 @@ func Stop(texts ...string) Option {
 // EndTokens ends the text at any of these tokens, in place of the model's own; with none, no token
 // ends it.
 //
-// For Generate and Chat.
+// For Generate, Chat, GenerateAll and ChatAll.
 func EndTokens(ids ...int) Option {
 	return engine.EndTokens(ids...)
 }
 
 // TemplateValue sets a variable of the chat template, as in TemplateValue("enable_thinking", false).
 //
-// For Chat and ChatPrompt.
+// For Chat, ChatPrompt, ChatAll, GenerateAll, TraceAll, TraceEach, LogitsAll, Score, ScoreAll,
+// Measure, PatchEach, LogitParts and TopExamples.
 func TemplateValue(name string, value any) Option {
 	return engine.TemplateValue(name, value)
 }
@@ -655,7 +845,8 @@ func TemplateValue(name string, value any) Option {
 // ContinueFinalMessage leaves the last message open, so that the model goes on with it instead of
 // starting a reply. It is transformers' continue_final_message. The result holds only the new text.
 //
-// For Chat and ChatPrompt.
+// For Chat, ChatPrompt, ChatAll, GenerateAll, TraceAll, TraceEach, LogitsAll, Score, ScoreAll,
+// Measure, PatchEach, LogitParts and TopExamples.
 func ContinueFinalMessage() Option {
 	return engine.ContinueFinalMessage()
 }
@@ -680,7 +871,7 @@ func EmbedAs(promptName string) Option {
 // Keep traces the tensors that match a pattern during a generation, into its Trace, and chooses those
 // that a comparison lines up. Keeps add up.
 //
-// For Generate, Chat and Compare.
+// For Generate, Chat, GenerateAll, ChatAll and Compare.
 func Keep(pattern string) Option {
 	return engine.Keep(pattern)
 }
@@ -688,17 +879,25 @@ func Keep(pattern string) Option {
 // Layers keeps tensors from these layers only; -1 is the last. In a generation it chooses among what
 // Keep keeps.
 //
-// For Generate, Chat, Trace, Cache and Compare.
+// For Generate, Chat, Trace, Cache, Compare, GenerateAll, ChatAll, TraceAll, TraceEach and PatchEach.
 func Layers(layers ...int) Option {
 	return engine.Layers(layers...)
 }
 
 // Positions keeps the rows of these tokens only, in this order; -1 is the last. In a generation it
-// chooses among what Keep keeps.
+// chooses among what Keep keeps, and in an edit or a sweep what is changed.
 //
-// For Generate, Chat, Logits, Trace and Unembed.
+// For Generate, Chat, Logits, Trace, Unembed, GenerateAll, ChatAll, LogitsAll, TraceAll, TraceEach,
+// Edit and PatchEach.
 func Positions(positions ...int) Option {
 	return engine.Positions(positions...)
+}
+
+// PositionsEach is Positions, with a list for each prompt.
+//
+// For GenerateAll, ChatAll, LogitsAll, TraceAll, TraceEach, Edit and PatchEach.
+func PositionsEach(lists [][]int) Option {
+	return engine.PositionsEach(lists)
 }
 
 // Tolerance is the largest error that passes, relative to the largest value in a token's row.
@@ -873,6 +1072,15 @@ func Vision(options ...Option) Option {
 	return engine.Vision(options...)
 }
 
+// LogitParts splits a Logit or a LogitDifference into the direct effects of each head and block,
+// which sum to it. Every part goes through the final norm at the scale that the whole stream had,
+// where Unembed would norm each by itself. The prompts are as for TraceAll.
+//
+// Options: ContinueFinalMessage, Quiet, TemplateValue.
+func (m *Model) LogitParts(prompts any, x Metric, options ...Option) *Parts {
+	return must(unwrapModel(m).LogitParts(Context(), prompts, x, reporting("LogitParts", options)...))
+}
+
 // Paths lists the built-in kernel paths, and Doppler's names for them.
 func Paths() []PathEntry {
 	return must(engine.Paths())
@@ -936,6 +1144,63 @@ func (m *Model) Plan(phase Phase, options ...Option) *Plan {
 // Options: Image, Quiet, Steps.
 func (m *Model) Profile(prompt any, options ...Option) *Profile {
 	return must(unwrapModel(m).Profile(Context(), prompt, reporting("Profile", options)...))
+}
+
+// LogProbs returns the log-probability of each of a prompt's tokens but the first, [tokens-1]: element
+// i belongs to token i+1.
+//
+// Options: Quiet.
+func (m *Model) LogProbs(prompt any, options ...Option) *Tensor {
+	return must(unwrapModel(m).LogProbs(Context(), prompt, reporting("LogProbs", options)...))
+}
+
+// Perplexity is e to the mean cross-entropy of a text's tokens but the first. A text past the context
+// runs in windows that overlap by half, each of which scores only its new tokens; ContextLength sets
+// their size.
+//
+// Options: Quiet.
+func (m *Model) Perplexity(text any, options ...Option) float64 {
+	return must(unwrapModel(m).Perplexity(Context(), text, reporting("Perplexity", options)...))
+}
+
+// Score returns the summed log-probability of each continuation of a prompt, [choices]. The choices
+// are a []string or a [][]int, and the prompt may also be a []Message.
+//
+// Strings are encoded together, and a space at the prompt's end goes to the choice. A token that lies
+// across the boundary is an error. Ids are used as they are given.
+//
+// Options: ContinueFinalMessage, Quiet, TemplateValue.
+func (m *Model) Score(prompt any, choices any, options ...Option) *Tensor {
+	return must(unwrapModel(m).Score(Context(), prompt, choices, reporting("Score", options)...))
+}
+
+// ScoreAll is Score for many prompts, which are as for TraceAll. The choices are a list for each:
+// a [][]string or a [][][]int.
+//
+// Options: ContinueFinalMessage, Quiet, TemplateValue.
+func (m *Model) ScoreAll(prompts any, choices any, options ...Option) []*Tensor {
+	return must(unwrapModel(m).ScoreAll(Context(), prompts, choices, reporting("ScoreAll", options)...))
+}
+
+// PatchEach gives each tensor that matches a pattern, in turn, its value from a source, and measures
+// what that does. With By it goes head by head, or position by position. Positions and Heads limit
+// what is patched, and not the metric.
+//
+// The source is a prompt for each of the prompts, which are as for TraceAll; or whatever From takes,
+// such as ts.Mean(); or a Change such as Zero(). Each site's run is more rows of a batch, and starts
+// at its tensor.
+//
+// Options: By, ContinueFinalMessage, Heads, Layers, Positions, PositionsEach, Quiet, TemplateValue.
+func (m *Model) PatchEach(prompts any, source any, pattern string, x Metric, options ...Option) *Sweep {
+	return must(unwrapModel(m).PatchEach(Context(), prompts, unwrapped(source), pattern, x, reporting("PatchEach", options)...))
+}
+
+// By divides each tensor of a sweep into sites: by "head", by "position", or by both. Each adds an
+// axis to the Effect.
+//
+// For PatchEach.
+func By(axes ...string) Option {
+	return engine.By(axes...)
 }
 
 // Encode returns a text's token ids as the model's tokenizer gives them by default, so with a
@@ -1045,6 +1310,13 @@ func (m *Model) Unembed(x *Tensor, options ...Option) *Tensor {
 // Options: Image, Quiet.
 func (m *Model) Probe(prompt any, jsonOrFile string, options ...Option) []Reading {
 	return must(unwrapModel(m).Probe(Context(), prompt, jsonOrFile, reporting("Probe", options)...))
+}
+
+// ReadTraces reads what Traces.Save or Trace.Save wrote. Given a pattern such as
+// "out/*/traces.safetensors", it reads all the files that match as one list, in the order of their
+// names.
+func ReadTraces(fileOrPattern string) Traces {
+	return wrapTraces(must(engine.ReadTraces(fileOrPattern)))
 }
 
 // Tune finds the constants with which the model's kernels are fastest on this GPU, at its own shapes,

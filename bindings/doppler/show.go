@@ -75,6 +75,16 @@ func Draw(value any) *Figure {
 		return Gallery([]*Picture{v}, v.String())
 	case *Trace:
 		return must(view.Trace(v.inner))
+	case Traces:
+		return must(view.Traces(unwrapTraces(v)))
+	case []*Generation:
+		return view.Generations(each(v, unwrapGeneration))
+	case *Sweep:
+		return must(view.Sweep(v))
+	case *Parts:
+		return must(view.Parts(v))
+	case []Example:
+		return view.Examples(v)
 	case []Reading:
 		return view.Readings(v)
 	case *Generation:

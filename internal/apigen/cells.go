@@ -18,6 +18,9 @@ var copied = map[string]string{
 	"VAE":        "",
 }
 
+// mayBeWrapped names the parameters of type any that can hold a wrapper.
+var mayBeWrapped = []string{"source", "reference"}
+
 // borrowed gives the names in cells of the functions that they get from engine's subpackages.
 var borrowed = map[string]map[string]string{
 	"picture": {"FromTensor": "NewPicture", "Read": "ReadImage"},

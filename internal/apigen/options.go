@@ -20,7 +20,7 @@ var (
 )
 
 func readOptions(engine source) (callsOf, error) {
-	var calls []string
+	var calls, nesting []string // the latter are options that have options of their own
 	var options []function
 	for _, f := range engine.functions {
 		switch {
@@ -28,6 +28,9 @@ func readOptions(engine source) (callsOf, error) {
 			calls = append(calls, f.label())
 		case f.isOption():
 			options = append(options, f)
+			if slices.Contains(namesHandedOn(f), strconv.Quote(f.label())) {
+				nesting = append(nesting, f.label())
+			}
 		default:
 			continue
 		}
@@ -47,7 +50,7 @@ func readOptions(engine source) (callsOf, error) {
 			listed = calls
 		}
 		for _, call := range listed {
-			if !slices.Contains(calls, call) {
+			if !slices.Contains(calls, call) && !slices.Contains(nesting, call) {
 				return nil, fmt.Errorf("%s is for %q, but the calls that take options are %v", option.name, call, calls)
 			}
 		}
@@ -58,7 +61,12 @@ func readOptions(engine source) (callsOf, error) {
 
 // namesGiven finds what a function calls itself where the table is enforced: an option in option("X", ...) or
 // Option{"X", ...}, and a call just before it hands on its options, as in within(m, "X", options, ...).
-func namesGiven(f function) (names []string) {
+func namesGiven(f function) []string { return findNames(f, f.isOption(), f.isCall()) }
+
+// namesHandedOn finds the names under which a function hands on its options.
+func namesHandedOn(f function) []string { return findNames(f, false, true) }
+
+func findNames(f function, declared, handedOn bool) (names []string) {
 	for node := range ast.Preorder(f.Body) {
 		var head ast.Expr
 		var arguments []ast.Expr
@@ -71,7 +79,7 @@ func namesGiven(f function) (names []string) {
 		for i, argument := range arguments {
 			declares := i == 0 && strings.EqualFold(types.ExprString(head), "option")
 			handsOn := i+1 < len(arguments) && types.ExprString(arguments[i+1]) == "options"
-			if name, ok := argument.(*ast.BasicLit); ok && (f.isOption() && declares || f.isCall() && handsOn) {
+			if name, ok := argument.(*ast.BasicLit); ok && (declared && declares || handedOn && handsOn) {
 				names = append(names, name.Value)
 			}
 		}

@@ -13,13 +13,19 @@ func isWrapped(name string) bool {
 }
 
 // inCell is the name in package doppler of a type in engine's source.
-var inCell = strings.NewReplacer("tensor.Tensor", "Tensor", "picture.Picture", "Picture").Replace
+var inCell = strings.NewReplacer(
+	"tensor.Tensor", "Tensor", "picture.Picture", "Picture",
+	"iter.Seq2[*Trace, error]", "iter.Seq2[int, *Trace]", // an error ends the cell, which leaves room for the index
+).Replace
 
 // convert returns a value after "wrap" or "unwrap", if its type needs that. A wrapped type inside another, as in
 // []*Trace, is not converted, so such a function does not compile without a body of its own.
 func (w *writer) convert(direction, typ, value string) string {
 	if name := strings.TrimPrefix(typ, "*"); isWrapped(name) || w.has(direction+name) {
 		return direction + name + "(" + value + ")"
+	}
+	if typ == "any" && slices.Contains(mayBeWrapped, value) {
+		return "unwrapped(" + value + ")"
 	}
 	return value
 }

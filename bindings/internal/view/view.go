@@ -77,6 +77,10 @@ func Progress(p engine.Progress) display.Bundle {
 	if p.Unit == "bytes" {
 		amount = quantity.Bytes(p.Done) + " of " + quantity.Bytes(p.Total)
 	}
+	if p.Total == 0 && p.Unit != "bytes" { // it is not known
+		amount = fmt.Sprintf("%d %s", p.Done, p.Unit)
+		return Remark(p.Task + ": " + amount)
+	}
 	filled := int(min(max(cells*p.Done/max(p.Total, 1), 0), cells))
 	words := strings.Split(p.Task, " ")
 	for i, word := range words {

@@ -28,6 +28,9 @@ type Source struct {
 	// A tied output head is offered as lm_head.weight, after the embedding table and as that was replaced.
 	Replace func(w Weight) *weights.Tensor
 
+	// HeadInputs adds q_in, k_in and v_in to each attention, as parts of long forms.
+	HeadInputs bool
+
 	Adapters []ScaledAdapter
 	Pipeline []byte   // a layer pipeline in Doppler's JSON form, or nil
 	Pooling  *Pooling // from ReadPooling; a checkpoint that has one needs no output head

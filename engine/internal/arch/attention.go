@@ -59,7 +59,7 @@ func (a *attention) loadNorms(query, key string, offset float32) {
 // apply computes the block's output [W] from its normed input [W].
 func (a *attention) apply(x *graph.Node) *graph.Node {
 	b := a.b
-	q := b.project(x, a.q, b.Heads, a.headSize).As("q_proj") // [H, D]
+	q := b.projectHeads(x, a.q, "q_in", b.Heads, a.headSize).As("q_proj") // [H, D]
 	if a.k.weight != nil {
 		q = a.appendKeysAndValues(x, q)
 	} else {
@@ -86,10 +86,10 @@ func (b *builder) mergeHeads(heads *graph.Node, out projection) *graph.Node {
 // appendKeysAndValues fills the caches. It also norms and rotates q, so that like ops stand together for a planner to fuse.
 func (a *attention) appendKeysAndValues(x, q *graph.Node) *graph.Node {
 	b := a.b
-	k := b.project(x, a.k, a.kvHeads, a.headSize).As("k_proj") // [cache heads, D]
+	k := b.projectHeads(x, a.k, "k_in", a.kvHeads, a.headSize).As("k_proj") // [cache heads, D]
 	v := k
 	if a.v.weight != nil {
-		v = b.project(x, a.v, a.kvHeads, a.headSize)
+		v = b.projectHeads(x, a.v, "v_in", a.kvHeads, a.headSize)
 	}
 	v = b.named(v, "v_proj")
 

@@ -34,6 +34,8 @@ type builder struct {
 	pooling  *Pooling
 	index    int // of the layer being built
 
+	headInputs bool // see Source
+
 	vision      *Vision
 	cachePrefix string                          // keeps a tower's caches apart from its language model's, with which it shares sessions
 	afterLayer  func(x *graph.Node) *graph.Node // what joins the stream between layers, or nil
@@ -102,6 +104,7 @@ func build(source Source) *builder {
 		pooling:  source.Pooling,
 		index:    graph.NoLayer,
 	}
+	b.headInputs = source.HeadInputs
 	b.readPipeline(source.Pipeline)
 	b.readPooling()
 	families[preset.Family](b)

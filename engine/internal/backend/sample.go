@@ -42,15 +42,41 @@ func (s Sampling) Sample(logits []float32, seen []int, slot int) (int, error) {
 	s.penalise(logits, seen)
 	banned := append(s.Bans.after(seen), s.Suppressed...)
 	ruleOut(logits, banned)
+	return s.choose(logits, func(i int) int { return i }, banned, slot)
+}
+
+// Candidates is how many of the largest logits are enough for SampleAmong, in a sequence of that length and later.
+// It is zero if no number is.
+func (s Sampling) Candidates(length int) int {
+	switch {
+	case s.Penalty != 1 || !s.Bans.Over(length) || s.Temperature > 0 && s.TopK == 0:
+		return 0
+	case s.Temperature == 0:
+		return 1 + len(s.Suppressed)
+	}
+	return s.TopK + len(s.Suppressed)
+}
+
+// SampleAmong is Sample, given the logits of only some tokens, which include the Candidates.
+func (s Sampling) SampleAmong(logits []float32, tokenOf func(i int) int, slot int) (int, error) {
+	for i := 0; i < len(logits) && s.Suppressed != nil; i++ {
+		if slices.Contains(s.Suppressed, tokenOf(i)) {
+			logits[i] = float32(math.Inf(-1))
+		}
+	}
+	return s.choose(logits, tokenOf, nil, slot)
+}
+
+func (s Sampling) choose(logits []float32, tokenOf func(i int) int, banned []int, slot int) (int, error) {
 	best, top := 0, float32(math.Inf(-1))
-	for token, logit := range logits {
+	for i, logit := range logits {
 		if logit <= top {
 			continue
 		}
 		if !(logit <= math.MaxFloat32) {
 			return 0, ErrLogits
 		}
-		best, top = token, logit
+		best, top = tokenOf(i), logit
 	}
 	if top < -math.MaxFloat32 {
 		if slices.Sort(banned); len(slices.Compact(banned)) == len(logits) {
@@ -63,10 +89,11 @@ func (s Sampling) Sample(logits []float32, seen []int, slot int) (int, error) {
 	}
 	floor := max(s.floor(logits, top), top-s.Reach())
 	key, highest := mix(s.Seed^mix(uint32(slot))), math.Inf(-1)
-	for token, logit := range logits {
+	for i, logit := range logits {
 		if logit < floor {
 			continue
 		}
+		token := tokenOf(i)
 		uniform := (float64(mix(key^mix(uint32(token)))) + 0.5) / (1 << 32)
 		if sum := float64((logit-top)/s.Temperature) - math.Log(-math.Log1p(-uniform)); sum > highest {
 			best, highest = token, sum

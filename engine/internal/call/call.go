@@ -3,12 +3,14 @@ package call
 
 import (
 	"errors"
+	"fmt"
 	"image"
 	"math/rand/v2"
 	"time"
 
 	"github.com/dopplernb/dopplernb/engine/internal/backend"
 	"github.com/dopplernb/dopplernb/engine/internal/checkpoint"
+	"github.com/dopplernb/dopplernb/engine/internal/graph"
 	"github.com/dopplernb/dopplernb/engine/internal/model"
 )
 
@@ -29,6 +31,14 @@ type Settings struct {
 
 	Keep              string
 	Layers, Positions []int
+	PositionsEach     [][]int // at most one of it and Positions is set
+
+	Seeds    []int
+	LogProbs bool
+
+	Heads []int
+	Phase *graph.Phase
+	By    []string
 
 	Tolerance *float64
 	Steps     *int
@@ -54,6 +64,29 @@ func First[T any](fallback T, values ...*T) T {
 		}
 	}
 	return fallback
+}
+
+// Of returns the settings for one of many prompts.
+func (s *Settings) Of(prompt int) *Settings {
+	own := *s
+	if s.PositionsEach != nil {
+		own.Positions, own.PositionsEach = s.PositionsEach[prompt], nil
+	}
+	if s.Seeds != nil {
+		own.Seed, own.Seeds = &s.Seeds[prompt], nil
+	}
+	return &own
+}
+
+// CheckCount refuses options that have data for each of another number of prompts.
+func (s *Settings) CheckCount(prompts int) error {
+	if s.PositionsEach != nil && len(s.PositionsEach) != prompts {
+		return fmt.Errorf("PositionsEach has %d lists, but there are %d prompts", len(s.PositionsEach), prompts)
+	}
+	if s.Seeds != nil && len(s.Seeds) != prompts {
+		return fmt.Errorf("SeedEach has %d seeds, but there are %d prompts", len(s.Seeds), prompts)
+	}
+	return nil
 }
 
 // Sampling settles how tokens are chosen, from the options and then from what the checkpoint states.

@@ -9,6 +9,7 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/call"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
 	"github.com/dopplernb/dopplernb/engine/internal/model"
+	"github.com/dopplernb/dopplernb/engine/internal/prompt"
 	"github.com/dopplernb/dopplernb/engine/internal/runner"
 	"github.com/dopplernb/dopplernb/engine/internal/trace"
 )
@@ -34,6 +35,7 @@ type pairing struct {
 	models               []*side // the reference first
 
 	prompt, steps int // the rows that run in prefill, and in decode after them
+	many          *many
 	names         []string
 	shapes        map[string]graph.Shape
 	notes         []string
@@ -56,15 +58,24 @@ type place struct {
 }
 
 // Run compares two subjects. An error means that nothing could be concluded.
-func Run(ctx context.Context, reference, candidate Subject, value any, s *call.Settings) (*Result, error) {
+func Run(ctx context.Context, reference, candidate Subject, value any, s *call.Settings) (_ *Result, err error) {
 	p := &pairing{reference: &side{Subject: reference}, candidate: &side{Subject: candidate}}
 	p.given, p.tested = p.reference, p.candidate
 	if reference.Trace == nil && candidate.Trace != nil {
 		p.given, p.tested = p.tested, p.given
 	}
 	for _, one := range []*side{p.reference, p.candidate} {
-		if one.Model != nil {
-			p.models = append(p.models, one)
+		if one.Model == nil {
+			continue
+		}
+		if one.Model, err = one.Model.Having(ctx, s.Keep); err != nil {
+			return nil, err
+		}
+		p.models = append(p.models, one)
+	}
+	if _, several := prompt.List(value); several {
+		if value, err = p.readMany(ctx, value, s); err != nil {
+			return nil, err
 		}
 	}
 	if (p.given.rows() == graph.Pixels) != (p.tested.rows() == graph.Pixels) {

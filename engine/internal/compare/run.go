@@ -28,6 +28,9 @@ func (p *pairing) run(ctx context.Context, listener runner.Listener) error {
 		p.notes = append(p.notes, "traces cannot be run again, so each op's error includes that of its inputs")
 		return nil
 	}
+	if p.many != nil {
+		return p.runMany(ctx, listener)
+	}
 	if t := p.given.Trace; t != nil && t.Rounded {
 		p.rounding.noteTrace(p.tested.graph)
 	}
@@ -62,11 +65,7 @@ func (p *pairing) round(ctx context.Context, listener runner.Listener, wants fun
 		passes = append(passes, p.newPass(p.given, listener.Quiet(), p.want))
 	}
 	forced := p.newPass(p.tested, listener, func(name string, position int, row []float32) { p.force(ctx, name, position, row) })
-	planned := forced.work.Planned
-	forced.work.Force, forced.work.Planned = true, func(program *graph.Program, steps []backend.Step) {
-		planned(program, steps)
-		p.rounding.beginBatch()
-	}
+	forced.work = p.forcing(forced.work)
 	passes = append(passes, p.newPass(p.tested, listener.Quiet(), p.accumulate), forced)
 	for i, one := range passes {
 		defer one.end()
@@ -127,12 +126,27 @@ func (p *pairing) visitTrace(t *trace.Trace, visit visitor) {
 	}
 }
 
-func (p *pairing) newPass(s *side, listener runner.Listener, visit visitor) *pass {
-	planned := func(program *graph.Program, steps []backend.Step) {
+// work keeps the compared tensors of a side, and notes what computes them.
+func (p *pairing) work(s *side) runner.Work {
+	return runner.Work{Keep: p.names, Planned: func(program *graph.Program, steps []backend.Step) {
 		p.kernels.note(s.Model, program, steps, s == p.given)
 		p.rounding.note(program, steps, s == p.given)
+	}}
+}
+
+// forcing returns the work of the run whose tensors are put back to the given values.
+func (p *pairing) forcing(work runner.Work) runner.Work {
+	planned := work.Planned
+	work.Force, work.Planned = true, func(program *graph.Program, steps []backend.Step) {
+		planned(program, steps)
+		p.rounding.beginBatch()
 	}
+	return work
+}
+
+func (p *pairing) newPass(s *side, listener runner.Listener, visit visitor) *pass {
 	prompt := s.prompt
+	prompt.Later = p.steps
 	if prompt.Length > p.prompt { // the rest of a trace's tokens are decoded
 		prompt.Length, prompt.Tokens = p.prompt, prompt.Tokens[:p.prompt]
 	}
@@ -141,7 +155,7 @@ func (p *pairing) newPass(s *side, listener runner.Listener, visit visitor) *pas
 	}
 	return &pass{
 		Run:  s.Model.Runner.Begin(prompt, listener),
-		work: runner.Work{Keep: p.names, Planned: planned}, visit: visit, seen: map[string]bool{},
+		work: p.work(s), visit: visit, seen: map[string]bool{},
 	}
 }
 

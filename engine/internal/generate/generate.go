@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/dopplernb/dopplernb/engine/internal/backend"
 	"github.com/dopplernb/dopplernb/engine/internal/call"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
 	"github.com/dopplernb/dopplernb/engine/internal/model"
@@ -26,6 +27,8 @@ type Result struct {
 	Ended  string
 	Stats  Stats
 	Trace  *trace.Trace // nil unless the settings keep tensors
+
+	LogProbs []float32 // of each token, if the settings ask
 }
 
 // Stats says how long a generation took.
@@ -64,53 +67,92 @@ func Chat(ctx context.Context, m *model.Model, value any, s *call.Settings) (*Re
 
 // generate continues p. Given stable, as for Model.Resume, it reuses the caches of an earlier run if it can.
 func generate(ctx context.Context, m *model.Model, p runner.Prompt, s *call.Settings, stable func() int) (*Result, error) {
-	end, err := newEnding(m, p, s)
+	m, err := m.Having(ctx, s.Keep)
 	if err != nil {
 		return nil, err
 	}
-	work, recorder, err := keeping(m, p, s, end.limit)
+	j, err := newJob(m, p, s)
 	if err != nil {
 		return nil, err
 	}
-	sampling, err := newSampling(m, p.Length, end.tokens, s)
-	if err != nil {
+	if err = j.run(ctx, stable); j.Tokens == nil {
 		return nil, err
 	}
-	g := &Result{Stats: Stats{PromptTokens: p.Length}}
-	emit := func(token int) bool {
-		g.Tokens = append(g.Tokens, token)
-		g.Ended = end.after(g.Tokens)
-		return g.Ended == ""
-	}
+	return j.finish(), err
+}
 
+// job is the generation of one text.
+type job struct {
+	Result
+	model    *model.Model
+	settings *call.Settings
+	prompt   runner.Prompt
+	end      *ending
+	sampling backend.Sampling
+	work     runner.Work
+	recorder *runner.Recorder // nil unless tensors are kept
+}
+
+func newJob(m *model.Model, p runner.Prompt, s *call.Settings) (j *job, err error) {
+	j = &job{model: m, settings: s, prompt: p, Result: Result{Stats: Stats{PromptTokens: p.Length}}}
+	if j.end, err = newEnding(m, p, s); err != nil {
+		return nil, err
+	}
+	j.prompt.Later = j.end.limit - 1 // the last token never runs
+	if j.work, j.recorder, err = keeping(m, p, s, j.end.limit); err != nil {
+		return nil, err
+	}
+	j.sampling, err = newSampling(m, p.Length, j.end.tokens, s)
+	return j, err
+}
+
+// emit takes a token, and reports whether the text goes on.
+func (j *job) emit(token int) bool {
+	j.Tokens = append(j.Tokens, token)
+	j.Ended = j.end.after(j.Tokens)
+	return j.Ended == ""
+}
+
+// run generates the text by itself.
+func (j *job) run(ctx context.Context, stable func() int) (err error) {
+	m, s, work := &j.model.Runner, j.settings, j.work
+	if s.LogProbs {
+		work.Sampled = func(logits []float32, token int) { j.LogProbs = append(j.LogProbs, logProbability(logits, token)) }
+	}
 	start := time.Now()
 	var run *runner.Run
-	if stable == nil || recorder != nil { // a trace has to see every token
-		run = m.Runner.Begin(p, s.Listener)
-	} else if run, g.Stats.ReusedTokens, err = m.Runner.Resume(ctx, p, s.Listener, stable); err != nil {
-		return nil, err
+	if stable == nil || j.recorder != nil { // a trace has to see every token
+		run = m.Begin(j.prompt, s.Listener)
+	} else if run, j.Stats.ReusedTokens, err = m.Resume(ctx, j.prompt, s.Listener, stable); err != nil {
+		return err
 	}
 	defer run.End()
-	token, err := run.Sample(ctx, work, sampling)
+	token, err := run.Sample(ctx, work, j.sampling)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	g.Stats.Prefill = time.Since(start)
-	if emit(token) {
-		err = run.Decode(ctx, token, end.limit-1, work, sampling, emit)
+	j.Stats.Prefill = time.Since(start)
+	if j.emit(token) {
+		err = run.Decode(ctx, token, j.end.limit-1, work, j.sampling, j.emit)
 	}
-	g.Stats.NewTokens, g.Stats.Decode = len(g.Tokens), time.Since(start)-g.Stats.Prefill
-	g.Text = end.text.Close()
-	if recorder != nil {
-		g.Trace = trace.New(m, p)
-		g.Trace.Tokens = slices.Clone(run.Tokens())
-		g.Trace.Pieces = prompt.Pieces(m, run.Tokens())
-		g.Trace.Collect(m.Graph, work.Keep, recorder, s.Listener)
+	j.Stats.Decode = time.Since(start) - j.Stats.Prefill
+	return err
+}
+
+// finish returns the result of a job that has at least one token.
+func (j *job) finish() *Result {
+	m, g := j.model, j.Result
+	g.Stats.NewTokens, g.Text = len(g.Tokens), j.end.text.Close()
+	if j.recorder != nil {
+		g.Trace = trace.New(m, j.prompt)
+		g.Trace.Tokens = slices.Concat(j.prompt.Tokens, g.Tokens[:len(g.Tokens)-1])
+		g.Trace.Pieces = prompt.Pieces(m, g.Trace.Tokens)
+		g.Trace.Collect(m.Graph, j.work.Keep, j.recorder, j.settings.Listener)
 	}
 	if g.Ended == atContext {
-		s.Warn(fmt.Sprintf("the text ends because it has filled the context of %d tokens", m.Context()))
+		j.settings.Warn(fmt.Sprintf("the text ends because it has filled the context of %d tokens", m.Context()))
 	}
-	return g, err
+	return &g
 }
 
 // keeping returns the work of a generation, and the recorder of what it keeps, if anything.

@@ -98,8 +98,10 @@ func (b *Builder) Attention(q, keys, values *Node, op Attention) *Node {
 	b.Require(keys.Shape[0] > 0 && heads%keys.Shape[0] == 0, "%d attention heads do not divide among %d key-value heads", heads, keys.Shape[0])
 	b.Require(q.Last() == keys.Last() && slices.Equal(keys.Shape, values.Shape),
 		"queries %v, keys %v and values %v do not fit each other", q.Shape, keys.Shape, values.Shape)
-	scores := b.add(Scores(op), []int{heads, Keys}, q, keys).aside("attn_scores")
-	long := b.add(Mix{}, q.Shape, b.Softmax(scores).aside("attn_probs"), values)
+	long := b.LongForm(func() *Node {
+		scores := b.add(Scores(op), []int{heads, Keys}, q, keys).As("attn_scores")
+		return b.add(Mix{}, q.Shape, b.Softmax(scores).As("attn_probs"), values)
+	})
 	n := b.add(op, q.Shape, q, keys, values)
 	n.Long = long
 	return n

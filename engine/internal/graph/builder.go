@@ -54,6 +54,29 @@ func (b *Builder) add(op Op, shape Shape, inputs ...*Node) *Node {
 	return n
 }
 
+// LongForm returns what build does, and sets all that it adds aside.
+func (b *Builder) LongForm(build func() *Node) *Node {
+	before := len(b.graph.Nodes)
+	long := build()
+	for _, n := range b.graph.Nodes[before:] {
+		n.Aside = true
+	}
+	return long
+}
+
+// Copy adds some nodes again, with no names, as they follow from another input. It returns the last.
+func (b *Builder) Copy(nodes Nodes, input, replacement *Node) *Node {
+	copies := map[*Node]*Node{input: replacement}
+	for _, old := range nodes {
+		inputs := make([]*Node, len(old.Inputs))
+		for i, input := range old.Inputs {
+			inputs[i] = copies[input]
+		}
+		copies[old] = b.add(old.Op, old.Shape, inputs...).For(old.Role)
+	}
+	return copies[nodes[len(nodes)-1]]
+}
+
 // Require records a fault unless ok.
 func (b *Builder) Require(ok bool, format string, args ...any) {
 	if !ok && b.err == nil {

@@ -53,15 +53,17 @@ func (b *Builder) MergeHeads(x *Node, weight, bias *weights.Tensor, width int) *
 	if groups > 0 { // the heads go to the weight's order, since its blocks cannot go to theirs
 		x, weight = b.Regroup(x, groups), weight.Stored()
 	}
-	shares := b.add(HeadLinear{Weight: weight}, []int{heads, width}, x)
-	if groups > 0 {
-		shares.Aside = true
-		shares = b.Regroup(shares, heads/groups)
-	}
-	long := b.add(SumHeads{}, []int{width}, shares.aside("head_out"))
-	if bias != nil {
-		long = b.AddVector(long, bias)
-	}
+	long := b.LongForm(func() *Node {
+		shares := b.add(HeadLinear{Weight: weight}, []int{heads, width}, x)
+		if groups > 0 {
+			shares = b.Regroup(shares, heads/groups)
+		}
+		sum := b.add(SumHeads{}, []int{width}, shares.As("head_out"))
+		if bias == nil {
+			return sum
+		}
+		return b.AddVector(sum, bias)
+	})
 	n := b.Linear(x, weight, bias, width)
 	n.Long = long
 	return n

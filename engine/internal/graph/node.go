@@ -51,12 +51,6 @@ type Node struct {
 	Aside bool
 }
 
-// aside names a tensor of a long form.
-func (n *Node) aside(name string) *Node {
-	n.Aside = true
-	return n.As(name)
-}
-
 // Is reports whether a node's op is a T.
 func Is[T Op](n *Node) bool {
 	_, ok := n.Op.(T)

@@ -27,6 +27,18 @@ type Pool struct {
 
 func (Pool) Kind() string { return "pool" }
 
+// Running adds a summary of each sequence of x [W] as far as each row. Its state has that name.
+func (b *Builder) Running(x *Node, state string, mode PoolMode) *Node {
+	return b.add(Pool{Modes: []PoolMode{mode}, State: &State{Name: state, Shape: Shape{2, x.Width(0)}}}, x.Shape, x)
+}
+
+// AtEnds adds the last row of each sequence of x.
+func (b *Builder) AtEnds(x *Node) *Node {
+	n := b.add(Pick{}, x.Shape, x)
+	n.Rows = Sequences
+	return n
+}
+
 // Pool adds a summary of each sequence of x, in rows of Sequences. Without the optional input skipped, which may be
 // nil, every row counts. Its state is named pool_state.
 func (b *Builder) Pool(x, skipped *Node, modes ...PoolMode) *Node {
@@ -37,7 +49,5 @@ func (b *Builder) Pool(x, skipped *Node, modes ...PoolMode) *Node {
 	if skipped != nil {
 		running = b.Either(b.add(op, shape, x, skipped), running)
 	}
-	n := b.add(Pick{}, shape, running)
-	n.Rows = Sequences
-	return n
+	return b.AtEnds(running)
 }

@@ -105,6 +105,18 @@ func (b *Builder) Number(value float32) *Node {
 	return b.Constant(weights.FromFloats("number", []float32{value}, 1))
 }
 
+// Count adds a Constant of the numbers 0, 1, 2 and so on.
+func (b *Builder) Count(shape ...int) *Node {
+	numbers := make([]float32, Shape(shape).Width(0))
+	for i := range numbers {
+		numbers[i] = float32(i)
+	}
+	return b.Constant(weights.FromFloats("count", numbers, shape...))
+}
+
+// Stretch adds x, broadcast against another tensor.
+func (b *Builder) Stretch(x, other *Node) *Node { return b.Map(Where, b.Number(1), x, other) }
+
 // Map adds a function of some tensors.
 func (b *Builder) Map(function Function, inputs ...*Node) *Node {
 	b.Require(len(inputs) == function.Arity(), "%v takes %d tensors, not %d", function, function.Arity(), len(inputs))

@@ -186,19 +186,16 @@ func (p *Program) translate(old, n *Node, changed map[*Node]bool) *Node {
 		return n.Inputs[p.Phase]
 	case Is[Alias](n), Is[Pick](n) && p.Phase == Decode:
 		return n.Inputs[0]
-	case old.Long != nil && changedBetween(old.Long, old.Inputs, changed):
+	case old.Long != nil && changedAside(old.Long, changed):
 		return n.Long
 	}
 	n.Long = nil
 	return n
 }
 
-// changedBetween reports whether a node was changed on the way from stops to n.
-func changedBetween(n *Node, stops []*Node, changed map[*Node]bool) bool {
-	if slices.Contains(stops, n) {
-		return false
-	}
-	return changed[n] || Nodes(n.Inputs).Has(func(input *Node) bool { return changedBetween(input, stops, changed) })
+// changedAside reports whether a tensor of the long form that ends in n was changed.
+func changedAside(n *Node, changed map[*Node]bool) bool {
+	return n.Aside && (changed[n] || Nodes(n.Inputs).Has(func(input *Node) bool { return changedAside(input, changed) }))
 }
 
 func (p *Program) apply(value, at *Node, change Change, index int) *Node {

@@ -4,9 +4,11 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"slices"
+	"strconv"
 	"sync/atomic"
 
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
+	"github.com/dopplernb/dopplernb/engine/internal/names"
 	"github.com/dopplernb/dopplernb/engine/internal/runner"
 	"github.com/dopplernb/dopplernb/engine/internal/weights"
 	"github.com/dopplernb/dopplernb/engine/tensor"
@@ -19,16 +21,23 @@ type Site struct {
 	Phase graph.Phase
 	Start int
 
-	Rows, PromptLength int
+	Rows, PromptLength, Prompt int
 }
 
-// Change is an intervention at the tensors that match a pattern: a function of the user's, or a vector to add.
+// Change is an intervention at the tensors that match a pattern: a function of the user's, a vector to add, or an edit.
 type Change struct {
 	pattern string
 	edit    func(*tensor.Tensor, Site) *tensor.Tensor
 	vector  *weights.Tensor
+	place   Placer
 	warned  *atomic.Bool // that edit is shown a prompt in pieces
 }
+
+// Placer returns an edit's changes at some of a graph's tensors. id sets it apart from the model's other changes.
+type Placer func(g *graph.Graph, names []string, id string) ([]runner.Change, error)
+
+// Placed returns the change that a Placer makes.
+func Placed(pattern string, place Placer) Change { return Change{pattern: pattern, place: place} }
 
 // Patch returns the change that a user's function makes.
 func Patch(pattern string, edit func(*tensor.Tensor, Site) *tensor.Tensor) Change {
@@ -49,10 +58,21 @@ func Addition(pattern string, vector *tensor.Tensor) Change {
 // and not at the first run.
 func (m *Model) placeChanges() ([]runner.Change, error) {
 	var placed []runner.Change
-	for _, c := range m.Changes {
+	for i, c := range m.Changes {
 		matched, err := m.match(c.pattern, m.Graph.Names())
 		if err != nil {
 			return nil, err
+		}
+		if err := m.checkHeadInputs(matched); err != nil {
+			return nil, err
+		}
+		if c.place != nil {
+			changes, err := c.place(m.Graph, matched, strconv.Itoa(i))
+			if err != nil {
+				return nil, fmt.Errorf("the option Edit: %w", err)
+			}
+			placed = append(placed, changes...)
+			continue
 		}
 		for _, name := range matched {
 			one := runner.Change{Change: graph.Change{Name: name, Vector: c.vector}}
@@ -68,6 +88,16 @@ func (m *Model) placeChanges() ([]runner.Change, error) {
 	return placed, nil
 }
 
+// checkHeadInputs refuses a change at a norm that the heads' own inputs would go round.
+func (m *Model) checkHeadInputs(changed []string) error {
+	for _, name := range changed {
+		if m.headInputs && names.Stage(name) == "post_input_norm" && graph.Is[graph.Norm](m.Graph.Node(name)) {
+			return fmt.Errorf("q_in, k_in and v_in are normed apart, so they would miss the change at %s: use one or the other", name)
+		}
+	}
+	return nil
+}
+
 func (c Change) apply(phase graph.Phase, rows runner.Rows, listener runner.Listener) error {
 	if rows.Split && listener.OnWarning != nil && !c.warned.Swap(true) {
 		listener.Warn(fmt.Sprintf("the patch of %s is given this prompt's %d rows in pieces, so x's last row is not always "+
@@ -80,7 +110,7 @@ func (c Change) apply(phase graph.Phase, rows runner.Rows, listener runner.Liste
 	x, start := record.Tensor(), rows.Positions[0]
 	y := c.edit(x, Site{
 		Name: rows.Name, Layer: rows.Node.Layer, Phase: phase,
-		Start: start, Rows: len(rows.Positions), PromptLength: rows.PromptLength,
+		Start: start, Rows: len(rows.Positions), PromptLength: rows.PromptLength, Prompt: rows.Prompt,
 	})
 	switch {
 	case y == x:

@@ -34,6 +34,7 @@ type Model struct {
 	free   func() // nil if the model holds nothing but what its parent does
 	closed atomic.Bool
 	tower  atomic.Pointer[Model] // nil until a picture is read
+	twin   atomic.Pointer[Model] // nil until Having needs one
 }
 
 // Files returns the model's checkpoint. Its weights stay readable while the model is entered.

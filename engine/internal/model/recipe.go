@@ -19,6 +19,8 @@ type Recipe struct {
 	replaced  map[string]replacement
 	adapters  []adapter
 
+	headInputs bool // see arch.Source
+
 	loaded   bool     // the model's files are known, and so is any adapter among them
 	ownScale *float64 // what was asked of that adapter before then
 }
@@ -47,7 +49,7 @@ func (v *Variant) layerPipeline() []byte {
 
 // formKey is equal for variants whose graphs are.
 func (v *Variant) formKey() string {
-	key := fmt.Appendf(nil, "%#v %s %s", v.Overrides, v.layerPipeline(), v.Kind.name)
+	key := fmt.Appendf(nil, "%#v %s %s %t", v.Overrides, v.layerPipeline(), v.Kind.name, v.headInputs)
 	if v.Quantize != nil {
 		key = fmt.Append(key, " ", *v.Quantize)
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/dopplernb/dopplernb/engine/internal/arch"
 	"github.com/dopplernb/dopplernb/engine/internal/device"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
 	"github.com/dopplernb/dopplernb/engine/internal/runner"
@@ -35,9 +36,29 @@ func (m *Model) With(ctx context.Context, v Variant) (*Model, error) {
 	return derived, nil
 }
 
+// Having returns the model, or a variant of it that has the tensors which are made only when a pattern asks for them.
+func (m *Model) Having(ctx context.Context, pattern string) (*Model, error) {
+	if m.headInputs || m.Transformer == nil || !arch.NamesHeadInputs(pattern) {
+		return m, nil
+	}
+	if m.twin.Load() == nil {
+		v := m.Variant
+		v.headInputs = true
+		made, err := m.With(ctx, v)
+		if err != nil {
+			return nil, err
+		}
+		m.twin.CompareAndSwap(nil, made)
+	}
+	return m.twin.Load(), nil
+}
+
 // derive makes the model that a variant describes. Its parent is nil if it is the one being loaded.
 func (f *family) derive(ctx context.Context, parent *Model, v Variant) (m *Model, err error) {
 	m = &Model{Variant: v, Source: f.name, family: f}
+	for _, c := range v.Changes {
+		m.headInputs = m.headInputs || arch.NamesHeadInputs(c.pattern)
+	}
 	if parent != nil && v.Choice == parent.Choice {
 		m.Device = parent.Device
 	} else if m.Device, err = v.Open(); err != nil {
@@ -68,6 +89,10 @@ func (f *family) derive(ctx context.Context, parent *Model, v Variant) (m *Model
 		}
 	}
 	m.Runner = runner.Model{Device: device.OnPath(m.Device, m.Path), Group: m.key + "\n" + m.Path.Key(), Graph: m.Graph}
+	m.Runner.Custom = m.Path.HasCustom()
+	for _, phase := range m.Phases() {
+		m.Runner.OneSequence[phase] = m.Path.OneSequence(m.Graph, phase)
+	}
 	if m.Runner.Changes, err = m.placeChanges(); err != nil {
 		return nil, err
 	}

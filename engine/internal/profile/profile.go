@@ -59,6 +59,7 @@ func Steps(ctx context.Context, m *model.Model, value any, s *call.Settings) ([]
 		sum.FLOPs += flops
 	}
 	decoded := min(call.First(call.DefaultSteps, s.Steps), m.Context()-p.Length)
+	p.Later = decoded
 	once := func() error {
 		steps = nil
 		clear(index)

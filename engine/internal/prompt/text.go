@@ -12,7 +12,17 @@ import (
 var errEmpty = errors.New("the prompt is empty: give it at least one token")
 
 // Tokens returns a prompt's ids in a new slice, once it is sure that the model can run them.
-func Tokens(m *model.Model, value any) (ids []int, err error) {
+func Tokens(m *model.Model, value any) ([]int, error) {
+	ids, err := AnyLength(m, value)
+	if len(ids) > m.Context() {
+		return nil, fmt.Errorf("the prompt has %d tokens, but the context holds %d: shorten it, or raise ContextLength",
+			len(ids), m.Context())
+	}
+	return ids, err
+}
+
+// AnyLength is Tokens for a text that need not fit in the context.
+func AnyLength(m *model.Model, value any) (ids []int, err error) {
 	switch value := value.(type) {
 	case string:
 		if value == "" {
@@ -27,16 +37,14 @@ func Tokens(m *model.Model, value any) (ids []int, err error) {
 		}
 	case []int:
 		ids = slices.Clone(value)
+	case []string, [][]int:
+		return nil, fmt.Errorf("a prompt is a string or an []int, not %T; many go to a call such as TraceAll", value)
 	default:
 		return nil, fmt.Errorf("a prompt is a string or an []int, not %T; messages go to Chat, or to ChatPrompt "+
 			"for their ids", value)
 	}
-	switch {
-	case len(ids) == 0:
+	if len(ids) == 0 {
 		return nil, errEmpty
-	case len(ids) > m.Context():
-		return nil, fmt.Errorf("the prompt has %d tokens, but the context holds %d: shorten it, or raise ContextLength",
-			len(ids), m.Context())
 	}
 	return ids, CheckIDs(ids, m.Transformer.Vocabulary)
 }

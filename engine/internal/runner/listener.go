@@ -1,5 +1,7 @@
 package runner
 
+import "time"
+
 // Progress is the state of a long job.
 type Progress struct {
 	Task, Unit  string
@@ -24,6 +26,42 @@ func (l Listener) Report(progress Progress) {
 	if l.OnProgress != nil {
 		l.OnProgress(progress)
 	}
+}
+
+// Tally reports the progress of a job of many parts, some times a second.
+type Tally struct {
+	Listener
+	Progress
+	reported time.Time
+}
+
+// Add counts parts as done. While the total is not known it is zero.
+func (t *Tally) Add(parts int) {
+	const pause = 100 * time.Millisecond
+	if t.Done += int64(parts); parts > 0 && (t.Done == t.Total || time.Since(t.reported) > pause) {
+		t.reported = time.Now()
+		t.Report(t.Progress)
+	}
+}
+
+// Count has a sequence's end count as so many parts.
+func (t *Tally) Count(s *Sequence, parts int) {
+	own := *s
+	s.Ended = func() error {
+		t.Add(parts)
+		return own.end()
+	}
+}
+
+// Once returns the listener for a job of many like parts, which hears each warning only once.
+func (l Listener) Once() Listener {
+	heard := map[string]bool{}
+	return Listener{OnProgress: l.OnProgress, OnWarning: func(message string) {
+		if !heard[message] {
+			heard[message] = true
+			l.Warn(message)
+		}
+	}}
 }
 
 // Quiet returns the listener for a part of a job, whose progress is not the job's.

@@ -21,13 +21,24 @@ type Model struct {
 	Part    string
 	Graph   *graph.Graph
 	Changes []Change
+
+	// Custom says that the path has a kernel of the user's, and OneSequence names, by phase, one that takes no batches.
+	Custom      bool
+	OneSequence [2]string
 }
 
-// Change is an intervention: it has a Vector or an Edit.
+// Change is an intervention: it has a Vector, a Splice or an Edit.
 type Change struct {
 	graph.Change
 	// Edit changes rows in place. Their positions are consecutive.
 	Edit func(phase graph.Phase, rows Rows, listener Listener) error
+
+	// The rest is for a Splice that does not treat all rows alike. Supply gives its inputs.
+	Supply func(*Inputs)
+	// Prompts is the number for which it has data of their own, or zero.
+	Prompts int
+	// Fits refuses a prompt of that length, after which so many more tokens may run.
+	Fits func(prompt, length, later int) error
 }
 
 // Plan lends the plan for a request, with the model's changes. Give it back with Pool.Return.
@@ -61,6 +72,9 @@ func (m *Model) changesKey() string {
 		if change.Vector != nil {
 			key.WriteString("+" + change.Vector.Name)
 		}
+		if change.Splice != nil {
+			key.WriteString("=" + change.Splice.Key)
+		}
 	}
 	return key.String()
 }
@@ -70,11 +84,21 @@ func (m *Model) Edits() bool {
 	return slices.ContainsFunc(m.Changes, func(c Change) bool { return c.Edit != nil })
 }
 
-// From returns the part of the model that follows from one tensor, which is its input, with the changes after that.
-func (m *Model) From(name string) *Model {
-	tail := &Model{Pool: m.Pool, Device: m.Device, Group: m.Group, Part: name, Graph: m.Graph.From(name)}
-	tail.Changes = slices.DeleteFunc(slices.Clone(m.Changes), func(c Change) bool {
-		return c.Name == name || tail.Graph.Node(c.Name) == nil
-	})
-	return tail
+// Varies reports whether a change may treat the same tokens differently in another run, so that no cache can be reused.
+func (m *Model) Varies() bool {
+	return slices.ContainsFunc(m.Changes, func(c Change) bool { return c.Edit != nil || c.Supply != nil })
 }
+
+// On returns the model on a graph that was made from its own, in a way that part identifies. It has the changes at the
+// tensors that remain, but for those that are given with their changes made.
+func (m *Model) On(part string, g *graph.Graph, given ...string) *Model {
+	derived := *m
+	derived.Part, derived.Graph = m.Part+"/"+part, g
+	derived.Changes = slices.DeleteFunc(slices.Clone(m.Changes), func(c Change) bool {
+		return slices.Contains(given, c.Name) || g.Node(c.Name) == nil
+	})
+	return &derived
+}
+
+// From returns the part of the model that follows from one tensor, which is its input, with the changes after that.
+func (m *Model) From(name string) *Model { return m.On("from "+name, m.Graph.From(name), name) }

@@ -51,7 +51,8 @@ type Plan struct {
 	Program *graph.Program
 
 	group, request string
-	picks          bool // some node has picked rows
+	picks          bool                   // some node has picked rows
+	inputs         map[string]*graph.Node // by their names
 	loans          int
 }
 
@@ -177,6 +178,12 @@ func (p *Pool) compile(ctx context.Context, group, request string, program *grap
 	heavy := p.device.Allocated()-before > heavyBytes
 	plan := &Plan{Plan: compiled, Program: program, group: group, request: request, loans: 1}
 	plan.picks = slices.ContainsFunc(program.Nodes, func(n *graph.Node) bool { return n.Rows == graph.Picked })
+	plan.inputs = map[string]*graph.Node{}
+	for _, n := range program.Nodes {
+		if op, ok := n.Op.(graph.Input); ok {
+			plan.inputs[op.Name] = n
+		}
+	}
 
 	p.lock.Lock()
 	defer p.lock.Unlock()

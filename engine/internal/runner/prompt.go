@@ -29,6 +29,11 @@ type Prompt struct {
 	// Key is equal for prompts whose inputs give equal tokens equal values.
 	Key string
 
+	// Later is the most tokens that will be decoded after it.
+	Later int
+	// Sequence is set if it is one of many, which the model has admitted.
+	Sequence *Sequence
+
 	// Job names the run in reports of its progress. With no Total it counts rows.
 	Job Progress
 }

@@ -30,10 +30,11 @@ type Record struct {
 	Data      []float32
 }
 
-// Rows is the part of a tensor that one batch has. Its positions are slots.
+// Rows is the part of a tensor that one batch has of one prompt.
 type Rows struct {
 	Record
 	Node         *graph.Node
+	Prompt       int // its index among the call's
 	PromptLength int
 	Split        bool // the batch holds a part of the prompt, and not all of it
 }

@@ -21,7 +21,12 @@ type Recorder struct {
 
 // Planned is for Work.Planned.
 func (r *Recorder) Planned(_ *graph.Program, steps []backend.Step) {
-	r.Rounded = r.Rounded || slices.ContainsFunc(steps, func(step backend.Step) bool { return step.Rounds })
+	r.Rounded = r.Rounded || Rounds(steps)
+}
+
+// Rounds reports whether any step rounds its factors to f16.
+func Rounds(steps []backend.Step) bool {
+	return slices.ContainsFunc(steps, func(step backend.Step) bool { return step.Rounds })
 }
 
 // series is rows in the order of their slots. Their widths differ if they have an axis of keys.

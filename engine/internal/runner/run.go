@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/dopplernb/dopplernb/engine/internal/backend"
@@ -29,6 +30,11 @@ type Run struct {
 type Work struct {
 	Phase graph.Phase
 	Keep  []string
+	// OnlyPicked has the kept tensors brought to the host at the rows that Wants chooses, where that is possible.
+	OnlyPicked bool
+	// Optional names the graph's optional inputs that Supply gives, beside those that it always gives.
+	Optional []string
+	Supply   func(*Inputs)
 	// Stateless says that the run ends with this work.
 	Stateless bool
 	// Wants chooses the slots whose logits, and other picked rows, are computed; nil chooses all.
@@ -39,8 +45,16 @@ type Work struct {
 	Force bool
 	// Planned receives what each batch is about to run.
 	Planned func(*graph.Program, []backend.Step)
+	// Sampled receives the logits from which each token was chosen.
+	Sampled func(logits []float32, token int)
 	// Timed receives the time of each step.
 	Timed func(phase graph.Phase, step backend.Step, batch *backend.Batch, elapsed time.Duration)
+}
+
+func (w Work) request() graph.Request {
+	return graph.Request{
+		Phase: w.Phase, Inputs: slices.Clip(w.Optional), Keep: w.Keep, OnlyPicked: w.OnlyPicked, Stateless: w.Stateless,
+	}
 }
 
 // Run does some work on the whole of a prompt, and keeps nothing for later.
@@ -70,9 +84,10 @@ func (r *Run) Append(tokens ...int) {
 func (r *Run) Finish(ctx context.Context, work Work) error { return r.Feed(ctx, r.prompt.Length, work) }
 
 func (r *Run) plan(ctx context.Context, work Work, stretch int) (*Plan, error) {
-	request := graph.Request{Phase: work.Phase, Keep: work.Keep, Stateless: work.Stateless, Stretch: stretch}
+	request := work.request()
+	request.Stretch = stretch
 	if work.Phase == graph.Prefill {
-		request.Inputs = r.prompt.Optional
+		request.Inputs = append(request.Inputs, r.prompt.Optional...)
 	}
 	return r.model.Plan(ctx, request)
 }
@@ -93,6 +108,11 @@ func (r *Run) Next(ctx context.Context, work Work) (int, error) {
 func (r *Run) Feed(ctx context.Context, end int, work Work) error {
 	if work.Phase == graph.Prefill {
 		r.length = cmp.Or(r.prompt.Whole, r.prompt.Length)
+	}
+	if r.done == 0 && r.prompt.Sequence == nil {
+		if err := cmp.Or(r.model.Admit(1), r.model.admit(0, r.length, r.prompt.Later)); err != nil {
+			return err
+		}
 	}
 	for {
 		stretch, until := r.stretch(end, work.Phase)
@@ -117,13 +137,12 @@ func (r *Run) feed(ctx context.Context, end, stretch int, work Work) error {
 		if err != nil {
 			return err
 		}
-		r.connect(batch, plan, work)
-		if plan.Program.Has(graph.Is[graph.Input]) {
+		if len(plan.inputs) > 0 && r.prompt.Supply != nil && work.Phase == graph.Prefill {
 			if batch.Inputs, err = r.prompt.Supply(ctx, r.done, next); err != nil {
 				return err
 			}
 		}
-		if err := plan.Run(ctx, r.session.Session, batch); err != nil {
+		if err := r.pass(plan, batch, next, work).run(ctx, r.session.Session); err != nil {
 			return err
 		}
 		r.done = next
@@ -132,6 +151,17 @@ func (r *Run) feed(ctx context.Context, end, stretch int, work Work) error {
 		}
 	}
 	return nil
+}
+
+// pass returns that of the batch which ends at the slot end. Its one segment has slots for positions.
+func (r *Run) pass(plan *Plan, batch *backend.Batch, end int, work Work) *pass {
+	sequence := *cmp.Or(r.prompt.Sequence, &Sequence{})
+	sequence.Observe = work.Observe
+	segment := &Segment{Sequence: &sequence, Length: r.length, From: r.done, To: end}
+	return &pass{
+		model: r.model, plan: plan, work: work, listener: r.listener,
+		batch: batch, segments: []*Segment{segment}, prompt: &r.prompt,
+	}
 }
 
 // report tells the listener what share of the prompt has run.

@@ -104,7 +104,7 @@ func TestPlansAreSharedBoundedAndPinned(t *testing.T) {
 	base := plan(*m)
 	m.Pool.Pin(base)
 	for range 3 {
-		m.Pool.Return(plan(*m, Change{graph.Change{Name: "embed_out"}, func(graph.Phase, Rows, Listener) error { return nil }}))
+		m.Pool.Return(plan(*m, Change{Change: graph.Change{Name: "embed_out"}, Edit: func(graph.Phase, Rows, Listener) error { return nil }}))
 	}
 	require.Equal(t, 2, device.compiled, "patches at one name share a plan")
 

@@ -32,7 +32,14 @@ func (r *Run) Sample(ctx context.Context, work Work, sampling backend.Sampling) 
 	if err := r.Finish(ctx, work); err != nil {
 		return 0, err
 	}
-	return sampling.Sample(logits, r.Tokens(), r.done)
+	if work.Sampled == nil {
+		return sampling.Sample(logits, r.Tokens(), r.done)
+	}
+	token, err := sampling.Sample(slices.Clone(logits), r.Tokens(), r.done)
+	if err == nil {
+		work.Sampled(logits, token)
+	}
+	return token, err
 }
 
 // Decode feeds token, samples the next and so on, until emit returns false or limit tokens are out.
@@ -41,7 +48,7 @@ func (r *Run) Decode(
 	ctx context.Context, token, limit int, work Work, sampling backend.Sampling, emit func(token int) bool,
 ) error {
 	work.Phase = graph.Decode
-	mayRunAhead := len(work.Keep) == 0 && work.Timed == nil && !r.model.Edits() &&
+	mayRunAhead := len(work.Keep) == 0 && work.Timed == nil && work.Sampled == nil && !r.model.Edits() &&
 		!r.model.Graph.Stretches(r.done+limit) // each such step has a plan of its own
 	for ; limit > 0; limit-- {
 		r.Append(token)
@@ -69,7 +76,7 @@ func (r *Run) runAhead(
 	}
 	defer r.model.Pool.Return(plan)
 	decoder, ok := plan.Plan.(backend.Decoder)
-	if !ok {
+	if !ok || len(plan.inputs) > 0 {
 		return false, nil
 	}
 	return true, decoder.Decode(ctx, r.session.Session, &backend.Run{

@@ -49,6 +49,13 @@ func (p *Pool) take(score func(memory) int) *session {
 	return best
 }
 
+// takeEmpty lends the session that holds the least, and has it forget that.
+func (p *Pool) takeEmpty() *session {
+	s := p.take(func(held memory) int { return -len(held.tokens) })
+	s.memory = memory{}
+	return s
+}
+
 func (p *Pool) give(s *session) {
 	p.lock.Lock()
 	defer p.lock.Unlock()
@@ -60,7 +67,7 @@ func (p *Pool) give(s *session) {
 
 // Begin starts a run of a prompt. End it before the pool is left.
 func (m *Model) Begin(prompt Prompt, listener Listener) *Run {
-	return m.begin(m.Pool.take(func(held memory) int { return -len(held.tokens) }), prompt, listener)
+	return m.begin(m.Pool.takeEmpty(), prompt, listener)
 }
 
 func (m *Model) begin(s *session, prompt Prompt, listener Listener) *Run {
@@ -75,10 +82,9 @@ func (m *Model) begin(s *session, prompt Prompt, listener Listener) *Run {
 func (m *Model) Resume(
 	ctx context.Context, prompt Prompt, listener Listener, stable func() int,
 ) (r *Run, reused int, err error) {
-	// A patch has to see every token, and may not do the same twice.
 	// Where the phases differ, a reply is not its own prefill.
 	// A stretched prompt's keys depend on its length.
-	if m.Edits() || m.Graph.Has(graph.Is[graph.ByPhase]) || m.Graph.Stretches(prompt.Length) {
+	if m.Varies() || m.Graph.Has(graph.Is[graph.ByPhase]) || m.Graph.Stretches(prompt.Length) {
 		return m.Begin(prompt, listener), 0, nil
 	}
 	owner, head := m.Group+m.changesKey()+prompt.Key, prompt.Tokens[:prompt.Length-1]

@@ -2,6 +2,7 @@ package trace
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"unsafe"
@@ -36,6 +37,16 @@ type entry struct {
 
 // Save writes the trace as a safetensors file, which holds each tensor as users see it.
 func (t *Trace) Save(file string) error {
+	h, tensors := t.stored("")
+	text, err := json.Marshal(h)
+	if err != nil {
+		return err
+	}
+	return weights.WriteSafetensors(file, tensors, map[string]string{traceKey: string(text)})
+}
+
+// stored returns the trace as a file has it, with a prefix to its tensors' names.
+func (t *Trace) stored(prefix string) (header, []*weights.Tensor) {
 	h := header{Version: traceVersion, Tokens: t.Tokens, Pieces: t.Pieces, Prompt: min(t.Prompt, len(t.Tokens)), Rounded: t.Rounded}
 	var tensors []*weights.Tensor
 	for _, record := range t.Records {
@@ -44,21 +55,17 @@ func (t *Trace) Save(file string) error {
 			e.Positions = record.Positions
 		}
 		h.Tensors = append(h.Tensors, e)
-		tensors = append(tensors, stored(record))
+		tensors = append(tensors, stored(record, prefix+record.Name))
 	}
-	text, err := json.Marshal(h)
-	if err != nil {
-		return err
-	}
-	return weights.WriteSafetensors(file, tensors, map[string]string{traceKey: string(text)})
+	return h, tensors
 }
 
 // stored returns a record as a file has it. A trace may fill much of the host's memory, so it is written from where
 // it lies, and a picture is turned round only as it is written.
-func stored(record *runner.Record) *weights.Tensor {
+func stored(record *runner.Record, name string) *weights.Tensor {
 	over := func(values []float32, shape ...int) *weights.Tensor {
 		data := unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(values))), 4*len(values))
-		return weights.FromBytes(record.Name, weights.F32, data, shape...)
+		return weights.FromBytes(name, weights.F32, data, shape...)
 	}
 	if record.Layout == runner.ByPixel {
 		p := record.Grid()
@@ -87,12 +94,20 @@ func Read(file string) (*Trace, error) {
 
 func read(set *weights.Set) (*Trace, error) {
 	text, ok := set.Metadata[traceKey]
+	if _, several := set.Metadata[listKey]; several {
+		return nil, errors.New("it holds a list of traces: read it with ReadTraces")
+	}
 	if !ok {
 		return nil, fmt.Errorf("it is no trace, since its metadata lacks %s: "+
 			"write one with Trace.Save or tools/trace_transformers.py", traceKey)
 	}
+	return readOne(set, []byte(text), "")
+}
+
+// readOne reads the trace of a header, whose tensors' names have a prefix.
+func readOne(set *weights.Set, text []byte, prefix string) (*Trace, error) {
 	var h header
-	err := jsonfile.Decode([]byte(text), &h)
+	err := jsonfile.Decode(text, &h)
 	switch length := len(h.Tokens); {
 	case h.Version > traceVersion || err == nil && h.Version < 1:
 		return nil, fmt.Errorf("the trace has format version %d, but this program reads version %d", h.Version, traceVersion)
@@ -112,7 +127,7 @@ func read(set *weights.Set) (*Trace, error) {
 			return nil, fmt.Errorf("tensor %s is listed twice", e.Name)
 		}
 		seen[e.Name] = true
-		record, err := t.readRecord(set, e)
+		record, err := t.readRecord(set, e, prefix)
 		if err != nil {
 			return nil, err
 		}
@@ -121,8 +136,8 @@ func read(set *weights.Set) (*Trace, error) {
 	return t, nil
 }
 
-func (t *Trace) readRecord(set *weights.Set, e entry) (*runner.Record, error) {
-	values, err := set.Get(e.Name)
+func (t *Trace) readRecord(set *weights.Set, e entry, prefix string) (*runner.Record, error) {
+	values, err := set.Get(prefix + e.Name)
 	if err != nil {
 		return nil, err
 	}

@@ -19,6 +19,10 @@ import (
 
 // Run runs a prompt, and keeps the tensors that match a pattern.
 func Run(ctx context.Context, m *model.Model, value any, pattern string, s *call.Settings) (*Trace, error) {
+	m, err := m.Having(ctx, pattern)
+	if err != nil {
+		return nil, err
+	}
 	p, err := prompt.Read(ctx, m, value, s)
 	if err != nil {
 		return nil, err
@@ -62,12 +66,16 @@ func record(
 	return t, nil
 }
 
-// CheckRoom refuses to keep more rows of some tensors than the host can hold.
-func CheckRoom(g *graph.Graph, p runner.Prompt, kept []string, rows int) error {
-	var bytes int64
+// Bytes is the size of some rows of some tensors.
+func Bytes(g *graph.Graph, p runner.Prompt, kept []string, rows int) (bytes int64) {
 	for _, name := range kept {
 		bytes += int64(4 * rows * p.Shape(g.Node(name)).Width(p.Length))
 	}
+	return bytes
+}
+
+// CheckRoom refuses to keep more rows of some tensors than the host can hold.
+func CheckRoom(g *graph.Graph, p runner.Prompt, kept []string, rows int) error {
 	what := fmt.Sprintf("%d tensors", len(kept))
 	if len(kept) == 1 {
 		what = kept[0]
@@ -77,7 +85,7 @@ func CheckRoom(g *graph.Graph, p runner.Prompt, kept []string, rows int) error {
 		what = fmt.Sprintf("%s for %d %v", what, rows, g.Rows)
 		advice = fmt.Sprintf("fewer %v with the option Positions", g.Rows)
 	}
-	if err := host.CheckMemory("keeping "+what, bytes); err != nil {
+	if err := host.CheckMemory("keeping "+what, Bytes(g, p, kept, rows)); err != nil {
 		return fmt.Errorf("%w: keep fewer tensors, or %s", err, advice)
 	}
 	return nil

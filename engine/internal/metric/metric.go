@@ -1,0 +1,196 @@
+// Package metric turns logits into a number for each prompt, on the device.
+package metric
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/dopplernb/dopplernb/engine/internal/arch"
+	"github.com/dopplernb/dopplernb/engine/internal/call"
+	"github.com/dopplernb/dopplernb/engine/internal/graph"
+	"github.com/dopplernb/dopplernb/engine/internal/model"
+	"github.com/dopplernb/dopplernb/engine/internal/names"
+	"github.com/dopplernb/dopplernb/engine/internal/prompt"
+	"github.com/dopplernb/dopplernb/engine/internal/runner"
+)
+
+// Kind is what a metric computes.
+type Kind int
+
+// The kinds.
+const (
+	unmade Kind = iota
+	Logit
+	LogitDifference
+	LogProbability
+	Divergence
+	Loss
+)
+
+// Metric is a number for each prompt. Each of its lists has an entry for each prompt, or one for all.
+type Metric struct {
+	Kind      Kind
+	IDs       [][]int // the lists of tokens that it is about
+	Positions []int   // nil for the last
+	Reference Reference
+	Fault     error
+}
+
+// Name is that of a metric's value in a graph, which has it for each picked row.
+const Name = "metric"
+
+const idsInput = "metric: ids"
+
+// Bound is a metric that is ready for some prompts.
+type Bound struct {
+	Metric
+	// Runner is the model with the metric as its one output.
+	Runner *runner.Model
+
+	prompts   []*runner.Sequence
+	reference [][]float32 // a row for each prompt, or one for all
+}
+
+func entry[T any](list []T, prompt int) T { return list[min(prompt, len(list)-1)] }
+
+func checkCount(what string, entries, prompts int) error {
+	if entries != 1 && entries != prompts {
+		return fmt.Errorf("the metric has %d %s, but there are %d prompts: give one for each, or one for all", entries, what, prompts)
+	}
+	return nil
+}
+
+// Bind checks a metric against a model and its prompts, and does whatever it needs done first.
+func (x Metric) Bind(ctx context.Context, m *model.Model, prompts []*runner.Sequence, s *call.Settings) (*Bound, error) {
+	b := &Bound{Metric: x, prompts: prompts}
+	if err := b.check(m); err != nil {
+		return nil, err
+	}
+	part, build := fmt.Sprint(Name, x.Kind), b.build
+	if x.Kind == Divergence {
+		var err error
+		if part, build, err = b.bindReference(ctx, m, s); err != nil {
+			return nil, err
+		}
+	}
+	g, err := m.Given().Extend(func(builder *graph.Builder) []*graph.Node {
+		return []*graph.Node{build(builder, m.Given().Node(arch.Logits)).As(Name)}
+	})
+	if err != nil {
+		return nil, err
+	}
+	b.Runner = m.Runner.On(part, g)
+	return b, nil
+}
+
+func (b *Bound) check(m *model.Model) error {
+	switch {
+	case b.Fault != nil:
+		return b.Fault
+	case b.Kind == unmade:
+		return errors.New("the Metric is empty: make it with a function such as LogitDifference")
+	case b.Kind == Loss && b.Positions != nil:
+		return errors.New("Loss is a mean over all positions: for one, use LogProbability")
+	case b.Positions != nil:
+		if err := checkCount("positions", len(b.Positions), len(b.prompts)); err != nil {
+			return err
+		}
+	}
+	for _, ids := range b.IDs {
+		if err := cmp.Or(checkCount("ids", len(ids), len(b.prompts)), prompt.CheckIDs(ids, m.Transformer.Vocabulary)); err != nil {
+			return err
+		}
+	}
+	for i, p := range b.prompts {
+		_, err := names.Resolve("position", []int{b.given(i)}, len(p.Tokens))
+		if b.Kind == Loss && len(p.Tokens) < 2 {
+			err = errors.New("it has one token, and so none to predict")
+		}
+		if err != nil {
+			return prompt.Fault(i, fmt.Errorf("the metric: %w", err))
+		}
+	}
+	return nil
+}
+
+func (b *Bound) given(prompt int) int {
+	if b.Positions == nil {
+		return -1
+	}
+	return entry(b.Positions, prompt)
+}
+
+// Position is where the metric is read in a prompt, unless it is a Loss.
+func (b *Bound) Position(prompt int) int {
+	length := len(b.prompts[prompt].Tokens)
+	return (b.given(prompt) + length) % length
+}
+
+// ID is a prompt's entry in one of the metric's lists of tokens.
+func (b *Bound) ID(list, prompt int) int { return entry(b.IDs[list], prompt) }
+
+func (b *Bound) build(builder *graph.Builder, logits *graph.Node) *graph.Node {
+	at := func(list int) *graph.Node {
+		return builder.Gather(logits, builder.InputOf(graph.Picked, fmt.Sprint(idsInput, list), 1))
+	}
+	switch b.Kind {
+	case Logit:
+		return at(0)
+	case LogitDifference:
+		return builder.Map(graph.Minus, at(0), at(1))
+	}
+	return builder.Map(graph.Minus, at(0), builder.LogSumExp(logits))
+}
+
+// Supply gives the metric's inputs.
+func (b *Bound) Supply(in *runner.Inputs) {
+	if b.Kind == Loss {
+		in.Each(fmt.Sprint(idsInput, 0), func(at runner.Place, row []float32) { row[0] = float32(at.Tokens[at.Position+1]) })
+	}
+	for list := range b.IDs {
+		in.Each(fmt.Sprint(idsInput, list), func(at runner.Place, row []float32) { row[0] = float32(b.ID(list, at.Prompt)) })
+	}
+	in.Each(referenceInput, func(at runner.Place, row []float32) { copy(row, entry(b.reference, at.Prompt)) })
+}
+
+// Sequence returns one of a prompt, which sets value when it has run.
+func (b *Bound) Sequence(prompt int, value *float32) *runner.Sequence {
+	s := &runner.Sequence{Prompt: prompt, Tokens: b.prompts[prompt].Tokens}
+	position, last := b.Position(prompt), len(s.Tokens)-1
+	s.Wants = func(at int) bool { return at == position }
+	factor, sum := 1.0, 0.0
+	if b.Kind == Loss {
+		s.Wants, factor = func(at int) bool { return at < last }, -1/float64(last)
+	}
+	s.Observe = func(rows runner.Rows) error {
+		for _, term := range rows.Data {
+			sum += float64(term)
+		}
+		*value = float32(factor * sum)
+		return nil
+	}
+	return s
+}
+
+// Work is what runs its sequences.
+func (b *Bound) Work() runner.Work { return runner.Work{Keep: []string{Name}, Supply: b.Supply} }
+
+// Measure returns a metric's value for each of some prompts.
+func Measure(ctx context.Context, m *model.Model, prompts any, x Metric, s *call.Settings) ([]float32, error) {
+	sequences, err := prompt.Admitted(ctx, m, prompts, s)
+	if err != nil {
+		return nil, err
+	}
+	b, err := x.Bind(ctx, m, sequences, s)
+	if err != nil {
+		return nil, err
+	}
+	values, measured := make([]float32, len(sequences)), slices.Clone(sequences)
+	for i := range measured {
+		measured[i] = b.Sequence(i, &values[i])
+	}
+	return values, b.Runner.RunAll(ctx, runner.Counted(measured, s.Listener, "measuring", "prompts"), b.Work(), s.Listener)
+}

@@ -1,0 +1,77 @@
+package runner
+
+import (
+	"github.com/dopplernb/dopplernb/engine/internal/backend"
+	"github.com/dopplernb/dopplernb/engine/internal/graph"
+)
+
+// Inputs is those of one batch, while changes and work supply their own. A name that the program lacks is passed over.
+type Inputs struct {
+	Keys int // the batch's
+
+	pass  *pass
+	nodes map[string]*graph.Node
+}
+
+// supply gives the batch the inputs of the model's changes and of the work, beside any that it has.
+func (p *pass) supply() {
+	in := &Inputs{Keys: p.batch.Keys(), pass: p, nodes: p.plan.inputs}
+	if p.batch.Inputs == nil {
+		p.batch.Inputs = map[string][]float32{}
+	}
+	for _, change := range p.model.Changes {
+		if change.Supply != nil {
+			change.Supply(in)
+		}
+	}
+	if p.work.Supply != nil {
+		p.work.Supply(in)
+	}
+	in.padTables(p.batch)
+}
+
+// padTables gives all tables one length, which is not zero.
+func (in *Inputs) padTables(batch *backend.Batch) {
+	batch.TableRows = max(batch.TableRows, 1)
+	for name, n := range in.nodes {
+		if lacking := batch.Count(n)*n.Width(in.Keys) - len(batch.Inputs[name]); n.Rows == graph.Table && lacking > 0 {
+			batch.Inputs[name] = append(batch.Inputs[name], make([]float32, lacking)...)
+		}
+	}
+}
+
+// Each has fill write each row of an input, which starts as zeros.
+func (in *Inputs) Each(name string, fill func(at Place, row []float32)) {
+	n := in.nodes[name]
+	if n == nil {
+		return
+	}
+	width, places := n.Width(in.Keys), in.pass.places(n.Rows)
+	data := make([]float32, len(places)*width)
+	for i, at := range places {
+		fill(at, data[i*width:][:width])
+	}
+	in.pass.batch.Inputs[name] = data
+}
+
+// Take supplies some tables, and the index by which a graph.Take reads them. row gives a place's row of a table, or
+// nil for none. Places that give the very same slice for the first table share their rows.
+func (in *Inputs) Take(index string, tables []string, row func(at Place, table string) []float32) {
+	batch, numbers := in.pass.batch, map[*float32]int{}
+	in.Each(index, func(at Place, number []float32) {
+		first := row(at, tables[0])
+		if first == nil {
+			number[0] = -1
+			return
+		}
+		if _, known := numbers[&first[0]]; !known {
+			numbers[&first[0]] = len(numbers)
+			batch.Inputs[tables[0]] = append(batch.Inputs[tables[0]], first...)
+			for _, table := range tables[1:] {
+				batch.Inputs[table] = append(batch.Inputs[table], row(at, table)...)
+			}
+		}
+		number[0] = float32(numbers[&first[0]])
+	})
+	batch.TableRows = max(batch.TableRows, len(numbers))
+}

@@ -1,0 +1,85 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/dopplernb/dopplernb/engine/internal/call"
+	"github.com/dopplernb/dopplernb/engine/internal/metric"
+	"github.com/dopplernb/dopplernb/engine/internal/model"
+	"github.com/dopplernb/dopplernb/engine/internal/runner"
+	"github.com/dopplernb/dopplernb/engine/tensor"
+)
+
+// Metric gives a number for each prompt, from its logits at the last position. It is computed on the device.
+// A list of ids has one for each prompt, or one for all.
+type Metric struct{ metric metric.Metric }
+
+func about(kind metric.Kind, lists ...[]int) Metric {
+	return Metric{metric.Metric{Kind: kind, IDs: convert(lists, slices.Clone)}}
+}
+
+// Logit is the logit of a token.
+func Logit(ids []int) Metric { return about(metric.Logit, ids) }
+
+// LogitDifference is the right token's logit less the wrong one's.
+func LogitDifference(right, wrong []int) Metric { return about(metric.LogitDifference, right, wrong) }
+
+// LogProbability is the logarithm of a token's probability.
+func LogProbability(ids []int) Metric { return about(metric.LogProbability, ids) }
+
+// Loss is the mean cross-entropy of each next token, over the whole prompt, in nats.
+func Loss() Metric { return about(metric.Loss) }
+
+// KL is the divergence of the next token's distribution from a reference's, Σ p log(p / q) with the reference as p, in
+// nats. The reference is a *Model, which is run on the same prompts, or their logits: as LogitsAll gives them, as Traces,
+// or as a *Tensor with a row for each prompt or one for all.
+func KL(reference any) Metric {
+	x := metric.Metric{Kind: metric.Divergence}
+	switch reference := reference.(type) {
+	case *Model:
+		x.Reference.Model, x.Fault = reference.held()
+	case []*tensor.Tensor:
+		x.Reference.Logits = slices.Clone(reference)
+	case *tensor.Tensor:
+		x.Reference.Logits = []*tensor.Tensor{reference}
+		if reference != nil && len(reference.Shape()) > 1 {
+			x.Reference.Logits = convert(runner.Span(0, reference.Dim(0)), func(i int) *tensor.Tensor { return reference.Select(0, i) })
+		}
+	case Traces:
+		x.Reference.Traces, x.Fault = reference.current()
+	default:
+		x.Fault = fmt.Errorf("KL's reference is a *Model, a *Tensor, a []*Tensor or Traces, not %T", reference)
+	}
+	return Metric{x}
+}
+
+// At returns the metric as it is read at another position: one for all prompts, or one for each. -1 is the last.
+func (x Metric) At(positions ...int) Metric {
+	x.metric.Positions = append([]int{}, positions...)
+	return x
+}
+
+// measuring is predicting for a call with a metric, whose reference is kept in place too.
+func measuring[T any](m *Model, x Metric, in string, options []Option, work func(*call.Settings) (T, error)) (T, error) {
+	var references []*model.Model
+	if reference := x.metric.Reference.Model; reference != nil {
+		references = append(references, reference)
+	}
+	return holding(references, func() (T, error) { return predicting(m, in, options, work) })
+}
+
+func vector(values []float32, err error) (*tensor.Tensor, error) {
+	if err != nil {
+		return nil, err
+	}
+	return runner.Adopt(values, len(values)), nil
+}
+
+// Measure returns a metric's value for each prompt, [prompts]. The prompts are as for TraceAll.
+func (m *Model) Measure(ctx context.Context, prompts any, x Metric, options ...Option) (*tensor.Tensor, error) {
+	return measuring(m, x, "Measure", options, func(s *call.Settings) (*tensor.Tensor, error) {
+		return vector(metric.Measure(ctx, m.model, conversations(prompts), x.metric, s))
+	})
+}
