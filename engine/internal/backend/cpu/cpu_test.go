@@ -8,15 +8,16 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/dopplernb/dopplernb/engine/internal/backend/contract"
+	"github.com/dopplernb/dopplernb/engine/internal/backend/cpu/threads"
 	"github.com/dopplernb/dopplernb/engine/internal/backend/cpu/vector"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
 	"github.com/dopplernb/dopplernb/engine/internal/weights"
 )
 
 func TestContract(t *testing.T) {
-	cases, threads := contract.Cases(), newTeam(3)
+	cases, three := contract.Cases(), newTeam(threads.New(3))
 	for _, unit := range vector.Units() {
-		t.Run(unit.Name, func(t *testing.T) { contract.Run(t, &device{unit: unit, team: threads}, cases, contract.Options{}) })
+		t.Run(unit.Name, func(t *testing.T) { contract.Run(t, &device{unit: unit, team: three}, cases, contract.Options{}) })
 	}
 }
 

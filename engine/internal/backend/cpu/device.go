@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 
 	"github.com/dopplernb/dopplernb/engine/internal/backend"
+	"github.com/dopplernb/dopplernb/engine/internal/backend/cpu/threads"
 	"github.com/dopplernb/dopplernb/engine/internal/backend/cpu/vector"
 	"github.com/dopplernb/dopplernb/engine/internal/backend/ledger"
 	"github.com/dopplernb/dopplernb/engine/internal/weights"
@@ -25,14 +26,15 @@ type device struct {
 }
 
 var open = sync.OnceValue(func() *device {
-	return &device{unit: vector.Units()[0], team: newTeam(runtime.GOMAXPROCS(0))}
+	return &device{unit: vector.Units()[0], team: newTeam(threads.Shared())}
 })
 
 // Open returns the process's one cpu device.
 func Open() backend.Device { return open() }
 
 func (d *device) Info() backend.Info {
-	return backend.Info{Backend: "cpu", Name: fmt.Sprintf("%s, %s, %d threads", runtime.GOARCH, d.unit.Name, d.team.size)}
+	name := fmt.Sprintf("%s, %s, %d threads", runtime.GOARCH, d.unit.Name, d.team.size)
+	return backend.Info{Backend: "cpu", Name: name}
 }
 
 func (d *device) Allocated() int64 { return d.allocated.Load() }

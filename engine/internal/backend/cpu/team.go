@@ -2,25 +2,15 @@ package cpu
 
 import (
 	"context"
-	"runtime"
-	"sync/atomic"
-	"time"
+
+	"github.com/dopplernb/dopplernb/engine/internal/backend/cpu/threads"
 )
 
-// team shares loops among threads. A token is hundreds of loops of a few microseconds, less than it takes
-// to wake a thread, so a helper keeps looking for work for a while before it sleeps.
+// team is threads that each have memory of their own.
 type team struct {
+	threads *threads.Team
 	size    int
-	current atomic.Pointer[job] // the newest; an older one is finished by the goroutine that posted it
-	wake    chan struct{}
-}
-
-// job is a loop whose turns go to whoever asks first, so a thread that is kept waiting holds up little.
-type job struct {
-	ctx        context.Context
-	turns      int64
-	turn       func(w *worker, index int)
-	next, done atomic.Int64
+	helpers []worker // by thread; a caller brings its own, since there may be several at once
 }
 
 // worker is a thread's own memory.
@@ -40,61 +30,17 @@ func (s *scratch) floats(count int) []float32 {
 	return (*s)[:count]
 }
 
-func newTeam(size int) *team {
-	t := &team{size: size, wake: make(chan struct{})}
-	for range size - 1 {
-		go t.help()
-	}
-	return t
-}
-
-func (t *team) help() {
-	const patience = 300 * time.Microsecond
-	var w worker
-	for range t.wake {
-		for idle := time.Now(); time.Since(idle) < patience; {
-			if j := t.current.Load(); j != nil && j.work(&w) {
-				idle = time.Now()
-			}
-		}
-	}
+func newTeam(t *threads.Team) *team {
+	return &team{threads: t, size: t.Size(), helpers: make([]worker, t.Size())}
 }
 
 // each calls turn for every index below turns, and returns when all have ended. It skips those left once ctx is done.
-func (t *team) each(ctx context.Context, w *worker, turns int, turn func(w *worker, index int)) {
-	if turns == 1 {
-		turn(w, 0)
-		return
-	}
-	j := &job{ctx: ctx, turns: int64(turns), turn: turn}
-	t.current.Store(j)
-	defer t.current.CompareAndSwap(j, nil)
-	for range min(t.size, turns) - 1 {
-		select {
-		case t.wake <- struct{}{}:
-		default:
+func (t *team) each(ctx context.Context, caller *worker, turns int, turn func(w *worker, index int)) {
+	t.threads.Each(ctx, turns, func(thread, index int) {
+		if thread == threads.Caller {
+			turn(caller, index)
+		} else {
+			turn(&t.helpers[thread], index)
 		}
-	}
-	j.work(w)
-	for spins := 1; j.done.Load() < j.turns; spins++ {
-		if spins%(1<<16) == 0 {
-			runtime.Gosched()
-		}
-	}
-}
-
-// work takes turns until none is left, and reports whether it got any.
-func (j *job) work(w *worker) (worked bool) {
-	for j.next.Load() < j.turns {
-		index := j.next.Add(1) - 1
-		if index >= j.turns {
-			break
-		}
-		if j.ctx.Err() == nil {
-			j.turn(w, int(index))
-		}
-		j.done.Add(1)
-		worked = true
-	}
-	return worked
+	})
 }
