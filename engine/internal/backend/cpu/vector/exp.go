@@ -1,8 +1,11 @@
 package vector
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
-// lanes is the number of values in a turn of the kernels that take exponentials.
+// lanes is the number of values in a turn of the kernels that work value by value.
 const lanes = 8
 
 // whole is how many of count values those kernels take.
@@ -38,6 +41,41 @@ func (u *Unit) Exponentiate(scores []float32) (total float32) {
 		total, scores = total+sum, scores[len(part):]
 	}
 	return total
+}
+
+// Exps replaces each value by its exponential, to about the last bit and over the whole range of float32.
+func (u *Unit) Exps(x []float32) {
+	if u.exponentiate == nil {
+		for i, value := range x {
+			x[i] = float32(math.Exp(float64(value)))
+		}
+		return
+	}
+	const piece = 256
+	for part := range slices.Chunk(x, piece) {
+		low, high := u.Bounds(part)
+		if len(part)%lanes == 0 && low >= lowestPower && high <= highestPower {
+			u.exponentiate(&part[0], len(part), 0)
+		} else {
+			u.awkwardExps(part)
+		}
+	}
+}
+
+// Past these powers the kernel gives zero and infinity.
+const lowestPower, highestPower = -80, 88
+
+// awkwardExps still gives the kernel every value that it can take, so that equal values stay equal.
+func (u *Unit) awkwardExps(x []float32) {
+	padded := make([]float32, RoundUp(len(x)))
+	copy(padded, x)
+	u.exponentiate(&padded[0], len(padded), 0)
+	for i, value := range x {
+		x[i] = padded[i]
+		if value < lowestPower || value > highestPower {
+			x[i] = float32(math.Exp(float64(value)))
+		}
+	}
 }
 
 // SiLU multiplies each value by its sigmoid.

@@ -21,6 +21,11 @@ func native() []*Unit {
 	avx2 := &Unit{
 		Name: "AVX2", tile: tileAVX2, tileRows: 3, weigh: weighAVX2,
 		largest: largestAVX2, exponentiate: exponentiateAVX2, silu: siluAVX2, geluTanh: geluTanhAVX2,
+		sum: sumAVX2, squares: squaresAVX2, bounds: boundsAVX2, transpose: transposeAVX2,
+		combine: map[Operator]combineKernel{
+			Add: addAVX2, Subtract: subtractAVX2, Multiply: multiplyAVX2, Divide: divideAVX2,
+			Less: lessAVX2, LessEqual: lessEqualAVX2, Equal: equalAVX2, NotEqual: notEqualAVX2,
+		},
 		dots: dotsKernels{
 			weights.F32: dotsF32, weights.F16: dotsF16, weights.BF16: dotsBF16, weights.Q8_0: dotsQ8_0,
 			weights.Q4_0: dotsQ4_0, weights.Q4_1: dotsQ4_1, weights.Q5_0: dotsQ5_0, weights.Q5_1: dotsQ5_1, weights.IQ4NL: dotsIQ4NL,
@@ -79,6 +84,20 @@ func largestAVX2(x *float32, count int) float32
 func exponentiateAVX2(x *float32, count int, top float32) float32
 func siluAVX2(x *float32, count int)
 func geluTanhAVX2(x *float32, count int)
+
+func addAVX2(out, a *float32, aStep int, b *float32, bStep, count int)
+func subtractAVX2(out, a *float32, aStep int, b *float32, bStep, count int)
+func multiplyAVX2(out, a *float32, aStep int, b *float32, bStep, count int)
+func divideAVX2(out, a *float32, aStep int, b *float32, bStep, count int)
+func lessAVX2(out, a *float32, aStep int, b *float32, bStep, count int)
+func lessEqualAVX2(out, a *float32, aStep int, b *float32, bStep, count int)
+func equalAVX2(out, a *float32, aStep int, b *float32, bStep, count int)
+func notEqualAVX2(out, a *float32, aStep int, b *float32, bStep, count int)
+
+func sumAVX2(x *float32, count int) float64
+func squaresAVX2(x *float32, count int, centre float64) float64
+func boundsAVX2(x *float32, count int) (low, high float32, hasNaN bool)
+func transposeAVX2(out *float32, outStride int, x *float32, xStride, columns int)
 
 func tileAVX2(out *float32, outStride int, x *float32, xStride int, w *float32, wStride, count, columns int)
 func weighAVX2(out *float32, columns int, factors *float32, count int, rows *float32, stride int)

@@ -1,4 +1,4 @@
-// Package vector computes inner products and exponentials, with the processor's vector instructions where it has them.
+// Package vector computes products, sums and exponentials, with the processor's vector instructions where it has them.
 //
 // Every function here is plain Go that hands the whole vectors of its work to a kernel, if there is one,
 // and does the rest itself. So a processor with no kernels runs the same code.
@@ -28,6 +28,14 @@ type Unit struct {
 	largest        func(x *float32, count int) float32
 	exponentiate   func(x *float32, count int, top float32) float32
 	silu, geluTanh func(x *float32, count int)
+
+	// These do too. combine moves on by a step in a and in b for each vector, and repeats one value for a step of 0.
+	combine map[Operator]combineKernel
+	sum     func(x *float32, count int) float64
+	squares func(x *float32, count int, centre float64) float64
+	bounds  func(x *float32, count int) (low, high float32, hasNaN bool)
+	// transpose writes lanes rows of x, of so many columns, as lanes columns of out.
+	transpose func(out *float32, outStride int, x *float32, xStride, columns int)
 }
 
 const (
