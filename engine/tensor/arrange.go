@@ -20,11 +20,7 @@ func (x *Tensor) Unsqueeze(axis int) *Tensor {
 
 // Transpose swaps two axes.
 func (x *Tensor) Transpose(a, b int) *Tensor {
-	a, b = x.axis("Transpose", a), x.axis("Transpose", b)
-	shape, steps := x.Shape(), strides(x.shape, x.shape)
-	shape[a], shape[b] = shape[b], shape[a]
-	steps[a], steps[b] = steps[b], steps[a]
-	return x.gather("Transpose", shape, steps)
+	return x.swap("Transpose", x.axis("Transpose", a), x.axis("Transpose", b))
 }
 
 // Select returns entry i along an axis, and drops that axis: x.Select(0, -1) is a matrix's last row.
@@ -61,7 +57,7 @@ func (x *Tensor) Put(axis, i int, y any) *Tensor {
 	if joint, ok := broadcast(shape, entry.shape); !ok || !slices.Equal(joint, shape) {
 		fail("Put", "shape %v does not broadcast to %v, an entry along axis %d of %v", entry.shape, shape, axis, x.shape)
 	}
-	return x.Splice(axis, i, entry.gather("Put", shape, strides(entry.shape, shape)).Unsqueeze(axis))
+	return x.Splice(axis, i, entry.strided("Put", shape, strides(entry.shape, shape)).Unsqueeze(axis))
 }
 
 // Splice returns x with y written over it along an axis, starting at an index. Their other axes must be equal.
@@ -122,27 +118,24 @@ func (x *Tensor) requireAligned(operation string, axis int, y *Tensor) {
 
 func (x *Tensor) take(operation string, axis int, indices []int) *Tensor {
 	result := zeros(operation, x.resized(axis, len(indices)))
-	for to, from := range indices {
-		copyAlong(axis, 1, result, to, x, x.index(operation, axis, from))
+	for _, i := range indices {
+		x.index(operation, axis, i)
 	}
+	if len(result.data) == 0 {
+		return result
+	}
+	outer, length, inner := x.around(axis)
+	each(outer*len(indices), inner, func(to int) {
+		from := to/len(indices)*length + fromFront(indices[to%len(indices)], length)
+		copy(result.data[to*inner:], x.data[from*inner:][:inner])
+	})
 	return result
 }
 
 // copyAlong copies n entries along an axis between tensors whose other axes are equal.
 func copyAlong(axis, n int, target *Tensor, to int, source *Tensor, from int) {
 	outer, length, inner := source.around(axis)
-	for o := range outer {
+	each(outer, n*inner, func(o int) {
 		copy(target.data[(o*target.shape[axis]+to)*inner:], source.data[(o*length+from)*inner:][:n*inner])
-	}
-}
-
-// gather returns a tensor of this shape, in which one step along an axis is so many of x's values.
-func (x *Tensor) gather(operation string, shape, steps []int) *Tensor {
-	result := zeros(operation, shape)
-	eachRow(result, steps, steps, func(row []float32, from, _ run) {
-		for i := range row {
-			row[i] = x.data[from.start+i*from.step]
-		}
 	})
-	return result
 }

@@ -1,8 +1,12 @@
 package tensor
 
 import (
+	"fmt"
 	"reflect"
 	"slices"
+	"strings"
+
+	"github.com/dopplernb/dopplernb/engine/internal/host"
 )
 
 // operand returns a tensor as it is, and a number as a scalar.
@@ -60,18 +64,46 @@ func offset(n int, shape, steps []int) int {
 	return at
 }
 
-// run is evenly spaced places in a tensor's values.
-type run struct{ start, step int }
-
-// eachRow visits the rows of x's last axis, with the places that match each row in two tensors with strides a and b.
-func eachRow(x *Tensor, a, b []int, visit func(row []float32, a, b run)) {
-	if len(x.shape) == 0 {
-		visit(x.data, run{}, run{})
-		return
+// joint returns zeros of the shape that some operands broadcast to, and each one's strides in it.
+func joint(operation string, operands ...*Tensor) (result *Tensor, steps [][]int) {
+	var shape []int
+	for _, x := range operands {
+		var ok bool
+		if shape, ok = broadcast(shape, x.shape); !ok {
+			fail(operation, "shapes %s do not broadcast: from the last axis on, lengths must be equal or 1",
+				listShapes(operands))
+		}
 	}
-	last := len(x.shape) - 1
-	rows, length := x.shape[:last], x.shape[last]
-	for n := 0; n*length < len(x.data); n++ {
-		visit(x.data[n*length:][:length], run{offset(n, rows, a), a[last]}, run{offset(n, rows, b), b[last]})
+	hasShape := func(x *Tensor) bool { return slices.Equal(x.shape, shape) }
+	if !slices.ContainsFunc(operands, hasShape) { // all were stretched, which is the usual slip
+		operation = fmt.Sprintf("%s of shapes %s", operation, listShapes(operands))
+		checkStretched(operation, shape)
+	}
+	for _, x := range operands {
+		steps = append(steps, strides(x.shape, shape))
+	}
+	return zeros(operation, shape), steps
+}
+
+// listShapes spells the shapes of two or more tensors.
+func listShapes(tensors []*Tensor) string {
+	shapes := make([]string, len(tensors))
+	for i, x := range tensors {
+		shapes[i] = fmt.Sprint(x.shape)
+	}
+	last := len(shapes) - 1
+	return strings.Join(shapes[:last], ", ") + " and " + shapes[last]
+}
+
+// checkStretched refuses a broadcast of both operands that fits in memory, but leaves no room to use it:
+// a.Sub(b).Abs().Pow(2) makes three of its size.
+func checkStretched(operation string, shape []int) {
+	const parts = 3
+	n, err := count(shape)
+	if err != nil {
+		fail(operation, "%v", err)
+	}
+	if err := host.CheckShare(fmt.Sprint("a result of shape ", shape), int64(valueBytes*n), parts); err != nil {
+		fail(operation, "%v; one that stretches both operands may take a third of that, so check their shapes", err)
 	}
 }

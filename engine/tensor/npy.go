@@ -70,7 +70,7 @@ func decodeNPY(content []byte) (x *Tensor, lost int, err error) {
 		slices.Reverse(reversed)
 		steps := strides(reversed, reversed)
 		slices.Reverse(steps)
-		x = x.gather("Read", shape, steps)
+		x = x.strided("Read", shape, steps)
 	}
 	return x, lost, nil
 }

@@ -2,7 +2,8 @@
 // and what patches are made of.
 //
 // Axes and indices may be negative, and then count from the end. Arithmetic broadcasts as NumPy's does.
-// Sums are taken in float64 and rounded once. Misuse, such as shapes that do not fit or a result that is larger
+// Methods run on the cpu backend's threads and vector code, and no result depends on the number of threads.
+// Reductions add in float64 and round once. Misuse, such as shapes that do not fit or a result that is larger
 // than memory, panics with an error that names the shapes; only the functions that touch files return errors.
 package tensor
 
@@ -85,9 +86,7 @@ func (x *Tensor) Len() int { return len(x.data) }
 
 // Floats returns a copy of the values, in row-major order.
 func (x *Tensor) Floats() []float32 {
-	if err := checkRoom(x.shape, valueBytes*len(x.data)); err != nil {
-		fail("Floats", "%v", err)
-	}
+	requireRoom("Floats", x.shape, valueBytes*len(x.data))
 	return slices.Clone(x.data)
 }
 
@@ -146,6 +145,12 @@ func checkRoom(shape []int, bytes int) error {
 		return nil
 	}
 	return host.CheckMore(fmt.Sprint("a result of shape ", shape), int64(bytes))
+}
+
+func requireRoom(operation string, shape []int, bytes int) {
+	if err := checkRoom(shape, bytes); err != nil {
+		fail(operation, "%v", err)
+	}
 }
 
 func zeros(operation string, shape []int) *Tensor {
