@@ -72,15 +72,15 @@ func (x *Tensor) reduce(operation string, axes []int, f reducer) *Tensor {
 	}
 	x = x.permute(operation, slices.Concat(kept, dropped))
 	result, length := zeros(operation, shape), product(x.shape[len(kept):])
-	fill := func(from, to int) {
+	reduceRuns := func(from, to int) {
 		for i := from; i < to; i++ {
 			result.data[i] = float32(f(x.data[i*length:][:length]))
 		}
 	}
 	if length > longestRun {
-		fill(0, len(result.data))
+		reduceRuns(0, len(result.data))
 	} else {
-		split(len(result.data), length, fill)
+		split(len(result.data), length, reduceRuns)
 	}
 	return result
 }

@@ -11,14 +11,6 @@ import (
 
 var nan, inf = float32(math.NaN()), float32(math.Inf(1))
 
-func fromInts(values []int, shape ...int) *Tensor {
-	var data []float32
-	for _, v := range values {
-		data = append(data, float32(v))
-	}
-	return New(data, shape...)
-}
-
 func TestOperationsMatchNumPy(t *testing.T) {
 	numpy, err := ReadAll("testdata/numpy.safetensors")
 	require.NoError(t, err)
@@ -35,7 +27,7 @@ func TestOperationsMatchNumPy(t *testing.T) {
 		"matmul": a.MatMul(c), "matmul row": v.MatMul(c), "matmul column": a.MatMul(v), "dot": v.MatMul(v),
 		"sum": a.Sum(), "sum outer": a.Sum(0, 2), "mean": a.Mean(1), "std": a.Std(0), "norm": a.Norm(-1),
 		"max": a.Max(1), "min": a.Min(-1, -2), "softmax": a.Softmax(1), "log softmax": a.Mul(1024).LogSoftmax(-1),
-		"top values": topValues, "top indices": fromInts(topIndices, 2, 7), "argmax": fromInts(a.ArgMax(), 3, 4),
+		"top values": topValues, "top indices": FromInts(topIndices, 2, 7), "argmax": FromInts(a.ArgMax(), 3, 4),
 	}
 	require.Len(t, numpy, len(results)+5)
 	for name, got := range results {
