@@ -13,6 +13,7 @@ const (
 	blockRows    = 516 // whole tiles of every instruction set
 	blockColumns = 64
 	panelDepth   = 1024
+	tinyPanel    = 32 // values, too few to repay transposing and padding them
 )
 
 // MatMul returns the matrix product [..., m, k] × [..., k, n] = [..., m, n], as NumPy's @ does: leading axes broadcast,
@@ -121,6 +122,12 @@ func (w *workspace) addPanel(out, a, b vector.Matrix) {
 	k := b.Rows
 	if b.Stride == 1 { // a lone column is its own transpose
 		unit.Multiply(out, a, vector.Dense(b.Data[:k], k))
+		return
+	}
+	if b.Stride == b.Columns && k*b.Columns <= tinyPanel {
+		for i := range out.Rows {
+			unit.Weigh(out.Row(i), a.Row(i), b.Data)
+		}
 		return
 	}
 	depth := vector.RoundUp(k)
