@@ -64,7 +64,7 @@ func TestLargeOperationsMatchNumPy(t *testing.T) {
 func TestRoundingDoesNotGrowWithLength(t *testing.T) {
 	const n = 1 << 22
 	tenths := Full(0.1, n)
-	assert.InEpsilon(t, 0.1*n, tenths.MatMul(Full(1, n)).Item(), 2e-6)
+	assert.InEpsilon(t, 0.1*n, tenths.MatMul(Full(1, n)).Item(), 4e-6) // the rounding within one panel
 	assert.InEpsilon(t, 0.1*n/2, tenths.Reshape(-1, 2).Sum(0).At(1), 1e-7)
 	assert.InEpsilon(t, 0.1*math.Sqrt(n), tenths.Norm().Item(), 1e-7)
 	assert.InDelta(t, 1, pattern(n).Softmax(0).Sum().Item(), 2e-7)

@@ -91,7 +91,7 @@ def values() -> Arrays:
 
 def decompositions() -> Arrays:
     tall, wide, targets = pattern(40, 6), pattern(4, 7), pattern(40, 2)
-    results = {}
+    results: Arrays = {}
     for name, x in {"tall": tall, "wide": wide}.items():
         u, s, vt = np.linalg.svd(x, full_matrices=False)
         results |= {f"{name} u": u * signs(vt), f"{name} s": s, f"{name} vt": vt * signs(vt)[:, None]}

@@ -17,7 +17,9 @@ import (
 func TestContract(t *testing.T) {
 	cases, three := contract.Cases(), newTeam(threads.New(3))
 	for _, unit := range vector.Units() {
-		t.Run(unit.Name, func(t *testing.T) { contract.Run(t, &device{unit: unit, team: three}, cases, contract.Options{}) })
+		t.Run(unit.Name, func(t *testing.T) {
+			contract.Run(t, &device{unit: unit, team: three}, cases, contract.Options{})
+		})
 	}
 }
 
