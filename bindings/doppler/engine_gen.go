@@ -1184,6 +1184,34 @@ func Stack(parts ...*Tensor) *Tensor {
 	return tensor.Stack(parts...)
 }
 
+// Where returns a's values where a condition is not zero, and b's elsewhere. Each of a and b is a
+// *Tensor or a number, and all three broadcast: Where(x.Greater(1), x, 0).
+func Where(condition *Tensor, a any, b any) *Tensor {
+	return tensor.Where(condition, a, b)
+}
+
+// TensorFromInts returns a tensor of whole numbers, such as token ids or labels. With no shape it is
+// a vector, and one length may be -1. It refuses a number that float32 would round, which none up to
+// 16,777,216 is.
+func TensorFromInts(values []int, shape ...int) *Tensor {
+	return tensor.FromInts(values, shape...)
+}
+
+// TensorFromFloats returns a tensor of these values, rounded to float32. With no shape it is a vector,
+// and one length may be -1.
+func TensorFromFloats(values []float64, shape ...int) *Tensor {
+	return tensor.FromFloats(values, shape...)
+}
+
+// Einsum multiplies tensors and sums over the axes that the result lacks, as NumPy's einsum does:
+// Einsum("thd,hdw->thw", z, w) gives each head's output. Each axis is one letter, which has one length
+// throughout, and "..." stands for axes that broadcast. With no arrow, the result has the letters that
+// occur once, in alphabetical order. It runs as matrix products, two tensors at a time, the smallest
+// product first.
+func Einsum(formula string, operands ...*Tensor) *Tensor {
+	return tensor.Einsum(formula, operands...)
+}
+
 // SaveTensors writes named tensors to a .safetensors file. The file appears whole or not at all.
 func SaveTensors(file string, tensors map[string]*Tensor) {
 	check(tensor.SaveAll(file, tensors))

@@ -54,7 +54,7 @@ func HeatMap(x *Tensor, labels Labels) *Figure { return must(view.HeatMap(x, lab
 // Plot draws a vector as a line, or each row of a matrix as one. labels.Rows name the lines.
 func Plot(x *Tensor, labels Labels) *Figure { return must(view.Plot(x, labels)) }
 
-// Table lays out rows of values under a header.
+// Table lays out rows of values under a header. Its Save writes a .png or a .csv file.
 func Table(header []string, rows [][]any) *Figure { return must(view.Table(header, rows)) }
 
 // Draw returns the figure that Show displays for a value of this package, so that it can be saved: Draw(x).Save("x.png").

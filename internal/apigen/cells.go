@@ -23,6 +23,7 @@ var borrowed = map[string]map[string]string{
 	"picture": {"FromTensor": "NewPicture", "Read": "ReadImage"},
 	"tensor": {
 		"Concat": "Concat", "Full": "Full", "Noise": "Noise", "Range": "Range", "Stack": "Stack",
+		"Einsum": "Einsum", "Where": "Where", "FromFloats": "TensorFromFloats", "FromInts": "TensorFromInts",
 		"New": "NewTensor", "Read": "ReadTensor", "ReadAll": "ReadTensors", "SaveAll": "SaveTensors",
 	},
 }

@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dopplernb/dopplernb/bindings/internal/csvfile"
 	"github.com/dopplernb/dopplernb/internal/atomicfile"
 	"github.com/dopplernb/dopplernb/kernel/display"
 )
@@ -36,6 +37,8 @@ type Content struct {
 	Parts []Part
 	// Text replaces the plain twin that is otherwise made from the rest.
 	Text string
+	// Records are what a .csv file gets, if the figure can be saved as one. Its parts have only rounded numbers.
+	Records [][]string
 }
 
 // Figure is a picture or table that shows inline, prints as text and saves as PNG.
@@ -56,12 +59,19 @@ func (f *Figure) String() string {
 	return joinLines(append(lines, Row(f.content.Parts).text()))
 }
 
-// Save writes the figure to a .png file, at twice its size on screen.
+// Save writes the figure to a .png file, at twice its size on screen. A Table also saves as .csv, with every digit
+// of its numbers, and an apostrophe before text that a spreadsheet would take for a formula.
 func (f *Figure) Save(file string) error {
-	if !strings.EqualFold(filepath.Ext(file), ".png") {
-		return fmt.Errorf("cannot save a figure as %s: the name must end in .png", file)
+	switch strings.ToLower(filepath.Ext(file)) {
+	case ".png":
+		return atomicfile.Write(file, func(w io.Writer) error { return png.Encode(w, f.draw().render()) })
+	case ".csv":
+		if f.content.Records == nil {
+			return fmt.Errorf("cannot save this figure as %s: only a Table saves as CSV, so use .png", file)
+		}
+		return csvfile.Write(file, f.content.Records)
 	}
-	return atomicfile.Write(file, func(w io.Writer) error { return png.Encode(w, f.draw().render()) })
+	return fmt.Errorf("cannot save a figure as %s: the name must end in .png, or for a Table in .csv", file)
 }
 
 // Bundle returns a figure as Jupyter shows it: a PNG if it is all pictures, and otherwise HTML.

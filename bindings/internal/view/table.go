@@ -7,17 +7,20 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/dopplernb/dopplernb/bindings/internal/csvfile"
 	"github.com/dopplernb/dopplernb/bindings/internal/figure"
 )
 
 // Table shows rows of any values. Columns of numbers are aligned to the right.
 func Table(header []string, rows [][]any) (*figure.Figure, error) {
 	table := figure.Table{Header: slices.Clone(header), Right: make([]bool, len(header))}
+	records := [][]string{csvfile.Record(header)}
 	for i, row := range rows {
 		if len(row) != len(header) {
 			return nil, fmt.Errorf("Table: row %d has %d values, but the header has %d names", i, len(row), len(header))
 		}
 		table.Rows = append(table.Rows, make([]figure.Cell, len(row)))
+		records = append(records, csvfile.Record(row))
 	}
 	for column := range header {
 		var floats []float64
@@ -38,7 +41,7 @@ func Table(header []string, rows [][]any) (*figure.Figure, error) {
 			cells[i].Text = strconv.FormatFloat(v, format, digits, 64)
 		}
 	}
-	return figure.New(figure.Content{Parts: []figure.Part{table}}), nil
+	return figure.New(figure.Content{Parts: []figure.Part{table}, Records: records}), nil
 }
 
 // columnFormat returns one format for a column, so that its points line up. The largest value gets four
