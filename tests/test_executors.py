@@ -200,9 +200,10 @@ def test_mistakes_on_the_command_line_are_explained_before_anything_runs(sample,
     assert message in done.stderr
 
 
-def test_the_trace_script_needs_no_checkout(tmp_path: Path) -> None:
-    done = dopplernb("tracer", cwd=tmp_path)
-    assert (done.returncode, done.stdout) == (0, (ROOT / "tools" / "trace_transformers.py").read_text())
+@pytest.mark.parametrize(("command", "script"), [("tracer", "trace_transformers.py"), ("cluster", "run_on_cluster.py")])
+def test_the_scripts_need_no_checkout(tmp_path: Path, command: str, script: str) -> None:
+    done = dopplernb(command, cwd=tmp_path)
+    assert (done.returncode, done.stdout) == (0, (ROOT / "tools" / script).read_text())
 
 
 @pytest.mark.parametrize("argument", ["version", "--version", "-version"])

@@ -7,3 +7,8 @@ import _ "embed"
 //
 //go:embed trace_transformers.py
 var TraceTransformers string
+
+// RunOnCluster is the Python script that runs a notebook on a Dask cluster, once for each set of parameters.
+//
+//go:embed run_on_cluster.py
+var RunOnCluster string

@@ -28,6 +28,7 @@ type command struct {
 
 var commands = map[string]command{
 	"bench":    {"MODEL [--json] [--backend B] [--path P] [--quantize Q]", "measure a model's prefill and decode speed", runBench},
+	"cluster":  {"> run_on_cluster.py", "print the script that runs a notebook on a Dask cluster", runCluster},
 	"doctor":   {"", "check adapters, drivers, XLA, Jupyter and the model cache", runDoctor},
 	"examples": {"DIR", "write out the example notebooks", runExamples},
 	"install":  {"[--user | --prefix DIR]", "register the kernel with Jupyter", runInstall},
