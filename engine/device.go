@@ -32,6 +32,7 @@ func FindDevice(name string) (Device, error) {
 }
 
 // Adapters lists the machine's WebGPU adapters, the best first. DOPPLERNB_ADAPTER picks one by a part of its name.
+// The list includes those that CUDA_VISIBLE_DEVICES rules out.
 func Adapters() []Device {
 	var adapters []Device
 	for _, adapter := range webgpu.Adapters() {

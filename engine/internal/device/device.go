@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"sync"
 
 	"github.com/dopplernb/dopplernb/engine/internal/backend"
@@ -32,7 +33,7 @@ type Choice struct {
 
 // Open returns the backend named, else one that takes the kernel path, else the default.
 func (c Choice) Open() (backend.Device, error) {
-	name := cmp.Or(c.Backend, os.Getenv("DOPPLERNB_BACKEND"))
+	name := c.named()
 	if c.Path != nil && name != WebGPU && (name == "" || !isExact(c.Path)) {
 		if c.Backend != "" {
 			return nil, fmt.Errorf("kernel paths and WGSL kernels need the webgpu backend, but this model is on %s: "+
@@ -41,8 +42,8 @@ func (c Choice) Open() (backend.Device, error) {
 		name = WebGPU
 	}
 	if name == "" {
-		// A runtime that was asked for and cannot be had is no reason to go quietly to the processor.
-		if _, err := gpu.Choose(); err != nil {
+		// A runtime or GPU that was asked for and cannot be had is no reason to go quietly to the processor.
+		if err := webgpu.Refusal(); err != nil {
 			return nil, err
 		}
 		device, err := hardwareGPU()
@@ -78,15 +79,25 @@ func (c Choice) PathOrDefault() (*kernelpath.Path, error) {
 func AnyWebGPU() (*webgpu.Device, error) { return webgpu.Open(webgpu.Options{AllowSoftware: true}) }
 
 // Notice is what a user should hear when a model takes a device, if anything.
-func Notice(device backend.Device) string {
-	if device.Info().Backend != WebGPU {
+func (c Choice) Notice(device backend.Device) string {
+	info := device.Info()
+	if info.Backend != WebGPU && c.named() != "" {
 		return ""
 	}
-	if runtime, _ := gpu.Choose(); runtime.Unexpected { // the device shows that it did not fail
-		return "the linked WebGPU runtime is used, because " + runtime.WhyLinked
+	var notices []string
+	runtime, _ := gpu.Choose() // the device shows that it did not fail
+	if runtime.Unexpected && info.Backend == WebGPU {
+		notices = append(notices, "the linked WebGPU runtime is used, because "+runtime.WhyLinked)
 	}
-	return ""
+	if allotment := gpu.Allotted(); allotment.Unmet(runtime.Adapters) {
+		notices = append(notices, fmt.Sprintf("%s names an NVIDIA GPU, but Vulkan finds none, so this runs on %s (%s): "+
+			"install NVIDIA's Vulkan driver, or unset the variable", allotment, info.Backend, info.Name))
+	}
+	return strings.Join(notices, "\n")
 }
+
+// named is the backend that the user named, if any.
+func (c Choice) named() string { return cmp.Or(c.Backend, os.Getenv("DOPPLERNB_BACKEND")) }
 
 // OnPath returns a device as it is on a kernel path, which only webgpu has any use for.
 func OnPath(device backend.Device, path *kernelpath.Path) backend.Device {

@@ -43,7 +43,7 @@ func (f *family) derive(ctx context.Context, parent *Model, v Variant) (m *Model
 	} else if m.Device, err = v.Open(); err != nil {
 		return nil, err
 	}
-	if notice := device.Notice(m.Device); notice != "" && (parent == nil || m.Device != parent.Device) {
+	if notice := v.Notice(m.Device); notice != "" && (parent == nil || m.Device != parent.Device) {
 		m.Warn(notice)
 	}
 	if m.Path == nil && m.Device.Info().Backend == device.WebGPU {

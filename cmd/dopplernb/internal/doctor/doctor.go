@@ -37,6 +37,7 @@ func Report(out io.Writer, findKernel FindKernel) error {
 		}
 		findings = append(findings, finding{topic: "adapter", state: adapter.Name + ": " + kind})
 	}
+	findings = append(findings, adapterVariables()...)
 	if runtime.GOOS == "linux" {
 		findings = append(findings, vulkanDrivers())
 	}
@@ -74,6 +75,20 @@ func webGPURuntime(found engine.Runtime, err error) finding {
 		return finding{topic: "runtime", state: "current, from " + found.Library}
 	}
 	return finding{topic: "runtime", state: "current, from " + found.Library + "\nfeatures: " + found.Features}
+}
+
+// adapterVariables explains why the adapter that is taken may not be the first.
+func adapterVariables() []finding {
+	var findings []finding
+	if value := os.Getenv("DOPPLERNB_ADAPTER"); value != "" {
+		state := fmt.Sprintf("DOPPLERNB_ADAPTER=%q keeps to the adapters with that in their names", value)
+		findings = append(findings, finding{topic: "choice", state: state})
+	}
+	if value, isSet := os.LookupEnv("CUDA_VISIBLE_DEVICES"); isSet {
+		state := fmt.Sprintf("CUDA_VISIBLE_DEVICES=%q rules out the NVIDIA GPUs that it does not name", value)
+		findings = append(findings, finding{topic: "choice", state: state})
+	}
+	return findings
 }
 
 // vulkanDrivers lists the drivers' manifests where the Vulkan loader looks for them.

@@ -19,12 +19,15 @@ func TestReportOnABareMachine(t *testing.T) {
 	}
 	t.Setenv("DOPPLERNB_BACKEND", "cpu")
 	t.Setenv("DOPPLERNB_XLA_PLUGIN", filepath.Join(t.TempDir(), "absent.so"))
+	t.Setenv("CUDA_VISIBLE_DEVICES", "")
+	t.Setenv("DOPPLERNB_ADAPTER", "abacus")
 	unregistered := func() (string, string, error) { return "", "", errors.New("not registered") }
 	var out bytes.Buffer
 	require.NoError(t, Report(&out, unregistered))
 	for _, line := range []string{`ok  default +models run on cpu`, `--  xla +not available\n.*absent.so`, `--  jupyter +not on PATH\n +Install`, `ok  models +0 in`} {
 		assert.Regexp(t, line, out.String())
 	}
+	assert.Regexp(t, `choice +DOPPLERNB_ADAPTER="abacus".*\nok  choice +CUDA_VISIBLE_DEVICES=""`, out.String())
 
 	t.Setenv("DOPPLERNB_BACKEND", "cuda")
 	assert.ErrorContains(t, Report(&out, unregistered), "cuda")

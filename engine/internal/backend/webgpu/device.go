@@ -6,10 +6,6 @@
 package webgpu
 
 import (
-	"errors"
-	"fmt"
-	"os"
-	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -17,12 +13,6 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/backend/webgpu/gpu"
 	"github.com/dopplernb/dopplernb/engine/internal/kernelpath"
 )
-
-// ErrNoAdapter is wrapped by Open's error when the machine has no adapter of the kind asked for.
-var ErrNoAdapter = errors.New("no WebGPU adapter")
-
-// AdapterVariable names the environment variable that picks an adapter by a part of its name.
-const AdapterVariable = "DOPPLERNB_ADAPTER"
 
 // Options says which adapters will do.
 type Options struct {
@@ -38,9 +28,6 @@ type Device struct {
 
 	toldOfClock atomic.Bool // a warning has said that the host times the steps
 }
-
-// Adapters lists the machine's adapters, the best first.
-func Adapters() []gpu.Adapter { return gpu.Adapters() }
 
 var opened struct {
 	sync.Mutex
@@ -75,28 +62,6 @@ func newDevice(raw *gpu.Device, adapterType string) (*Device, error) {
 	d := &Device{gpu: raw, platform: platform}
 	d.pipelines = pipelineCache{pipelines: map[[3]string]*pipeline{}, programs: map[string]*compiled{}, mostIdle: mostIdlePrograms}
 	return d, nil
-}
-
-func chooseAdapter(options Options) (gpu.Adapter, error) {
-	runtime, err := gpu.Choose()
-	if err != nil {
-		return gpu.Adapter{}, err
-	}
-	wanted := os.Getenv(AdapterVariable)
-	var names []string
-	for _, adapter := range runtime.Adapters {
-		if (adapter.Hardware || options.AllowSoftware) && strings.Contains(strings.ToLower(adapter.Name), strings.ToLower(wanted)) {
-			return adapter, nil
-		}
-		names = append(names, adapter.Name)
-	}
-	switch {
-	case names == nil:
-		return gpu.Adapter{}, fmt.Errorf("%w: install your GPU's Vulkan driver, or a software one such as Mesa's lavapipe; `dopplernb doctor` says more", ErrNoAdapter)
-	case wanted != "":
-		return gpu.Adapter{}, fmt.Errorf("%w fits %s=%s: there are %s", ErrNoAdapter, AdapterVariable, wanted, strings.Join(names, ", "))
-	}
-	return gpu.Adapter{}, fmt.Errorf("%w on a real GPU: there is only %s", ErrNoAdapter, strings.Join(names, ", "))
 }
 
 // Info describes the adapter.

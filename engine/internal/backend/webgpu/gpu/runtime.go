@@ -81,15 +81,22 @@ var adapterTypes = []string{"discrete-gpu", "integrated-gpu", "unknown", "cpu"}
 
 // search lists a runtime's adapters, the best first.
 func search(list func() ([]Adapter, error)) ([]Adapter, error) {
-	// Mesa's layer for choosing a GPU looks for a display, and complains on standard error where there is none.
-	if name := "NODEVICE_SELECT"; os.Getenv(name) == "" && os.Setenv(name, "1") == nil {
-		defer os.Unsetenv(name)
-	}
+	defer skipMesaSelection()()
 	adapters, err := list()
 	slices.SortStableFunc(adapters, func(a, b Adapter) int {
 		return slices.Index(adapterTypes, a.Type) - slices.Index(adapterTypes, b.Type)
 	})
 	return adapters, err
+}
+
+// skipMesaSelection turns off Mesa's layer for choosing a GPU, which looks for a display,
+// and complains on standard error where there is none.
+func skipMesaSelection() (restore func()) {
+	const name = "NODEVICE_SELECT"
+	if os.Getenv(name) != "" || os.Setenv(name, "1") != nil {
+		return func() {}
+	}
+	return func() { os.Unsetenv(name) }
 }
 
 // withSizes adds the subgroup's size if it is fixed, and the larger of WGSL's tiles whose bit is set in tiles.
