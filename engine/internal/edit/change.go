@@ -86,7 +86,8 @@ func (p *placed) readChange() (err error) {
 		return err
 	}
 	shape, rank := graph.Shape(p.tensor.Shape()), len(p.node.Shape)
-	if p.kind == from && len(shape) > rank && !(len(shape) == rank+1 && shape[0] == 1) {
+	oneRow := len(shape) <= rank || len(shape) == rank+1 && shape[0] == 1
+	if p.kind == from && !oneRow {
 		p.source, err = newTensorSource(p.node, p.tensor)
 		return err
 	}

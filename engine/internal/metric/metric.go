@@ -93,7 +93,7 @@ func (b *Bound) check(m *model.Model) error {
 	case b.Kind == unmade:
 		return errors.New("the Metric is empty: make it with a function such as LogitDifference")
 	case b.Kind == Loss && b.Positions != nil:
-		return errors.New("Loss is a mean over all positions: for one, use LogProbability")
+		return errors.New("the metric Loss is a mean over all positions: for one, use LogProbability")
 	case b.Positions != nil:
 		if err := checkCount("positions", len(b.Positions), len(b.prompts)); err != nil {
 			return err
