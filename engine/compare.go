@@ -75,7 +75,14 @@ func Compare(ctx context.Context, reference, candidate Subject, prompt any, opti
 		return nil, err
 	}
 	r, err := holding(models, func() (*compare.Result, error) {
-		return compare.Run(ctx, sides[0], sides[1], conversations(prompt), s)
+		if s.Differentiated == nil {
+			return compare.Run(ctx, sides[0], sides[1], conversations(prompt), s)
+		}
+		traces, err := gradientSides(ctx, sides, prompt, s)
+		if err != nil {
+			return nil, err
+		}
+		return compare.Run(ctx, traces[0], traces[1], nil, &call.Settings{Tolerance: s.Tolerance, Steps: s.Steps})
 	})
 	if err != nil {
 		return nil, err

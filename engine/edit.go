@@ -71,7 +71,7 @@ func Edit(pattern string, change Change, options ...Option) Option {
 
 // Heads limits a change to some heads, of tensors whose rows are [heads, size]; -1 is the last.
 //
-// For Edit and PatchEach.
+// For Edit, PatchEach and Attribute.
 func Heads(heads ...int) Option {
 	heads = slices.Clone(heads)
 	return option("Heads", listed(heads), func(s *call.Settings) { s.Heads = heads })

@@ -9,6 +9,7 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/metric"
 	"github.com/dopplernb/dopplernb/engine/internal/model"
 	"github.com/dopplernb/dopplernb/engine/internal/runner"
+	"github.com/dopplernb/dopplernb/engine/nn"
 	"github.com/dopplernb/dopplernb/engine/tensor"
 )
 
@@ -17,7 +18,7 @@ import (
 type Metric struct{ metric metric.Metric }
 
 func about(kind metric.Kind, lists ...[]int) Metric {
-	return Metric{metric.Metric{Kind: kind, IDs: convert(lists, slices.Clone)}}
+	return Metric{metric.Metric{Kind: kind, IDs: convert(lists, slices.Clone), Factor: 1}}
 }
 
 // Logit is the logit of a token.
@@ -36,7 +37,7 @@ func Loss() Metric { return about(metric.Loss) }
 // nats. The reference is a *Model, which is run on the same prompts, or their logits: as LogitsAll gives them, as Traces,
 // or as a *Tensor with a row for each prompt or one for all.
 func KL(reference any) Metric {
-	x := metric.Metric{Kind: metric.Divergence}
+	x := about(metric.Divergence).metric
 	switch reference := reference.(type) {
 	case *Model:
 		x.Reference.Model, x.Fault = reference.held()
@@ -55,19 +56,36 @@ func KL(reference any) Metric {
 	return Metric{x}
 }
 
+// MetricOf is a module's one value for the row of a tensor, such as a probe's score of "layer.6.layer_out".
+func MetricOf(name string, function nn.Module, weights nn.Weights) Metric {
+	x := about(metric.Module).metric
+	x.Tensor = name
+	x.Module, x.Fault = newModule(function, weights)
+	return Metric{x}
+}
+
+// Times returns the metric multiplied by a factor. Training lowers a metric, so Times(-1) has it raise one.
+func (x Metric) Times(factor float64) Metric {
+	x.metric.Factor *= factor
+	return x
+}
+
 // At returns the metric as it is read at another position: one for all prompts, or one for each. -1 is the last.
 func (x Metric) At(positions ...int) Metric {
 	x.metric.Positions = append([]int{}, positions...)
 	return x
 }
 
-// measuring is predicting for a call with a metric, whose reference is kept in place too.
+// measuring is within for a call with a metric, whose reference is kept in place too.
 func measuring[T any](m *Model, x Metric, in string, options []Option, work func(*call.Settings) (T, error)) (T, error) {
-	var references []*model.Model
-	if reference := x.metric.Reference.Model; reference != nil {
-		references = append(references, reference)
+	return holding(referencesOf(x.metric), func() (T, error) { return within(m, in, options, work) })
+}
+
+func referencesOf(x metric.Metric) []*model.Model {
+	if x.Reference.Model == nil {
+		return nil
 	}
-	return holding(references, func() (T, error) { return predicting(m, in, options, work) })
+	return []*model.Model{x.Reference.Model}
 }
 
 func vector(values []float32, err error) (*tensor.Tensor, error) {

@@ -51,9 +51,9 @@ func RepetitionPenalty(penalty float64) Option {
 	return option("RepetitionPenalty", fault, func(s *call.Settings) { s.Penalty = &penalty })
 }
 
-// Seed makes sampling repeatable, and means the same on every backend.
+// Seed makes sampling repeatable, and means the same on every backend. In training it shuffles, and is 0 by default.
 //
-// For Generate, Chat, GenerateAll and ChatAll.
+// For Generate, Chat, GenerateAll, ChatAll, Train, TrainSplice and TrainLoRA.
 func Seed(seed int) Option {
 	return option("Seed", nil, func(s *call.Settings) { s.Seed, s.Seeds = &seed, nil })
 }
@@ -100,7 +100,7 @@ func OnText(write func(text string)) Option {
 // TemplateValue sets a variable of the chat template, as in TemplateValue("enable_thinking", false).
 //
 // For Chat, ChatPrompt, ChatAll, GenerateAll, TraceAll, TraceEach, LogitsAll, Score, ScoreAll, Measure, PatchEach,
-// LogitParts and TopExamples.
+// LogitParts, TopExamples, GradientsAll, Attribute, Activations, TrainSplice and TrainLoRA.
 func TemplateValue(name string, value any) Option {
 	return option("TemplateValue", nil, func(s *call.Settings) { s.TemplateValues = with(s.TemplateValues, name, value) })
 }
@@ -109,7 +109,7 @@ func TemplateValue(name string, value any) Option {
 // It is transformers' continue_final_message. The result holds only the new text.
 //
 // For Chat, ChatPrompt, ChatAll, GenerateAll, TraceAll, TraceEach, LogitsAll, Score, ScoreAll, Measure, PatchEach,
-// LogitParts and TopExamples.
+// LogitParts, TopExamples, GradientsAll, Attribute, Activations, TrainSplice and TrainLoRA.
 func ContinueFinalMessage() Option {
 	return option("ContinueFinalMessage", nil, func(s *call.Settings) {
 		s.TemplateValues = with(s.TemplateValues, chat.ContinueVariable, any(true))
@@ -136,14 +136,15 @@ func EmbedAs(promptName string) Option {
 // Keep traces the tensors that match a pattern during a generation, into its Trace, and chooses those that a
 // comparison lines up. Keeps add up.
 //
-// For Generate, Chat, GenerateAll, ChatAll and Compare.
+// For Generate, Chat, GenerateAll, ChatAll, Compare and Apply.
 func Keep(pattern string) Option {
 	return option("Keep", nil, func(s *call.Settings) { s.Keep += " " + pattern })
 }
 
 // Layers keeps tensors from these layers only; -1 is the last. In a generation it chooses among what Keep keeps.
 //
-// For Generate, Chat, Trace, Cache, Compare, GenerateAll, ChatAll, TraceAll, TraceEach and PatchEach.
+// For Generate, Chat, Trace, Cache, Compare, GenerateAll, ChatAll, TraceAll, TraceEach, PatchEach, Attribute, Gradients
+// and GradientsAll.
 func Layers(layers ...int) Option {
 	layers = slices.Clone(layers)
 	return option("Layers", listed(layers), func(s *call.Settings) { s.Layers = layers })
@@ -152,7 +153,8 @@ func Layers(layers ...int) Option {
 // Positions keeps the rows of these tokens only, in this order; -1 is the last. In a generation it chooses among what
 // Keep keeps, and in an edit or a sweep what is changed.
 //
-// For Generate, Chat, Logits, Trace, Unembed, GenerateAll, ChatAll, LogitsAll, TraceAll, TraceEach, Edit and PatchEach.
+// For Generate, Chat, Logits, Trace, Unembed, GenerateAll, ChatAll, LogitsAll, TraceAll, TraceEach, Edit, PatchEach,
+// Attribute, Gradients, GradientsAll and Activations.
 func Positions(positions ...int) Option {
 	positions = slices.Clone(positions)
 	return option("Positions", listed(positions), func(s *call.Settings) { s.Positions, s.PositionsEach = positions, nil })
@@ -160,7 +162,7 @@ func Positions(positions ...int) Option {
 
 // PositionsEach is Positions, with a list for each prompt.
 //
-// For GenerateAll, ChatAll, LogitsAll, TraceAll, TraceEach, Edit and PatchEach.
+// For GenerateAll, ChatAll, LogitsAll, TraceAll, TraceEach, Edit, PatchEach, Attribute, GradientsAll and Activations.
 func PositionsEach(lists [][]int) Option {
 	lists = convert(lists, slices.Clone)
 	empty := slices.IndexFunc(lists, func(list []int) bool { return len(list) == 0 })
@@ -182,9 +184,9 @@ func Tolerance(relative float64) Option {
 }
 
 // Steps is the number of decode steps that run after the prompt; 4 by default.
-// Compared with a trace, they are its last tokens.
+// Compared with a trace, they are its last tokens. In training it is the number of steps, by default one pass over the data.
 //
-// For Compare and Profile.
+// For Compare, Profile, Train, TrainSplice and TrainLoRA.
 func Steps(n int) Option {
 	return option("Steps", atLeast(n, 0), func(s *call.Settings) { s.Steps = &n })
 }

@@ -18,7 +18,7 @@ import (
 
 // Backend runs a model on "webgpu", "cpu" or "xla". Naming webgpu accepts a software adapter.
 //
-// For Load, With, LoadVAE and VAE.With.
+// For Load, With, LoadVAE, VAE.With, Apply and Train.
 func Backend(name string) Option {
 	known := slices.Contains([]string{device.WebGPU, device.CPU, device.XLA}, name)
 	fault := unless(known, "there is no backend %q: use webgpu, cpu or xla", name)
@@ -27,7 +27,7 @@ func Backend(name string) Option {
 
 // RequireGPU fails unless the model's device is a hardware GPU, where there would be a fall back to the CPU.
 //
-// For Load, With, LoadVAE and VAE.With.
+// For Load, With, LoadVAE, VAE.With, Apply and Train.
 func RequireGPU() Option {
 	return option("RequireGPU", nil, func(s *call.Settings) { s.RequireGPU = true })
 }
@@ -151,7 +151,7 @@ func Add(pattern string, vector *tensor.Tensor) Option {
 // one before, and any kernels in that. Unless a Backend is named, it moves the model to webgpu, on a software adapter
 // if need be. The other backends take only "exact", which is what they do anyway.
 //
-// For Load, With, LoadVAE and VAE.With.
+// For Load, With, LoadVAE, VAE.With, Apply and Train.
 func Path(idOrFileOrValue any) Option {
 	return Option{"Path", func(s *call.Settings) (err error) {
 		if name, ok := idOrFileOrValue.(string); ok {

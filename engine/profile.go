@@ -54,7 +54,11 @@ func newProfile(ctx context.Context, m *model.Model, prompt any, s *call.Setting
 	if err != nil {
 		return nil, err
 	}
-	steps, err := profile.Steps(ctx, m, prompt, s)
+	timeSteps := profile.Steps
+	if s.Differentiated != nil {
+		timeSteps = gradientSteps
+	}
+	steps, err := timeSteps(ctx, m, prompt, s)
 	if err != nil {
 		return nil, err
 	}

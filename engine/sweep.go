@@ -65,7 +65,7 @@ func sourceOf(source any) sweep.Source {
 
 // By divides each tensor of a sweep into sites: by "head", by "position", or by both. Each adds an axis to the Effect.
 //
-// For PatchEach.
+// For PatchEach and Attribute.
 func By(axes ...string) Option {
 	axes = slices.Clone(axes)
 	sorted := slices.Sorted(slices.Values(axes))

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/dopplernb/dopplernb/engine"
+	"github.com/dopplernb/dopplernb/engine/nn"
 	"github.com/dopplernb/dopplernb/engine/picture"
 	"github.com/dopplernb/dopplernb/engine/tensor"
 )
@@ -280,6 +281,28 @@ func wrapTrace(x *engine.Trace) *Trace {
 // Reading is what one probe saw of one tensor at one token.
 type Reading = engine.Reading
 
+// Training is what a training gives. The weights that it began with, and every model, stay as they
+// were. A notebook shows its losses.
+type Training struct{ *engine.Training }
+
+func wrapTraining(x *engine.Training) *Training {
+	if x == nil {
+		return nil
+	}
+	return &Training{Training: x}
+}
+
+func unwrapTraining(x *Training) *engine.Training {
+	if x == nil {
+		return nil
+	}
+	return x.Training
+}
+
+// Activations is the rows of a tensor over a corpus, as data for Train. They are made as they are
+// needed.
+type Activations = engine.Activations
+
 // Tuning is the result of Model.Tune. Path() is the tuned path, Kernels says what was tried at each
 // kernel, and Speeds what the whole model gained.
 type Tuning struct{ *engine.Tuning }
@@ -382,7 +405,7 @@ func (c *KernelCheck) Require() {
 //
 // It fails only if nothing could be concluded. Runs that differ give a Comparison that is not OK.
 //
-// Options: Image, Keep, Layers, Quiet, Steps, Tolerance.
+// Options: Backward, HoldPatches, Image, Keep, Layers, Quiet, Steps, Tolerance.
 func Compare(reference Subject, candidate Subject, prompt any, options ...Option) *Comparison {
 	return wrapComparison(must(engine.Compare(Context(), unwrapSubject(reference), unwrapSubject(candidate), prompt, reporting("Compare", options)...)))
 }
@@ -436,7 +459,7 @@ func Edit(pattern string, change Change, options ...Option) Option {
 
 // Heads limits a change to some heads, of tensors whose rows are [heads, size]; -1 is the last.
 //
-// For Edit and PatchEach.
+// For Edit, PatchEach and Attribute.
 func Heads(heads ...int) Option {
 	return engine.Heads(heads...)
 }
@@ -486,6 +509,55 @@ func (m *Model) Chat(prompt any, options ...Option) *Generation {
 // Options: ContinueFinalMessage, Image, Quiet, TemplateValue.
 func (m *Model) ChatPrompt(prompt any, options ...Option) []int {
 	return must(unwrapModel(m).ChatPrompt(prompt, reporting("ChatPrompt", options)...))
+}
+
+// Gradients returns the derivative of a metric by each tensor that matches a pattern, as a trace.
+// It is taken at the tensor as edits leave it. The prompt runs whole in one batch, however long it is.
+//
+// Options: HoldPatches, Layers, Positions, Quiet.
+func (m *Model) Gradients(prompt any, pattern string, x Metric, options ...Option) *Trace {
+	return wrapTrace(must(unwrapModel(m).Gradients(Context(), prompt, pattern, x, reporting("Gradients", options)...)))
+}
+
+// GradientsAll is Gradients for many prompts, which are as for TraceAll.
+//
+// Options: ContinueFinalMessage, HoldPatches, Layers, Positions, PositionsEach, Quiet, TemplateValue.
+func (m *Model) GradientsAll(prompts any, pattern string, x Metric, options ...Option) Traces {
+	return wrapTraces(must(unwrapModel(m).GradientsAll(Context(), prompts, pattern, x, reporting("GradientsAll", options)...)))
+}
+
+// Attribute estimates PatchEach to first order: a site's Effect is (source - own) · gradient. One pass
+// forwards and one backwards serve all the sites.
+//
+// Options: By, ContinueFinalMessage, Heads, HoldPatches, Integrated, Layers, Positions, PositionsEach,
+// Quiet, TemplateValue.
+func (m *Model) Attribute(prompts any, source any, pattern string, x Metric, options ...Option) *Sweep {
+	return must(unwrapModel(m).Attribute(Context(), prompts, unwrapped(source), pattern, x, reporting("Attribute", options)...))
+}
+
+// Integrated takes the mean gradient at so many points on the way from a tensor's own value to the
+// source's: integrated gradients. A tensor's sites then sum to the effect of patching them all.
+// It costs that many passes for each tensor.
+//
+// For Attribute.
+func Integrated(steps int) Option {
+	return engine.Integrated(steps)
+}
+
+// HoldPatches takes what each Patch returns for a constant, so that no gradient goes through it.
+// Otherwise a callback on the way back is an error.
+//
+// For Gradients, GradientsAll, Attribute, TrainSplice, TrainLoRA, Compare and Profile.
+func HoldPatches() Option {
+	return engine.HoldPatches()
+}
+
+// Backward has a comparison line up two models' gradients of a metric, from the logits back, and a
+// profile time the steps that compute them. There is no decode.
+//
+// For Compare and Profile.
+func Backward(x Metric) Option {
+	return engine.Backward(x)
 }
 
 // Kernel compiles WGSL into a kernel named "custom", on a software adapter if there is no GPU.
@@ -672,6 +744,12 @@ func KL(reference any) Metric {
 	return engine.KL(unwrapped(reference))
 }
 
+// MetricOf is a module's one value for the row of a tensor, such as a probe's score of
+// "layer.6.layer_out".
+func MetricOf(name string, function nn.Module, weights nn.Weights) Metric {
+	return engine.MetricOf(name, function, weights)
+}
+
 // Measure returns a metric's value for each prompt, [prompts]. The prompts are as for TraceAll.
 //
 // Options: ContinueFinalMessage, Quiet, TemplateValue.
@@ -688,7 +766,7 @@ func (m *Model) Measure(prompts any, x Metric, options ...Option) *Tensor {
 // In a cell, Load says which device it took.
 //
 // Options: Add, Backend, Config, ContextLength, Edit, LoRA, LoRAScale, Patch, Path, Pipeline,
-// Quantize, Quiet, RequireGPU, SetWeight, Use, Vision.
+// Quantize, Quiet, RequireGPU, SetWeight, Splice, Use, Vision.
 func Load(source string, options ...Option) *Model {
 	return loadInCell(source, options...)
 }
@@ -698,7 +776,7 @@ func Load(source string, options ...Option) *Model {
 // alone.
 //
 // Options: Add, Backend, Config, ContextLength, Edit, LoRA, LoRAScale, Patch, Path, Pipeline,
-// Quantize, Quiet, RequireGPU, SetWeight, Use, Vision.
+// Quantize, Quiet, RequireGPU, SetWeight, Splice, Use, Vision.
 func (m *Model) With(options ...Option) *Model {
 	return wrapModel(must(unwrapModel(m).With(Context(), reporting("With", options)...)))
 }
@@ -749,6 +827,23 @@ func (m *Model) MergedWeight(name string) *Tensor {
 	return must(unwrapModel(m).MergedWeight(name))
 }
 
+// Splice replaces each tensor that matches a pattern by a module's output for it, on the device,
+// in every phase. The module's own tensors get names such as "layer.8.layer_in.features", and its
+// input "layer.8.layer_in.input". It takes its turn among edits and patches.
+//
+// For Load and With.
+func Splice(pattern string, function nn.Module, weights nn.Weights) Option {
+	return engine.Splice(pattern, function, weights)
+}
+
+// Apply runs a module alone on the rows of x, [rows, ...]; a vector is one row. It returns the
+// module's output, or with Keep one of the tensors that the module names.
+//
+// Options: Backend, Keep, Path, Quiet, RequireGPU.
+func Apply(function nn.Module, weights nn.Weights, x *Tensor, options ...Option) *Tensor {
+	return must(engine.Apply(Context(), function, weights, x, reporting("Apply", options)...))
+}
+
 // Quiet stops a call from showing its text and its progress as it goes.
 //
 // For every call.
@@ -797,9 +892,10 @@ func RepetitionPenalty(penalty float64) Option {
 	return engine.RepetitionPenalty(penalty)
 }
 
-// Seed makes sampling repeatable, and means the same on every backend.
+// Seed makes sampling repeatable, and means the same on every backend. In training it shuffles,
+// and is 0 by default.
 //
-// For Generate, Chat, GenerateAll and ChatAll.
+// For Generate, Chat, GenerateAll, ChatAll, Train, TrainSplice and TrainLoRA.
 func Seed(seed int) Option {
 	return engine.Seed(seed)
 }
@@ -837,7 +933,8 @@ func EndTokens(ids ...int) Option {
 // TemplateValue sets a variable of the chat template, as in TemplateValue("enable_thinking", false).
 //
 // For Chat, ChatPrompt, ChatAll, GenerateAll, TraceAll, TraceEach, LogitsAll, Score, ScoreAll,
-// Measure, PatchEach, LogitParts and TopExamples.
+// Measure, PatchEach, LogitParts, TopExamples, GradientsAll, Attribute, Activations, TrainSplice and
+// TrainLoRA.
 func TemplateValue(name string, value any) Option {
 	return engine.TemplateValue(name, value)
 }
@@ -846,7 +943,8 @@ func TemplateValue(name string, value any) Option {
 // starting a reply. It is transformers' continue_final_message. The result holds only the new text.
 //
 // For Chat, ChatPrompt, ChatAll, GenerateAll, TraceAll, TraceEach, LogitsAll, Score, ScoreAll,
-// Measure, PatchEach, LogitParts and TopExamples.
+// Measure, PatchEach, LogitParts, TopExamples, GradientsAll, Attribute, Activations, TrainSplice and
+// TrainLoRA.
 func ContinueFinalMessage() Option {
 	return engine.ContinueFinalMessage()
 }
@@ -871,7 +969,7 @@ func EmbedAs(promptName string) Option {
 // Keep traces the tensors that match a pattern during a generation, into its Trace, and chooses those
 // that a comparison lines up. Keeps add up.
 //
-// For Generate, Chat, GenerateAll, ChatAll and Compare.
+// For Generate, Chat, GenerateAll, ChatAll, Compare and Apply.
 func Keep(pattern string) Option {
 	return engine.Keep(pattern)
 }
@@ -879,7 +977,8 @@ func Keep(pattern string) Option {
 // Layers keeps tensors from these layers only; -1 is the last. In a generation it chooses among what
 // Keep keeps.
 //
-// For Generate, Chat, Trace, Cache, Compare, GenerateAll, ChatAll, TraceAll, TraceEach and PatchEach.
+// For Generate, Chat, Trace, Cache, Compare, GenerateAll, ChatAll, TraceAll, TraceEach, PatchEach,
+// Attribute, Gradients and GradientsAll.
 func Layers(layers ...int) Option {
 	return engine.Layers(layers...)
 }
@@ -888,14 +987,15 @@ func Layers(layers ...int) Option {
 // chooses among what Keep keeps, and in an edit or a sweep what is changed.
 //
 // For Generate, Chat, Logits, Trace, Unembed, GenerateAll, ChatAll, LogitsAll, TraceAll, TraceEach,
-// Edit and PatchEach.
+// Edit, PatchEach, Attribute, Gradients, GradientsAll and Activations.
 func Positions(positions ...int) Option {
 	return engine.Positions(positions...)
 }
 
 // PositionsEach is Positions, with a list for each prompt.
 //
-// For GenerateAll, ChatAll, LogitsAll, TraceAll, TraceEach, Edit and PatchEach.
+// For GenerateAll, ChatAll, LogitsAll, TraceAll, TraceEach, Edit, PatchEach, Attribute, GradientsAll
+// and Activations.
 func PositionsEach(lists [][]int) Option {
 	return engine.PositionsEach(lists)
 }
@@ -909,9 +1009,9 @@ func Tolerance(relative float64) Option {
 }
 
 // Steps is the number of decode steps that run after the prompt; 4 by default. Compared with a trace,
-// they are its last tokens.
+// they are its last tokens. In training it is the number of steps, by default one pass over the data.
 //
-// For Compare and Profile.
+// For Compare, Profile, Train, TrainSplice and TrainLoRA.
 func Steps(n int) Option {
 	return engine.Steps(n)
 }
@@ -958,7 +1058,7 @@ func Tiles(side int) Option {
 
 // Backend runs a model on "webgpu", "cpu" or "xla". Naming webgpu accepts a software adapter.
 //
-// For Load, With, LoadVAE and VAE.With.
+// For Load, With, LoadVAE, VAE.With, Apply and Train.
 func Backend(name string) Option {
 	return engine.Backend(name)
 }
@@ -966,7 +1066,7 @@ func Backend(name string) Option {
 // RequireGPU fails unless the model's device is a hardware GPU, where there would be a fall back to
 // the CPU.
 //
-// For Load, With, LoadVAE and VAE.With.
+// For Load, With, LoadVAE, VAE.With, Apply and Train.
 func RequireGPU() Option {
 	return engine.RequireGPU()
 }
@@ -1050,7 +1150,7 @@ func Add(pattern string, vector *Tensor) Option {
 // to webgpu, on a software adapter if need be. The other backends take only "exact", which is what
 // they do anyway.
 //
-// For Load, With, LoadVAE and VAE.With.
+// For Load, With, LoadVAE, VAE.With, Apply and Train.
 func Path(idOrFileOrValue any) Option {
 	return pathInCell(idOrFileOrValue)
 }
@@ -1141,7 +1241,7 @@ func (m *Model) Plan(phase Phase, options ...Option) *Plan {
 // Profile times each step of a prompt's prefill and of some decode steps, after a run to warm up.
 // Timing each step keeps steps from overlapping, so their sum is more than Bench finds.
 //
-// Options: Image, Quiet, Steps.
+// Options: Backward, HoldPatches, Image, Quiet, Steps.
 func (m *Model) Profile(prompt any, options ...Option) *Profile {
 	return must(unwrapModel(m).Profile(Context(), prompt, reporting("Profile", options)...))
 }
@@ -1198,7 +1298,7 @@ func (m *Model) PatchEach(prompts any, source any, pattern string, x Metric, opt
 // By divides each tensor of a sweep into sites: by "head", by "position", or by both. Each adds an
 // axis to the Effect.
 //
-// For PatchEach.
+// For PatchEach and Attribute.
 func By(axes ...string) Option {
 	return engine.By(axes...)
 }
@@ -1317,6 +1417,75 @@ func (m *Model) Probe(prompt any, jsonOrFile string, options ...Option) []Readin
 // names.
 func ReadTraces(fileOrPattern string) Traces {
 	return wrapTraces(must(engine.ReadTraces(fileOrPattern)))
+}
+
+// SaveLoRA writes what TrainLoRA gave to a folder, as PEFT does. The option LoRA attaches that.
+func (t *Training) SaveLoRA(folder string) {
+	check(unwrapTraining(t).SaveLoRA(folder))
+}
+
+// Activations returns those of one tensor, at every token of a corpus or at Positions. The corpus is
+// as for TraceEach.
+//
+// Options: ContinueFinalMessage, Positions, PositionsEach, Quiet, TemplateValue.
+func (m *Model) Activations(corpus any, name string, options ...Option) Activations {
+	return unwrapModel(m).Activations(corpus, name, reporting("Activations", options)...)
+}
+
+// Train fits a module's weights by Adam, on the device. The module returns the loss of a row, and a
+// step lowers the mean over a batch. The data is a *Tensor [rows, ...], an iterator of such tensors,
+// or a model's Activations. It is shuffled by the Seed, a stream 256 MB at a time.
+//
+// In a cell, Train shows its loss as it goes. After Stop, StoppedTraining has the weights so far.
+//
+// Options: Backend, BatchSize, LearningRate, Path, Quiet, RequireGPU, Seed, Steps.
+func Train(loss nn.Module, weights nn.Weights, data any, options ...Option) *Training {
+	return trainInCell(loss, weights, data, options...)
+}
+
+// TrainSplice fits the weights of a module that is spliced into the frozen model, as by Splice,
+// such as a steering vector. A step lowers the mean of a metric over a batch of the prompts, which are
+// as for TraceAll.
+//
+// In a cell, TrainSplice shows its loss as it goes. After Stop, StoppedTraining has the weights so
+// far.
+//
+// Options: BatchSize, ContinueFinalMessage, HoldPatches, LearningRate, Quiet, Seed, Steps,
+// TemplateValue.
+func (m *Model) TrainSplice(prompts any, pattern string, function nn.Module, weights nn.Weights, x Metric, options ...Option) *Training {
+	return m.trainSpliceInCell(prompts, pattern, function, weights, x, options...)
+}
+
+// TrainLoRA is TrainSplice for an adapter of some rank. Its modules are named by the ends of their
+// Hugging Face names, as in "q_proj v_proj" or "layers.9.mlp.*". It starts as PEFT's does, with an
+// alpha equal to its rank.
+//
+// Options: BatchSize, ContinueFinalMessage, HoldPatches, LearningRate, Quiet, Seed, StartFrom, Steps,
+// TemplateValue.
+func (m *Model) TrainLoRA(prompts any, modules string, rank int, x Metric, options ...Option) *Training {
+	return m.trainLoRAInCell(prompts, modules, rank, x, options...)
+}
+
+// LearningRate is Adam's; 0.001 by default. Its other constants are PyTorch's defaults.
+//
+// For Train, TrainSplice and TrainLoRA.
+func LearningRate(rate float64) Option {
+	return engine.LearningRate(rate)
+}
+
+// BatchSize is the rows of a step, 256 by default, or its prompts, 16. A device that takes fewer sums
+// their gradients.
+//
+// For Train, TrainSplice and TrainLoRA.
+func BatchSize(n int) Option {
+	return engine.BatchSize(n)
+}
+
+// StartFrom has an adapter start from these matrices, such as an earlier training's Weights.
+//
+// For TrainLoRA.
+func StartFrom(weights nn.Weights) Option {
+	return engine.StartFrom(weights)
 }
 
 // Tune finds the constants with which the model's kernels are fastest on this GPU, at its own shapes,

@@ -83,6 +83,8 @@ func Draw(value any) *Figure {
 		return must(view.Sweep(v))
 	case *Parts:
 		return must(view.Parts(v))
+	case *Training:
+		return Plot(v.Losses, Labels{Title: v.String(), X: "step", Y: "loss"})
 	case []Example:
 		return view.Examples(v)
 	case []Reading:

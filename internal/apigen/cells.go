@@ -8,7 +8,7 @@ var leftOut = []string{
 
 // embedded types get a wrapper that embeds engine's, and hides those methods that have to change.
 // A type that is neither embedded nor copied is an alias.
-var embedded = []string{"Benchmark", "Comparison", "KernelCheck", "KernelPath", "Shader", "Tuning"}
+var embedded = []string{"Benchmark", "Comparison", "KernelCheck", "KernelPath", "Shader", "Training", "Tuning"}
 
 // copied types get a wrapper with a copy of their fields, and with these hidden ones besides.
 var copied = map[string]string{

@@ -37,7 +37,7 @@ func writeWrappers(root string, engine source, calls callsOf) ([]byte, error) {
 
 	subpackages := slices.Sorted(maps.Keys(borrowed))
 	w.line("%spackage doppler\n\nimport %q", header, enginePath)
-	for _, name := range subpackages {
+	for _, name := range append([]string{"nn"}, subpackages...) {
 		w.line("import %q", enginePath+"/"+name)
 	}
 	for _, c := range engine.constants {

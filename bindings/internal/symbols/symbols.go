@@ -4,4 +4,4 @@
 package symbols
 
 //go:generate go run github.com/dopplernb/dopplernb/internal/apigen ../../..
-//go:generate go run github.com/dopplernb/dopplernb/kernel/internal/cell/bind github.com/dopplernb/dopplernb/bindings/doppler
+//go:generate go run github.com/dopplernb/dopplernb/kernel/internal/cell/bind github.com/dopplernb/dopplernb/bindings/doppler github.com/dopplernb/dopplernb/engine/nn

@@ -24,6 +24,12 @@ type Adapter struct {
 	keepsTie           bool
 }
 
+// NewAdapter returns the adapter of some matrices under PEFT's names, at a scale of one.
+func NewAdapter(matrices map[string]*weights.Tensor) (*Adapter, error) {
+	a := &Adapter{source: "in training", deltas: map[string]delta{}}
+	return a, Attempt(func() { a.pair(matrices, func(string, int) float64 { return 1 }) })
+}
+
 // changed lists the modules and weights that the adapter changes.
 func (a *Adapter) changed() []string {
 	names := slices.Collect(maps.Keys(a.deltas))

@@ -12,6 +12,7 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/checkpoint"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
 	"github.com/dopplernb/dopplernb/engine/internal/model"
+	"github.com/dopplernb/dopplernb/engine/tensor"
 )
 
 // Settings is a model's lasting choices, and those of one call. A nil pointer or slice, or a zero count,
@@ -39,6 +40,15 @@ type Settings struct {
 	Heads []int
 	Phase *graph.Phase
 	By    []string
+
+	// Differentiated is a metric.Metric, or nil.
+	Differentiated any
+	HoldPatches    bool
+	PathSteps      int // of integrated gradients
+
+	LearningRate *float64
+	BatchSize    int
+	Start        map[string]*tensor.Tensor
 
 	Tolerance *float64
 	Steps     *int

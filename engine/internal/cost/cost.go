@@ -126,7 +126,11 @@ func (b Batch) flops(n *graph.Node) float64 {
 		return 2 * b.values(n) * float64(op.Weight.Columns())
 	case graph.PictureAttention:
 		return 4 * b.values(n) * float64(b.rows(n))
-	case graph.HeadLinear, graph.Product:
+	case graph.Outer:
+		return 2 * b.values(n.Inputs[0]) * float64(n.Last())
+	case graph.Spread:
+		return 2 * b.pairs(0) * float64(n.Inputs[1].Width(0))
+	case graph.HeadLinear, graph.Product, graph.Through, graph.Multiply:
 		return 2 * b.values(n) * float64(n.Inputs[0].Last())
 	case graph.Attention:
 		return 4 * b.pairs(op.Window) * float64(n.Width(0))

@@ -54,6 +54,20 @@ func (b *Builder) add(op Op, shape Shape, inputs ...*Node) *Node {
 	return n
 }
 
+// Nodes lists those so far. Do not change it.
+func (b *Builder) Nodes() Nodes { return b.graph.Nodes }
+
+// Adopt adds nodes that were made elsewhere, and that read only each other and the builder's.
+func (b *Builder) Adopt(nodes Nodes) { b.graph.Nodes = append(b.graph.Nodes, nodes...) }
+
+// Err is the first fault so far.
+func (b *Builder) Err() error { return b.err }
+
+// Again adds an op that some node has, on other inputs and with rows of that shape.
+func (b *Builder) Again(op Op, shape Shape, inputs ...*Node) *Node {
+	return b.add(op, shape, inputs...)
+}
+
 // LongForm returns what build does, and sets all that it adds aside.
 func (b *Builder) LongForm(build func() *Node) *Node {
 	before := len(b.graph.Nodes)

@@ -49,6 +49,8 @@ type Node struct {
 	Long *Node
 	// Aside says that the tensor is part of another's long form.
 	Aside bool
+	// Backward says that the tensor is a derivative, or on the way to one. Those can be tiny, so they stay in f32.
+	Backward bool
 }
 
 // Is reports whether a node's op is a T.

@@ -12,6 +12,8 @@ import (
 // Constant is one row, of the axis Single, that holds Value.
 type Constant struct {
 	Value *weights.Tensor
+	// Literal says that it is one number which belongs to the mathematics, so that a kernel may have it written in.
+	Literal bool
 }
 
 // Function is what a Map computes from one value of each input.
@@ -22,6 +24,8 @@ const (
 	Exp Function = iota
 	Log
 	Sqrt
+	Normal // the standard normal distribution's share below the value
+	Detach // the value itself, with no derivative
 	Plus
 	Minus
 	Times
@@ -36,7 +40,9 @@ const (
 )
 
 func (f Function) String() string {
-	return [Functions]string{"exp", "log", "sqrt", "plus", "minus", "times", "over", "larger", "less", "equal", "where"}[f]
+	return [Functions]string{
+		"exp", "log", "sqrt", "normal", "detach", "plus", "minus", "times", "over", "larger", "less", "equal", "where",
+	}[f]
 }
 
 // Arity is the number of inputs.
@@ -81,6 +87,10 @@ type Concatenate struct{ weightless }
 // Reshape is the same values in rows of another shape.
 type Reshape struct{ weightless }
 
+// Transpose swaps the last two axes.
+type Transpose struct{ weightless }
+
+func (Transpose) Kind() string   { return "transpose" }
 func (Constant) Kind() string    { return "constant" }
 func (Map) Kind() string         { return "map" }
 func (Reduce) Kind() string      { return "reduce" }
@@ -102,7 +112,9 @@ func (b *Builder) Constant(value *weights.Tensor) *Node {
 
 // Number adds a Constant of one value.
 func (b *Builder) Number(value float32) *Node {
-	return b.Constant(weights.FromFloats("number", []float32{value}, 1))
+	n := b.add(Constant{Value: weights.FromFloats("number", []float32{value}, 1), Literal: true}, Shape{1})
+	n.Rows = Single
+	return n
 }
 
 // Count adds a Constant of the numbers 0, 1, 2 and so on.
@@ -113,6 +125,9 @@ func (b *Builder) Count(shape ...int) *Node {
 	}
 	return b.Constant(weights.FromFloats("count", numbers, shape...))
 }
+
+// Copied adds a tensor with the values of x, which is a node of its own.
+func (b *Builder) Copied(x *Node) *Node { return b.Map(Plus, x, b.Number(0)) }
 
 // Stretch adds x, broadcast against another tensor.
 func (b *Builder) Stretch(x, other *Node) *Node { return b.Map(Where, b.Number(1), x, other) }
@@ -158,7 +173,7 @@ func (b *Builder) Largest(x *Node) *Node {
 
 // LogSumExp adds log Σ eˣ along the last axis.
 func (b *Builder) LogSumExp(x *Node) *Node {
-	top := b.Largest(x)
+	top := b.Map(Detach, b.Largest(x)) // any number would do
 	return b.Map(Plus, top, b.Map(Log, b.Sum(b.Map(Exp, b.Map(Minus, x, top)))))
 }
 
@@ -196,6 +211,14 @@ func (b *Builder) Take(x, index *Node) *Node {
 func (b *Builder) Concatenate(x, y *Node) *Node {
 	b.Require(slices.Equal(x.WithLast(1), y.WithLast(1)), "rows of %v and of %v cannot be joined", x.Shape, y.Shape)
 	return b.fixed(Concatenate{}, x.WithLast(x.Last()+y.Last()), x, y)
+}
+
+// Transpose adds x with its last two axes swapped.
+func (b *Builder) Transpose(x *Node) *Node {
+	b.Require(len(x.Shape) >= 2, "rows of %v have no two axes to swap", x.Shape)
+	shape := x.Padded(2)
+	slices.Reverse(shape[len(shape)-2:])
+	return b.fixed(Transpose{}, shape, x)
 }
 
 // Reshape adds x in rows of another shape.

@@ -60,6 +60,16 @@ type Request struct {
 	Together bool
 	// OnlyPicked has a kept tensor go to the host with its picked rows alone, unless it has an axis of keys.
 	OnlyPicked bool
+	// Extension, if set, adds to the program once the changes are made.
+	Extension *Extension
+}
+
+// Extension is more nodes after a program's, such as its derivatives.
+type Extension struct {
+	Key string // equal for extensions that build the same
+	// Build is given a builder that has the program's nodes, and its tensors by name. It may give names to more, for
+	// Keep. The host edits those in edits, at the tensors that it names.
+	Build func(b *Builder, named map[string]*Node, edits map[*Node]string)
 }
 
 // Program is a graph cut down to one request: what a backend compiles.
@@ -114,6 +124,9 @@ func (g *Graph) Specialise(request Request) (*Program, error) {
 	if splices.err != nil {
 		return nil, splices.err
 	}
+	if err := p.extend(request, named); err != nil {
+		return nil, err
+	}
 	for _, name := range request.Keep {
 		if value := named[name]; value != nil && !slices.Contains(p.Kept[value], name) {
 			p.Kept[value] = append(p.Kept[value], name)
@@ -124,6 +137,20 @@ func (g *Graph) Specialise(request Request) (*Program, error) {
 		p.pickKept()
 	}
 	return p, nil
+}
+
+func (p *Program) extend(request Request, named map[string]*Node) error {
+	if request.Extension == nil {
+		return nil
+	}
+	b, edits := NewBuilder(p.Rows), map[*Node]string{}
+	for n, index := range p.Edits {
+		edits[n] = request.Changes[index].Name
+	}
+	b.graph.Nodes = p.Nodes
+	request.Extension.Build(b, named, edits)
+	p.Nodes = b.graph.Nodes
+	return b.err
 }
 
 // adapt fits a copy of a node to the request.
@@ -163,7 +190,7 @@ func (p *Program) pickKept() {
 // Check refuses a request for a tensor that the graph lacks, or with a vector that does not fit.
 func (g *Graph) Check(request Request) error {
 	for _, name := range request.Keep {
-		if g.Node(name) == nil {
+		if g.Node(name) == nil && request.Extension == nil {
 			return fmt.Errorf("the model has no tensor named %s", name)
 		}
 	}
@@ -212,7 +239,7 @@ func (p *Program) apply(value, at *Node, change Change, index int) *Node {
 func (p *Program) prune(stateless bool) {
 	needed := map[*Node]bool{}
 	for _, n := range slices.Backward(p.Nodes) {
-		if !needed[n] && p.Kept[n] == nil && (stateless || !n.Remembers()) {
+		if !needed[n] && p.Kept[n] == nil && !Is[Hold](n) && (stateless || !n.Remembers()) {
 			delete(p.Edits, n)
 			continue
 		}

@@ -40,6 +40,19 @@ func (g *Graph) Rewrite(visit func(old, n *Node) *Node) *Graph {
 	return New(nodes, g.Rows, g.Causal, g.Outputs)
 }
 
+// Insert returns the graph with more nodes after one. insert is given that node's copy, which it may change,
+// and the last node that it returns stands for it.
+func (g *Graph) Insert(at *Node, insert func(n *Node) Nodes) *Graph {
+	var nodes Nodes
+	g.Rewrite(func(old, n *Node) *Node {
+		if nodes = append(nodes, n); old == at {
+			nodes = append(nodes, insert(n)...)
+		}
+		return nodes[len(nodes)-1]
+	})
+	return New(nodes, g.Rows, g.Causal, g.Outputs)
+}
+
 // Given returns the graph as it is when, of its optional inputs, only those named are supplied.
 func (g *Graph) Given(inputs ...string) *Graph {
 	return g.Rewrite(func(_, n *Node) *Node {

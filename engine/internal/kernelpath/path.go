@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
 	"github.com/dopplernb/dopplernb/engine/internal/shader"
@@ -120,7 +121,8 @@ func (r *Rule) Applies(phase graph.Phase, n *graph.Node) bool {
 		return false
 	}
 	if r.Tensor != "" {
-		return graph.Matches(r.Tensor, n.String())
+		// A tensor becomes NAME.input when a module is spliced in after it.
+		return graph.Matches(r.Tensor, n.String()) || graph.Matches(r.Tensor, strings.TrimSuffix(n.Name, ".input")) && n.Name != ""
 	}
 	return r.Op == "*" || r.Op == n.Op.Kind() || r.Op == n.Role || slices.Contains(roles[r.Op].covers, n.Role)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/call"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
 	"github.com/dopplernb/dopplernb/engine/internal/model"
+	"github.com/dopplernb/dopplernb/engine/internal/module"
 	"github.com/dopplernb/dopplernb/engine/internal/names"
 	"github.com/dopplernb/dopplernb/engine/internal/prompt"
 	"github.com/dopplernb/dopplernb/engine/internal/runner"
@@ -28,6 +29,7 @@ const (
 	LogProbability
 	Divergence
 	Loss
+	Module
 )
 
 // Metric is a number for each prompt. Each of its lists has an entry for each prompt, or one for all.
@@ -36,13 +38,19 @@ type Metric struct {
 	IDs       [][]int // the lists of tokens that it is about
 	Positions []int   // nil for the last
 	Reference Reference
+	Module    *module.Module
+	Tensor    string  // that the module reads
+	Factor    float64 // by which it is multiplied
 	Fault     error
 }
 
 // Name is that of a metric's value in a graph, which has it for each picked row.
 const Name = "metric"
 
-const idsInput = "metric: ids"
+const (
+	idsInput  = "metric: ids"
+	seedInput = "metric: seed"
+)
 
 // Bound is a metric that is ready for some prompts.
 type Bound struct {
@@ -50,6 +58,7 @@ type Bound struct {
 	// Runner is the model with the metric as its one output.
 	Runner *runner.Model
 
+	built     *module.Built
 	prompts   []*runner.Sequence
 	reference [][]float32 // a row for each prompt, or one for all
 }
@@ -70,11 +79,15 @@ func (x Metric) Bind(ctx context.Context, m *model.Model, prompts []*runner.Sequ
 		return nil, err
 	}
 	part, build := fmt.Sprint(Name, x.Kind), b.build
-	if x.Kind == Divergence {
-		var err error
-		if part, build, err = b.bindReference(ctx, m, s); err != nil {
-			return nil, err
-		}
+	var err error
+	switch x.Kind {
+	case Divergence:
+		part, build, err = b.bindReference(ctx, m, s)
+	case Module:
+		part, build, err = b.bindModule(m)
+	}
+	if err != nil {
+		return nil, err
 	}
 	g, err := m.Given().Extend(func(builder *graph.Builder) []*graph.Node {
 		return []*graph.Node{build(builder, m.Given().Node(arch.Logits)).As(Name)}
@@ -92,6 +105,8 @@ func (b *Bound) check(m *model.Model) error {
 		return b.Fault
 	case b.Kind == unmade:
 		return errors.New("the Metric is empty: make it with a function such as LogitDifference")
+	case b.Kind != Module && !m.Generates():
+		return m.RequireLogits()
 	case b.Kind == Loss && b.Positions != nil:
 		return errors.New("the metric Loss is a mean over all positions: for one, use LogProbability")
 	case b.Positions != nil:
@@ -145,8 +160,54 @@ func (b *Bound) build(builder *graph.Builder, logits *graph.Node) *graph.Node {
 	return builder.Map(graph.Minus, at(0), builder.LogSumExp(logits))
 }
 
+// bindModule has the module read its tensor at the picked rows.
+func (b *Bound) bindModule(m *model.Model) (part string, _ builder, err error) {
+	g := m.Given()
+	if _, err := names.Match(b.Tensor, g.Names()); err != nil {
+		return "", nil, err
+	}
+	n := g.Node(b.Tensor)
+	if n == nil || n.ByKey() {
+		return "", nil, fmt.Errorf("a metric reads one tensor with no axis of keys, which %q is not", b.Tensor)
+	}
+	like := *n
+	if like.Layer = graph.NoLayer; n.Rows == g.Rows {
+		like.Rows = graph.Picked
+	}
+	if b.built, err = b.Module.Build(g.Rows, g.Causal, &like, Name+"."); err != nil {
+		return "", nil, err
+	}
+	if shape := b.built.Output.Shape; shape.Width(0) != 1 {
+		return "", nil, fmt.Errorf("a metric's module returns one value for each row, but this one returns %v", shape)
+	}
+	return fmt.Sprint(Name, " module ", b.Module.ID, b.Tensor), func(builder *graph.Builder, _ *graph.Node) *graph.Node {
+		x := n
+		if n.Rows == g.Rows {
+			x = builder.Pick(n)
+		}
+		nodes, output := b.built.On(x)
+		builder.Adopt(nodes)
+		return builder.Reshape(output, 1)
+	}, nil
+}
+
+// weight is the factor of each of a prompt's picked rows in its value.
+func (b *Bound) weight(length int) float64 {
+	if b.Kind == Loss {
+		return -b.Factor / float64(length-1)
+	}
+	return b.Factor
+}
+
+// Seed adds the derivative of each prompt's value by each of its picked rows.
+func Seed(b *graph.Builder) *graph.Node { return b.InputOf(graph.Picked, seedInput, 1) }
+
 // Supply gives the metric's inputs.
 func (b *Bound) Supply(in *runner.Inputs) {
+	in.Each(seedInput, func(at runner.Place, row []float32) { row[0] = float32(b.weight(at.Length)) })
+	if b.built != nil {
+		b.built.Supply(in)
+	}
 	if b.Kind == Loss {
 		in.Each(fmt.Sprint(idsInput, 0), func(at runner.Place, row []float32) { row[0] = float32(at.Tokens[at.Position+1]) })
 	}
@@ -161,9 +222,9 @@ func (b *Bound) Sequence(prompt int, value *float32) *runner.Sequence {
 	s := &runner.Sequence{Prompt: prompt, Tokens: b.prompts[prompt].Tokens}
 	position, last := b.Position(prompt), len(s.Tokens)-1
 	s.Wants = func(at int) bool { return at == position }
-	factor, sum := 1.0, 0.0
+	factor, sum := b.weight(len(s.Tokens)), 0.0
 	if b.Kind == Loss {
-		s.Wants, factor = func(at int) bool { return at < last }, -1/float64(last)
+		s.Wants = func(at int) bool { return at < last }
 	}
 	s.Observe = func(rows runner.Rows) error {
 		for _, term := range rows.Data {

@@ -30,6 +30,11 @@ func (r *Recipe) Attach(source string) {
 	r.adapters = append(slices.Clip(r.adapters), adapter{id: serial.Add(1), source: source, scale: 1})
 }
 
+// AttachMade adds an adapter that has no files.
+func (r *Recipe) AttachMade(made *arch.Adapter) {
+	r.adapters = append(slices.Clip(r.adapters), adapter{id: serial.Add(1), scale: 1, read: made})
+}
+
 // ScaleAdapter sets the strength of the last adapter; zero removes it.
 func (r *Recipe) ScaleAdapter(scale float64) error {
 	last := len(r.adapters) - 1

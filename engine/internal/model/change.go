@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
+	"github.com/dopplernb/dopplernb/engine/internal/module"
 	"github.com/dopplernb/dopplernb/engine/internal/names"
 	"github.com/dopplernb/dopplernb/engine/internal/runner"
 	"github.com/dopplernb/dopplernb/engine/internal/weights"
@@ -24,12 +25,14 @@ type Site struct {
 	Rows, PromptLength, Prompt int
 }
 
-// Change is an intervention at the tensors that match a pattern: a function of the user's, a vector to add, or an edit.
+// Change is an intervention at the tensors that match a pattern: a function of the user's, a vector to add, an edit,
+// or a module.
 type Change struct {
 	pattern string
 	edit    func(*tensor.Tensor, Site) *tensor.Tensor
 	vector  *weights.Tensor
 	place   Placer
+	module  *module.Module
 	warned  *atomic.Bool // that edit is shown a prompt in pieces
 }
 
@@ -38,6 +41,9 @@ type Placer func(g *graph.Graph, names []string, id string) ([]runner.Change, er
 
 // Placed returns the change that a Placer makes.
 func Placed(pattern string, place Placer) Change { return Change{pattern: pattern, place: place} }
+
+// Spliced returns the change that puts a module in.
+func Spliced(pattern string, m *module.Module) Change { return Change{pattern: pattern, module: m} }
 
 // Patch returns the change that a user's function makes.
 func Patch(pattern string, edit func(*tensor.Tensor, Site) *tensor.Tensor) Change {
@@ -54,36 +60,58 @@ func Addition(pattern string, vector *tensor.Tensor) Change {
 	return Change{pattern: pattern, vector: weights.FromBytes(name, weights.F32, data, shape...)}
 }
 
-// placeChanges finds the tensors that the model's changes apply to. A vector that does not fit is refused now,
-// and not at the first run.
-func (m *Model) placeChanges() ([]runner.Change, error) {
-	var placed []runner.Change
+// placeChanges finds the tensors that the model's changes apply to, in turn, and splices its modules into its form.
+// What does not fit is refused now, and not at the first run.
+func (m *Model) placeChanges() (placed []runner.Change, err error) {
 	for i, c := range m.Changes {
 		matched, err := m.match(c.pattern, m.Graph.Names())
+		if err == nil {
+			err = m.checkHeadInputs(matched)
+		}
+		switch {
+		case err != nil:
+		case c.module != nil:
+			placed, err = m.splice(c.module, matched, placed)
+		default:
+			var own []runner.Change
+			own, err = c.at(m.Graph, matched, strconv.Itoa(i))
+			placed = append(placed, own...)
+		}
 		if err != nil {
 			return nil, err
 		}
-		if err := m.checkHeadInputs(matched); err != nil {
-			return nil, err
+	}
+	return placed, nil
+}
+
+func (m *Model) splice(own *module.Module, tensors []string, placed []runner.Change) (_ []runner.Change, err error) {
+	g := m.Graph
+	for _, name := range tensors {
+		if g, placed, err = own.Splice(g, placed, name); err != nil {
+			return nil, fmt.Errorf("the option Splice: at %s: %w", name, err)
 		}
-		if c.place != nil {
-			changes, err := c.place(m.Graph, matched, strconv.Itoa(i))
-			if err != nil {
-				return nil, fmt.Errorf("the option Edit: %w", err)
-			}
-			placed = append(placed, changes...)
-			continue
+	}
+	m.Form = m.with(g, fmt.Sprint(" module ", own.ID, tensors))
+	return placed, nil
+}
+
+// at returns the change at some tensors of a graph.
+func (c Change) at(g *graph.Graph, tensors []string, id string) (placed []runner.Change, err error) {
+	if c.place != nil {
+		if placed, err = c.place(g, tensors, id); err != nil {
+			return nil, fmt.Errorf("the option Edit: %w", err)
 		}
-		for _, name := range matched {
-			one := runner.Change{Change: graph.Change{Name: name, Vector: c.vector}}
-			if c.edit != nil {
-				one.Edit = c.apply
-			}
-			if err := m.Graph.Check(graph.Request{Changes: []graph.Change{one.Change}}); err != nil {
-				return nil, fmt.Errorf("the option Add: %w", err)
-			}
-			placed = append(placed, one)
+		return placed, nil
+	}
+	for _, name := range tensors {
+		one := runner.Change{Change: graph.Change{Name: name, Vector: c.vector}}
+		if c.edit != nil {
+			one.Edit = c.apply
 		}
+		if err := g.Check(graph.Request{Changes: []graph.Change{one.Change}}); err != nil {
+			return nil, fmt.Errorf("the option Add: %w", err)
+		}
+		placed = append(placed, one)
 	}
 	return placed, nil
 }

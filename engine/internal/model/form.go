@@ -46,8 +46,8 @@ func (f *Form) Optional() []string {
 
 // buildForm returns the model's form, which is its parent's if that will do.
 func (m *Model) buildForm(ctx context.Context, parent *Model) (*Form, error) {
-	if parent != nil && m.formKey() == parent.key {
-		return parent.Form, nil
+	if parent != nil && m.formKey() == parent.base.key {
+		return parent.base, nil
 	}
 	if err := m.readAdapters(ctx); err != nil {
 		return nil, fmt.Errorf("LoRA: %w", err)
@@ -76,6 +76,13 @@ func (m *Model) buildForm(ctx context.Context, parent *Model) (*Form, error) {
 		}
 	}
 	return &Form{Model: described, key: m.formKey(), files: adapted}, nil
+}
+
+// with returns the form of another graph, which a key sets apart.
+func (f *Form) with(g *graph.Graph, key string) *Form {
+	described := *f.Model
+	described.Graph = g
+	return &Form{Model: &described, key: f.key + key, files: f.files}
 }
 
 // Size counts the weights' values and bytes, and lists the types of the matrices, the commonest first.

@@ -29,6 +29,7 @@ type Model struct {
 	Device backend.Device
 	Runner runner.Model
 
+	base   *Form // without the modules that are spliced in
 	family *family
 	claim  *claim // keeps the plans of the model's weights and path
 	free   func() // nil if the model holds nothing but what its parent does

@@ -72,15 +72,16 @@ func (f *family) derive(ctx context.Context, parent *Model, v Variant) (m *Model
 			return nil, err
 		}
 	}
-	if m.Form, err = m.buildForm(ctx, parent); err != nil {
+	if m.base, err = m.buildForm(ctx, parent); err != nil {
 		return nil, err
 	}
+	m.Form = m.base
 	if parent == nil || m.ContextLength != parent.ContextLength {
 		if err := m.checkContext(); err != nil {
 			return nil, err
 		}
 	}
-	if m.Path != nil && (parent == nil || m.Path != parent.Path || m.Form != parent.Form) {
+	if m.Path != nil && (parent == nil || m.Path != parent.Path || m.base != parent.base) {
 		if err := m.Path.CheckTensors(slices.Concat(m.Given().Nodes, m.Given(m.Optional()...).Nodes)); err != nil {
 			return nil, err
 		}
@@ -88,13 +89,16 @@ func (f *family) derive(ctx context.Context, parent *Model, v Variant) (m *Model
 			m.Warn(conflict)
 		}
 	}
-	m.Runner = runner.Model{Device: device.OnPath(m.Device, m.Path), Group: m.key + "\n" + m.Path.Key(), Graph: m.Graph}
+	changes, err := m.placeChanges()
+	if err != nil {
+		return nil, err
+	}
+	m.Runner = runner.Model{
+		Device: device.OnPath(m.Device, m.Path), Group: m.key + "\n" + m.Path.Key(), Graph: m.Graph, Changes: changes,
+	}
 	m.Runner.Custom = m.Path.HasCustom()
 	for _, phase := range m.Phases() {
 		m.Runner.OneSequence[phase] = m.Path.OneSequence(m.Graph, phase)
-	}
-	if m.Runner.Changes, err = m.placeChanges(); err != nil {
-		return nil, err
 	}
 	if m.Runner.Pool, err = f.pool(m.Device); err != nil {
 		return nil, err

@@ -53,7 +53,7 @@ func Match(pattern string, names []string) ([]string, error) {
 	return matched, nil
 }
 
-// Stage is a tensor's name without its layer.
+// Stage is the last part of a tensor's name.
 func Stage(name string) string { return name[strings.LastIndex(name, ".")+1:] }
 
 // nearNames lists what may have been meant. Unless one layer was named, it offers patterns for all of them.
@@ -111,7 +111,7 @@ func InLayers(names []string, layers []int, count int) ([]string, error) {
 	layers, err := Resolve("layer", layers, count)
 	return slices.DeleteFunc(slices.Clone(names), func(name string) bool {
 		within := func(layer int) bool { return strings.HasPrefix(name, fmt.Sprintf("layer.%d.", layer)) }
-		return name != Stage(name) && !slices.ContainsFunc(layers, within)
+		return strings.HasPrefix(name, "layer.") && !slices.ContainsFunc(layers, within)
 	}), err
 }
 

@@ -85,10 +85,10 @@ func Split(ctx context.Context, m *model.Model, prompts any, x metric.Metric, s 
 		w.record(sequences[i], func(values map[string][]float32) {
 			direction := make([]float64, m.Transformer.Vocabulary)
 			for list := range x.IDs {
-				direction[bound.ID(list, i)] += float64(1 - 2*list)
+				direction[bound.ID(list, i)] += float64(1-2*list) * x.Factor
 			}
 			var terms []float32
-			r.Parts, terms = w.split(direction, values)
+			r.Parts, terms = w.split(direction, float64(r.Total[i]), values)
 			r.Values = append(r.Values, terms...)
 		})
 	}
@@ -175,7 +175,7 @@ func (w *way) record(s *runner.Sequence, show func(values map[string][]float32))
 }
 
 // split carries a direction back from the logits. A node's own part is what its sources' do not explain.
-func (w *way) split(direction []float64, values map[string][]float32) (parts []Part, terms []float32) {
+func (w *way) split(direction []float64, total float64, values map[string][]float32) (parts []Part, terms []float32) {
 	add := func(part Part, term float64) { parts, terms = append(parts, part), append(terms, float32(term)) }
 	directions, headAdds := map[*graph.Node][]float64{w.nodes[0]: direction}, false
 	for _, n := range w.nodes {
@@ -190,7 +190,7 @@ func (w *way) split(direction []float64, values map[string][]float32) (parts []P
 			continue
 		}
 		if n == w.states && headAdds {
-			add(Part{arch.Logits, graph.NoLayer, -1}, float64(values[metric.Name][0])-dot(directions[n], values[n.Name]))
+			add(Part{arch.Logits, graph.NoLayer, -1}, total-dot(directions[n], values[n.Name]))
 		}
 		heads := w.headsOf(n)
 		var shares []float64

@@ -33,6 +33,27 @@ func Steps(ctx context.Context, m *model.Model, value any, s *call.Settings) ([]
 	if err != nil {
 		return nil, err
 	}
+	p.Later = min(call.First(call.DefaultSteps, s.Steps), m.Context()-p.Length)
+	steps, err := Time(m, func(work runner.Work) error {
+		run := m.Runner.Begin(p, s.Listener)
+		defer run.End()
+		work.Keep = m.Given(p.Optional...).Outputs[:1]
+		_, _, err := timeRun(ctx, m, run, p.Later, greedy, work)
+		return err
+	})
+	for i := range steps {
+		if step := &steps[i]; step.Phase == graph.Decode {
+			step.Calls = max(step.Calls/p.Later, 1)
+			step.Time /= time.Duration(p.Later)
+			step.Bytes /= float64(p.Later)
+			step.FLOPs /= float64(p.Later)
+		}
+	}
+	return steps, err
+}
+
+// Time gives the steps of the second of two runs of some work, whose Timed it sets.
+func Time(m *model.Model, run func(runner.Work) error) ([]Step, error) {
 	type launch struct {
 		first  *graph.Node
 		kernel string
@@ -58,27 +79,11 @@ func Steps(ctx context.Context, m *model.Model, value any, s *call.Settings) ([]
 		sum.Bytes += bytes
 		sum.FLOPs += flops
 	}
-	decoded := min(call.First(call.DefaultSteps, s.Steps), m.Context()-p.Length)
-	p.Later = decoded
-	once := func() error {
+	for range 2 {
 		steps = nil
 		clear(index)
-		run := m.Runner.Begin(p, s.Listener)
-		defer run.End()
-		_, _, err := timeRun(ctx, m, run, decoded, greedy, runner.Work{Keep: m.Given(p.Optional...).Outputs[:1], Timed: timed})
-		return err
-	}
-	for range 2 {
-		if err := once(); err != nil {
+		if err := run(runner.Work{Timed: timed}); err != nil {
 			return nil, err
-		}
-	}
-	for i := range steps {
-		if step := &steps[i]; step.Phase == graph.Decode {
-			step.Calls = max(step.Calls/decoded, 1)
-			step.Time /= time.Duration(decoded)
-			step.Bytes /= float64(decoded)
-			step.FLOPs /= float64(decoded)
 		}
 	}
 	return steps, nil

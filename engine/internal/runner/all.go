@@ -3,14 +3,20 @@ package runner
 import (
 	"context"
 	"errors"
+	"fmt"
 	"iter"
 
 	"github.com/dopplernb/dopplernb/engine/internal/backend"
+	"github.com/dopplernb/dopplernb/engine/internal/backend/ledger"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
+	"github.com/dopplernb/dopplernb/engine/internal/host"
 )
 
-// rowsWithKeys bounds a batch that forms attention's scores, whose size is the square of its rows.
-const rowsWithKeys = 256
+// A batch that forms attention's scores, whose size is the square of its rows, has a share of the usual number.
+const (
+	shareWithKeys = 4
+	leastWithKeys = 256
+)
 
 // packer lays whole sequences end to end, in batches that each start afresh.
 type packer struct {
@@ -86,9 +92,13 @@ func (p *packer) compile(ctx context.Context) (err error) {
 	if p.plan, err = p.model.Plan(ctx, request); err != nil {
 		return err
 	}
-	keys := p.model.Device.Room().Rows
+	room := p.model.Device.Room()
+	keys := room.Rows
 	if p.plan.Program.Has((*graph.Node).ByKey) {
-		keys = min(keys, rowsWithKeys)
+		keys = min(keys, max(leastWithKeys, keys/shareWithKeys))
+	}
+	if kept := keptForDerivatives(p.plan.Program, keys); kept > 0 {
+		keys = int(max(1, min(int64(keys), room.Bytes/kept)))
 	}
 	p.most = p.model.mostLoad(p.plan, keys)
 	p.most.rows = min(p.most.rows, keys)
@@ -115,10 +125,56 @@ func (p *packer) add(ctx context.Context, s *Sequence) error {
 		p.waiting, p.load = append(p.waiting, s), p.load.plus(own)
 		return nil
 	}
-	if err := p.model.Run(ctx, s.Text(), p.work.alone(s), p.listener); err != nil {
+	if err := p.runAlone(ctx, s); err != nil {
 		return err
 	}
 	return s.end()
+}
+
+// keptForDerivatives is the bytes in a row of all the tensors that have to last until the way back.
+func keptForDerivatives(program *graph.Program, keys int) (bytes int64) {
+	kept := map[*graph.Node]bool{}
+	for _, n := range program.Nodes {
+		for _, input := range n.Inputs {
+			if n.Backward && !input.Backward && !kept[input] && input.Rows == program.Rows {
+				kept[input] = true
+				bytes += int64(4 * input.Width(keys))
+			}
+		}
+	}
+	return bytes
+}
+
+func (p *packer) runAlone(ctx context.Context, s *Sequence) error {
+	if p.work.Derivatives == nil {
+		return p.model.Run(ctx, s.Text(), p.work.alone(s), p.listener)
+	}
+	// Cut into batches, it would lose the derivatives that go back through earlier keys.
+	request, length := p.work.request(), len(s.Tokens)
+	if request.Together = true; p.model.Graph.Stretches(length) {
+		request.Stretch = length
+	}
+	plan, err := p.model.Plan(ctx, request)
+	if err != nil {
+		return err
+	}
+	defer p.model.Pool.Return(plan)
+	if p.model.Custom && length > graph.MaxRows {
+		err = fmt.Errorf("a kernel of yours takes at most %d rows", graph.MaxRows)
+	} else if !p.model.Device.Info().Hardware {
+		const atOnce = 8 // about as many of the widest tensors as are in use together
+		row, picked := ledger.Widest(plan.Program, length)
+		own := plan.loadOf(s, 0, length)
+		bytes := int64(length)*keptForDerivatives(plan.Program, length) + 4*atOnce*int64(own.rows*row+own.picks*picked)
+		err = host.CheckMemory("that", bytes)
+	}
+	if err == nil {
+		_, err = p.run(ctx, plan, []*Sequence{s})
+	}
+	if err != nil && ctx.Err() == nil {
+		return fmt.Errorf("prompt %d: derivatives need its %d tokens in one batch: %w", s.Prompt, length, err)
+	}
+	return err
 }
 
 // flush runs those that wait. If the device has no room for them, batches are half as large from then on.
@@ -127,7 +183,7 @@ func (p *packer) flush(ctx context.Context) error {
 	if p.waiting, p.load = nil, (load{}); waiting == nil {
 		return ctx.Err()
 	}
-	shown, err := p.run(ctx, waiting)
+	shown, err := p.run(ctx, p.plan, waiting)
 	if errors.Is(err, backend.ErrFull) && !shown {
 		p.most.rows = rows / 2
 		for _, s := range waiting {
@@ -143,7 +199,7 @@ func (p *packer) flush(ctx context.Context) error {
 	return err
 }
 
-func (p *packer) run(ctx context.Context, sequences []*Sequence) (shown bool, err error) {
+func (p *packer) run(ctx context.Context, plan *Plan, sequences []*Sequence) (shown bool, err error) {
 	var segments []*Segment
 	slot := 0
 	for _, s := range sequences {
@@ -151,9 +207,9 @@ func (p *packer) run(ctx context.Context, sequences []*Sequence) (shown bool, er
 		segments = append(segments, &Segment{Sequence: s, Length: length, To: length, First: slot, tokens: s.Tokens})
 		slot += length
 	}
-	session := p.model.Pool.takeEmpty()
-	defer p.model.Pool.give(session)
-	pass := p.model.newPass(p.plan, p.work, p.listener, segments)
+	session := p.model.takeEmpty()
+	defer p.model.give(session)
+	pass := p.model.newPass(plan, p.work, p.listener, segments)
 	err = pass.run(ctx, session.Session)
 	return pass.shown, err
 }

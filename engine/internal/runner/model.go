@@ -25,6 +25,8 @@ type Model struct {
 	// Custom says that the path has a kernel of the user's, and OneSequence names, by phase, one that takes no batches.
 	Custom      bool
 	OneSequence [2]string
+
+	own *session // if set, every run has this one
 }
 
 // Change is an intervention: it has a Vector, a Splice or an Edit.
@@ -46,7 +48,7 @@ func (m *Model) Plan(ctx context.Context, request graph.Request) (*Plan, error) 
 	if slices.ContainsFunc(m.Graph.Outputs, func(name string) bool { return slices.Contains(request.Keep, name) }) {
 		request.Stateless = false // an output needs every layer, so one plan serves both
 	}
-	key := fmt.Sprint(m.Part, " ", request, m.changesKey())
+	key := m.Part + " " + requestKey(request) + m.changesKey()
 	plan, compiled := m.Pool.borrow(m.Group, key)
 	if plan != nil {
 		return plan, nil
@@ -62,6 +64,14 @@ func (m *Model) Plan(ctx context.Context, request graph.Request) (*Plan, error) 
 		Collect()
 	}
 	return m.Pool.compile(ctx, m.Group, key, program, m.Device)
+}
+
+func requestKey(request graph.Request) string {
+	var extension string
+	if request.Extension != nil {
+		extension, request.Extension = request.Extension.Key, nil
+	}
+	return fmt.Sprint(request, extension)
 }
 
 // changesKey leaves out what an edit does, so that patches at the same names share a plan. A vector's name is its identity.

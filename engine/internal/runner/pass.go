@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/dopplernb/dopplernb/engine/internal/backend"
+	"github.com/dopplernb/dopplernb/engine/internal/gradient"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
 )
 
@@ -30,6 +31,9 @@ func (p *pass) run(ctx context.Context, session backend.Session) error {
 	}
 	if len(p.plan.inputs) > 0 {
 		p.supply()
+	}
+	if work.Derivatives != nil && len(p.plan.inputs) > 0 {
+		gradient.Supply(p.plan.Program, batch)
 	}
 	if work.Planned != nil {
 		work.Planned(p.plan.Program, p.plan.Steps(len(batch.Rows), len(batch.Picks)))
@@ -95,6 +99,9 @@ func (p *pass) places(axis graph.Axis) []Place {
 
 // positions lists those at which a segment, whose rows begin at top, has rows of an axis.
 func (p *pass) positions(s *Segment, top int, axis graph.Axis) []int {
+	if axis == graph.Single {
+		return []int{0}
+	}
 	if axis != graph.Picked && axis != graph.Sequences {
 		return Span(s.From, s.To)
 	}

@@ -35,6 +35,8 @@ type Work struct {
 	// Optional names the graph's optional inputs that Supply gives, beside those that it always gives.
 	Optional []string
 	Supply   func(*Inputs)
+	// Derivatives, if set, extends the program. Each sequence has to run whole in one batch, which RunAll sees to.
+	Derivatives *graph.Extension
 	// Stateless says that the run ends with this work.
 	Stateless bool
 	// Wants chooses the slots whose logits, and other picked rows, are computed; nil chooses all.
@@ -54,6 +56,7 @@ type Work struct {
 func (w Work) request() graph.Request {
 	return graph.Request{
 		Phase: w.Phase, Inputs: slices.Clip(w.Optional), Keep: w.Keep, OnlyPicked: w.OnlyPicked, Stateless: w.Stateless,
+		Extension: w.Derivatives,
 	}
 }
 

@@ -49,11 +49,28 @@ func (p *Pool) take(score func(memory) int) *session {
 	return best
 }
 
+// Holding returns the model with a session of its own, for the values that its graphs hold from run to run.
+// Runs then take turns. release frees the session.
+func (m *Model) Holding() (holding *Model, release func()) {
+	holding = new(*m)
+	holding.own = &session{Session: m.Pool.device.NewSession()}
+	return holding, holding.own.Close
+}
+
 // takeEmpty lends the session that holds the least, and has it forget that.
-func (p *Pool) takeEmpty() *session {
-	s := p.take(func(held memory) int { return -len(held.tokens) })
+func (m *Model) takeEmpty() *session {
+	if m.own != nil {
+		return m.own
+	}
+	s := m.Pool.take(func(held memory) int { return -len(held.tokens) })
 	s.memory = memory{}
 	return s
+}
+
+func (m *Model) give(s *session) {
+	if s != m.own {
+		m.Pool.give(s)
+	}
 }
 
 func (p *Pool) give(s *session) {
@@ -67,7 +84,7 @@ func (p *Pool) give(s *session) {
 
 // Begin starts a run of a prompt. End it before the pool is left.
 func (m *Model) Begin(prompt Prompt, listener Listener) *Run {
-	return m.begin(m.Pool.takeEmpty(), prompt, listener)
+	return m.begin(m.takeEmpty(), prompt, listener)
 }
 
 func (m *Model) begin(s *session, prompt Prompt, listener Listener) *Run {
@@ -129,5 +146,5 @@ func (r *Run) End() {
 			r.session.tokens = r.prompt.Tokens[:r.marked]
 		}
 	}
-	r.model.Pool.give(r.session)
+	r.model.give(r.session)
 }

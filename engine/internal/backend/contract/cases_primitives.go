@@ -61,6 +61,23 @@ func primitiveCases() []*Case {
 			m.Take(table, m.InputOf(graph.Tokens, "row", 1)).As("out")
 			m.linear(m.Take(table, m.InputOf(graph.Picked, "picked row", 1)), weights.F16, false, 9).As("out_picked")
 		}),
+		primitive("transpose", func(m *maker) { m.Map(graph.Normal, m.Transpose(m.Input("x", 2, 9, 13))).As("out") }),
+		primitive("multiply", func(m *maker) {
+			x := m.Multiply(m.Input("x", 5, 70), m.Constant(m.matrix(weights.F32, 70, 67)), false).As("out_plain")
+			m.Multiply(x, m.Constant(m.matrix(weights.F32, 21, 67)), true).As("out")
+		}),
+		primitive("through", func(m *maker) {
+			m.Through(m.Input("x", 1030), m.matrix(weights.BF16, 1030, 70), nil).As("out")
+			m.Through(m.Input("y", 2, 21), m.matrix(weights.Q4K, 21, 512), nil).As("out_packed")
+			ids := m.TopK(m.Input("router", 4), 2)
+			m.Through(m.Input("z", 2, 50), m.tensor(weights.Q8_0, 0.1, 4, 50, 96), ids).As("out_experts")
+		}),
+		primitive("held", func(m *maker) { // a sum over all the batches so far
+			x := m.Input("x", 4, 67)
+			total := m.Map(graph.Plus, m.Held("total", 67, 9), m.Outer(x, m.Input("y", 4, 9))).As("out")
+			m.Outer(m.Pick(x), m.Pick(x)).As("out_picked")
+			m.Hold("total", total)
+		}),
 		primitive("concatenate", func(m *maker) {
 			joined := m.Concatenate(m.Input("x", 2, 7), m.Constant(m.vector(0, 2, 5))).As("out_joined")
 			chunks := m.Reshape(joined, 6, 4)

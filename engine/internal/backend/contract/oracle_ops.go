@@ -100,6 +100,9 @@ func (e *evaluation) node(n *graph.Node) rows {
 	if value := e.primitive(n, in); value != nil {
 		return eachValue(value)
 	}
+	if value := e.across(n, in); value != nil {
+		return eachValue(value)
+	}
 	if picture := e.picture(n, in); picture != nil {
 		return picture
 	}

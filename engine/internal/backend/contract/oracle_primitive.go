@@ -55,6 +55,12 @@ func (e *evaluation) primitive(n *graph.Node, in []rows) func(t, i int) float64 
 			which := i / n.Last()
 			return slices.Concat(run(row(0, t), which, shape(0).Last()), run(row(1, t), which, shape(1).Last()))[i%n.Last()]
 		}
+	case graph.Transpose:
+		return func(t, i int) float64 {
+			place := unravel(i, n.Shape)
+			slices.Reverse(place[len(place)-2:])
+			return in[0][t][ravel(place, shape(0))]
+		}
 	case graph.Reshape:
 		return func(t, i int) float64 { return in[0][t][i] }
 	}
@@ -65,6 +71,8 @@ var functions = [graph.Functions]func(x []float64) float64{
 	graph.Exp:    func(x []float64) float64 { return math.Exp(x[0]) },
 	graph.Log:    func(x []float64) float64 { return math.Log(x[0]) },
 	graph.Sqrt:   func(x []float64) float64 { return math.Sqrt(x[0]) },
+	graph.Normal: func(x []float64) float64 { return (1 + math.Erf(x[0]/math.Sqrt2)) / 2 },
+	graph.Detach: func(x []float64) float64 { return x[0] },
 	graph.Plus:   func(x []float64) float64 { return x[0] + x[1] },
 	graph.Minus:  func(x []float64) float64 { return x[0] - x[1] },
 	graph.Times:  func(x []float64) float64 { return x[0] * x[1] },

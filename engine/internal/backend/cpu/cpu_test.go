@@ -48,4 +48,6 @@ func TestExpertsThatAreStoredApartAreNotCopied(t *testing.T) {
 	}
 }
 
+func TestDerivatives(t *testing.T) { contract.Derivatives(t, Open()) }
+
 func TestBehaviour(t *testing.T) { contract.Behaviour(t, Open(), contract.Options{}) }

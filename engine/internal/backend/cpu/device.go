@@ -41,4 +41,6 @@ func (d *device) Allocated() int64 { return d.allocated.Load() }
 
 func (*device) Room() backend.Room { return ledger.HostRoom() }
 
-func (d *device) NewSession() backend.Session { return &session{device: d, memory: newMemory()} }
+func (d *device) NewSession() backend.Session {
+	return &session{device: d, memory: newMemory(), held: map[string][]float32{}}
+}

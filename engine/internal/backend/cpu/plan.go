@@ -31,8 +31,8 @@ func (d *device) Compile(ctx context.Context, program *graph.Program) (backend.P
 			return nil, err
 		}
 		matrices, vectors := n.Op.Weights()
-		if op, ok := n.Op.(graph.ExpertLinear); ok {
-			matrices = p.splitExperts(op.Weight)
+		if graph.Is[graph.ExpertLinear](n) || graph.Is[graph.Through](n) && len(n.Inputs) > 1 {
+			matrices = p.splitExperts(matrices[0])
 		}
 		for _, w := range matrices {
 			hold(d, &d.matrices, p.matrices, w, w.Bytes, 1)

@@ -18,7 +18,7 @@ func (r *run) computePrimitive(n *graph.Node, out vector.Matrix) bool {
 		r.mapValues(op.Function, n, out)
 	case graph.Reduce:
 		runs := vector.Dense(x.Data, n.Inputs[0].At(r.batch.Keys()).Last())
-		r.eachRow(runs, func(i int, run []float32) { out.Data[i] = reduce(op, run) })
+		r.eachRow(runs, func(i int, run []float32) { out.Data[i] = r.reduce(op, run) })
 	case graph.Product:
 		r.product(n, out, x, y)
 	case graph.Gather:
@@ -53,6 +53,12 @@ func (r *run) computePrimitive(n *graph.Node, out vector.Matrix) bool {
 				copy(row[run*n.Last()+left:], y.Row(i)[run*right:][:right])
 			}
 		})
+	case graph.Transpose:
+		height, width := n.Shape[len(n.Shape)-2], n.Last()
+		matrices := vector.Dense(x.Data, height*width)
+		r.eachRow(vector.Dense(out.Data, height*width), func(i int, matrix []float32) {
+			r.unit.Transpose(vector.Dense(matrix, width), vector.Dense(matrices.Row(i), height))
+		})
 	case graph.Reshape:
 		copy(out.Data, x.Data)
 	default:
@@ -70,15 +76,12 @@ func (r *run) everyRow(n *graph.Node, index int) vector.Matrix {
 	return m
 }
 
-func reduce(op graph.Reduce, run []float32) float32 {
+func (r *run) reduce(op graph.Reduce, run []float32) float32 {
 	if op.Largest {
-		return slices.Max(run)
+		_, largest := r.unit.Bounds(run)
+		return largest
 	}
-	var sum float64
-	for _, value := range run {
-		sum += float64(value)
-	}
-	return float32(sum)
+	return float32(r.unit.Sum(run))
 }
 
 func (r *run) product(n *graph.Node, out, x, y vector.Matrix) {
@@ -104,19 +107,20 @@ func (r *run) mapValues(function graph.Function, n *graph.Node, out vector.Matri
 	for k, input := range n.Inputs {
 		inputs[k], shapes[k] = r.everyRow(n, k), input.At(r.batch.Keys()).Padded(len(shape))
 	}
-	r.split(out.Rows, 1+valuesInATurn/out.Columns, func(w *worker, from, to int) {
+	perRow := out.Columns / length
+	r.split(out.Rows*perRow, 1+valuesInATurn/length, func(w *worker, from, to int) {
 		stretched := w.operands.floats(len(inputs) * length)
 		var runs [3][]float32
-		for i := from; i < to; i++ {
-			for start := 0; start < out.Columns; start += length {
-				for k := range n.Inputs {
-					runs[k] = inputs[k].Row(i)[broadcastIndex(start, shape, shapes[k]):][:shapes[k].Last()]
-					if len(runs[k]) < length {
-						runs[k] = fill(stretched[k*length:][:length], runs[k][0])
-					}
+		_, combines := operators[function] // which takes one value as it is
+		for index := from; index < to; index++ {
+			i, start := index/perRow, index%perRow*length
+			for k := range n.Inputs {
+				runs[k] = inputs[k].Row(i)[broadcastIndex(start, shape, shapes[k]):][:shapes[k].Last()]
+				if len(runs[k]) < length && !combines {
+					runs[k] = fill(stretched[k*length:][:length], runs[k][0])
 				}
-				mapRun(function, out.Row(i)[start:][:length], runs[0], runs[1], runs[2])
 			}
+			r.mapRun(function, out.Row(i)[start:][:length], runs[0], runs[1], runs[2])
 		}
 	})
 }
@@ -139,28 +143,25 @@ func fill(run []float32, value float32) []float32 {
 	return run
 }
 
-func mapRun(function graph.Function, out, a, b, c []float32) {
+var operators = map[graph.Function]vector.Operator{
+	graph.Plus: vector.Add, graph.Minus: vector.Subtract, graph.Times: vector.Multiply, graph.Over: vector.Divide,
+}
+
+func (r *run) mapRun(function graph.Function, out, a, b, c []float32) {
 	switch function {
 	case graph.Exp:
-		mapUnary(out, a, math.Exp)
+		copy(out, a)
+		r.unit.Exps(out)
 	case graph.Log:
 		mapUnary(out, a, math.Log)
 	case graph.Sqrt:
-		mapUnary(out, a, math.Sqrt)
-	case graph.Plus:
-		add(out, a, b)
-	case graph.Minus:
 		for i := range out {
-			out[i] = a[i] - b[i]
+			out[i] = float32(math.Sqrt(float64(a[i])))
 		}
-	case graph.Times:
-		for i := range out {
-			out[i] = a[i] * b[i]
-		}
-	case graph.Over:
-		for i := range out {
-			out[i] = a[i] / b[i]
-		}
+	case graph.Normal:
+		mapUnary(out, a, func(x float64) float64 { return math.Erfc(-x/math.Sqrt2) / 2 })
+	case graph.Detach:
+		copy(out, a)
 	case graph.Larger:
 		for i := range out {
 			out[i] = max(a[i], b[i])
@@ -177,6 +178,8 @@ func mapRun(function graph.Function, out, a, b, c []float32) {
 		for i := range out {
 			out[i] = choose(a[i] != 0, b[i], c[i])
 		}
+	default:
+		r.unit.Combine(operators[function], out, a, b)
 	}
 }
 

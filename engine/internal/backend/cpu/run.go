@@ -172,7 +172,7 @@ func (r *run) compute(n *graph.Node, out vector.Matrix) error {
 		copy(out.Data, data)
 		return err
 	default:
-		if !r.computePrimitive(n, out) {
+		if !r.computePrimitive(n, out) && !r.computeAcross(n, out) {
 			return fmt.Errorf("the cpu backend has no op %s, which %s needs", n.Op.Kind(), n)
 		}
 	}

@@ -14,6 +14,7 @@ type session struct {
 	memory
 	device    *device
 	snapshot  memory // empty until one is taken
+	held      map[string][]float32
 	buffers   []scratch
 	spare     scratch // for an op's own use
 	worker    worker
@@ -110,6 +111,9 @@ func (s *session) buffer(index, count int) []float32 {
 // account brings the device's count up to date with what the session holds.
 func (s *session) account() {
 	count := s.values() + s.snapshot.values() + len(s.spare)
+	for _, values := range s.held {
+		count += len(values)
+	}
 	for _, buffer := range s.buffers {
 		count += len(buffer)
 	}
@@ -147,6 +151,6 @@ func (s *session) Restore() error {
 }
 
 func (s *session) Close() {
-	*s = session{memory: newMemory(), device: s.device, allocated: s.allocated}
+	*s = session{memory: newMemory(), held: map[string][]float32{}, device: s.device, allocated: s.allocated}
 	s.account()
 }

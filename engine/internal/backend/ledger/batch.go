@@ -65,6 +65,10 @@ func checkNode(n *graph.Node, batch *backend.Batch) error {
 		if got, want := len(batch.Inputs[op.Name]), batch.Count(n)*n.Width(batch.Keys()); got != want {
 			return fmt.Errorf("input %s has %d values, but %d rows of %v have %d", op.Name, got, batch.Count(n), n.Shape, want)
 		}
+	case graph.Spread:
+		if batch.Start > 0 || batch.Lanes > 0 {
+			return errors.New("a derivative of attention needs each sequence whole in one batch")
+		}
 	case graph.Take:
 		rows := float32(batch.Count(n.Inputs[0]))
 		for _, index := range batch.Inputs[n.Inputs[1].Op.(graph.Input).Name] {

@@ -19,6 +19,8 @@ type call struct {
 	needs []string
 	// matrix names the operand that is cut into parts if it is too large to bind.
 	matrix string
+	// rowWork, if not zero, is the floating-point operations for each row of the batch.
+	rowWork int
 	// window is set if a pixel of y reads other pixels of x than its own.
 	window *window
 }
@@ -81,7 +83,7 @@ func describe(n *graph.Node) (*call, error) {
 		c.operands["x"] = whole(x)
 	}
 	switch op := n.Op.(type) {
-	case graph.Input, graph.Edit, graph.Pick, graph.RoundHalf:
+	case graph.Input, graph.Held, graph.Edit, graph.Pick, graph.RoundHalf:
 	case graph.Lookup:
 		c.set(shapes{"FIRST": 0, "ENTRIES": op.Table.Rows()}, operands{"table": matrix(op.Table)})
 		c.need("SCALE", op.Scale, float32(1))
@@ -134,7 +136,7 @@ func describe(n *graph.Node) (*call, error) {
 	case graph.Slice:
 		c.set(shapes{"D": n.Last(), "RUNS": n.Width(0) / n.Last(), "FROM": op.From}, operands{"x": byHead(x), "y": written(byHead(n))})
 	default:
-		if !c.describeRecurrent(n) && !c.describeExperts(n) && !c.describePicture(n) {
+		if !c.describeRecurrent(n) && !c.describeExperts(n) && !c.describeAcross(n) && !c.describePicture(n) {
 			return nil, fmt.Errorf("the webgpu backend has no kernel for %s, a %s", n, n.Op.Kind())
 		}
 	}

@@ -97,6 +97,8 @@ func TestContract(t *testing.T) {
 	check(t, open(t), cases(), inFloats(t), slices.DeleteFunc(shader.Builtins(), isOther)...)
 }
 
+func TestDerivatives(t *testing.T) { contract.Derivatives(t, open(t).On(pathNamed(t, "exact"))) }
+
 func TestBehaviour(t *testing.T) {
 	contract.Behaviour(t, open(t).On(pathNamed(t, "fast")), optionsFor(pathNamed(t, "fast")))
 }

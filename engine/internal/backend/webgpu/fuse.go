@@ -10,7 +10,7 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/shader"
 )
 
-// step is one kernel and the nodes that it computes. Without a kernel it is the host's: an input or an edit.
+// step is one kernel and the nodes that it computes. Without a kernel it is the host's: an input, a held value or an edit.
 type step struct {
 	*call
 	nodes   []*graph.Node // all that it computes, in program order
@@ -161,7 +161,7 @@ func (f *fuser) single(n *graph.Node) (*step, error) {
 		return nil, err
 	}
 	s := &step{call: c, nodes: []*graph.Node{n}, results: []*graph.Node{n}}
-	if c.op == "input" || c.op == "edit" {
+	if c.op == "input" || c.op == "held" || c.op == "edit" {
 		return s, nil
 	}
 	if s.kernel, s.rule = f.choose(c.op, n); s.kernel == nil {

@@ -38,8 +38,10 @@ func (f *fuser) chain(n *graph.Node) (*step, error) {
 
 // inlines reports whether a reader should compute a node's values as it needs them.
 func (f *fuser) inlines(n, reader *graph.Node) bool {
-	loops := graph.Is[graph.Product](reader) || graph.Is[graph.Scatter](reader)
-	return generated.Free(n) || generated.Inlines(n) && !loops && len(f.readers[n]) == 1
+	if graph.Is[graph.Hold](reader) { // which overwrites what its input may be made from
+		return false
+	}
+	return generated.Free(n) || generated.Inlines(n) && !generated.Loops(reader) && len(f.readers[n]) == 1
 }
 
 // reads counts the bindings that a chain of nodes reads.

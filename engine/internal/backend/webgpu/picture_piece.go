@@ -81,7 +81,7 @@ func (c cutter) part(at span) *piece {
 	p := &piece{launch: c.launch, count: at.to - at.from, spans: map[string]span{}}
 	p.columns, p.height = c.size(at.node)
 	p.before = c.top(at)*p.columns + at.from
-	p.work = float64(p.count) * float64(max(c.step.rowWork(extent{}), 16*at.node.Width(0))) / float64(len(c.step.launches))
+	p.work = float64(p.count) * float64(max(c.step.work(extent{}), 16*at.node.Width(0))) / float64(len(c.step.launches))
 	for name, o := range c.launch.operands {
 		if o.node != nil && o.node.Rows == graph.Pixels {
 			p.spans[name] = span{node: o.node, band: at.band, from: at.from, to: at.to}

@@ -144,6 +144,11 @@ func (r *run) attempt(ctx context.Context) error {
 		switch {
 		case r.painting == nil && r.extent.counts[step.results[0].Rows] == 0:
 			continue
+		case step.op == "held":
+		case step.op == "hold" && sched.hasHalves: // a second try needs the old value, so any overflow has to show first
+			if err = r.flush(0); err == nil {
+				r.deviceStep(i, step, groups, grids)
+			}
 		case step.kernel == nil:
 			err = r.hostStep(i, step)
 		case r.painting != nil:
@@ -188,7 +193,7 @@ func (r *run) pace(ctx context.Context) error {
 }
 
 func (r *run) deviceStep(index int, step *step, groups []*gpu.Group, grids grids) {
-	r.count(float64(step.rowWork(r.extent) * r.extent.counts[step.results[0].Rows]))
+	r.count(float64(step.work(r.extent) * r.extent.counts[step.axis()]))
 	r.timed(func() {
 		for _, l := range step.launches {
 			r.commands.Launch(groups[l.index], grids.of(l))
@@ -222,8 +227,11 @@ func (r *run) count(work float64) {
 	r.work += max(work, r.session.device.platform.WorkPerSubmit/mostLaunches)
 }
 
-// rowWork is roughly the floating-point operations that a step takes for one row.
-func (s *step) rowWork(e extent) int {
+// work is roughly the floating-point operations that a step takes for one row.
+func (s *step) work(e extent) int {
+	if s.rowWork > 0 {
+		return s.rowWork
+	}
 	n := s.results[0]
 	perRow := 16 * n.Width(e.keys)
 	for name, o := range s.operands {

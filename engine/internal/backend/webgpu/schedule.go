@@ -58,7 +58,7 @@ type slot struct {
 	perKey   bool
 	ordinal  int
 	band     int    // of a picture
-	kernel   string // instead of the above: the name of scratch memory that a kernel's header asks for
+	kernel   string // instead of the above: the name of what is held, or of scratch memory that a kernel's header asks for
 }
 
 // usualPixels is the size of picture for which kernels are tuned.
@@ -136,13 +136,13 @@ func (s *schedule) chooseTypes() {
 		for _, n := range step.results {
 			t := path.Activations
 			// What sums up a whole picture or text is small, and rounding it would cost the most.
-			sums := graph.Is[summary](n) || graph.Is[graph.Pool](n) || n.Rows == graph.Sequences
+			sums := graph.Is[summary](n) || graph.Is[graph.Pool](n) || n.Rows == graph.Sequences || n.Rows == graph.Single
 			switch kind := n.Op.Kind(); {
 			case kind == "append":
 				if t = path.Cache; s.size.wideCaches {
 					t = weights.F32
 				}
-			case s.size.wideActivations || plain[n] || !read[n] && !step.side || n.ByKey() || kind == "top_k" || sums:
+			case s.size.wideActivations || plain[n] || !read[n] && !step.side || n.ByKey() || kind == "top_k" || sums || n.Backward:
 				t = weights.F32
 			}
 			s.types[n], s.hasHalves = t, s.hasHalves || t == weights.F16
@@ -164,12 +164,28 @@ func (s *schedule) assignSlots(steps []*step) {
 				continue
 			}
 			free := slot{rows: n.Rows, rowBytes: s.types[n].RowBytes(n.Width(1)), perKey: n.ByKey()}
+			if name := heldAs(n); name != "" {
+				free.kernel = "held " + name
+				s.slots[n] = free
+				continue
+			}
 			for until, used := busy[free]; used && (until >= i || step.op == "input"); until, used = busy[free] {
 				free.ordinal++
 			}
 			s.slots[n], busy[free] = free, max(i, lastRead[n])
 		}
 	}
+}
+
+// heldAs is the name under which the session holds a node's value, or is empty.
+func heldAs(n *graph.Node) string {
+	switch op := n.Op.(type) {
+	case graph.Held:
+		return op.Name
+	case graph.Hold:
+		return op.Name
+	}
+	return ""
 }
 
 func (s *schedule) addLaunches(index int, step *step) error {
@@ -188,7 +204,7 @@ func (s *schedule) addLaunches(index int, step *step) error {
 		hints.mostRows = usualPixels
 	}
 	for _, c := range calls {
-		l := &launch{step: index, rows: step.nodes[len(step.nodes)-1].Rows, operands: maps.Clone(c.operands)}
+		l := &launch{step: index, rows: step.axis(), operands: maps.Clone(c.operands)}
 		l.lanes = c.shapes[several] == true
 		s.hasLanes = s.hasLanes || l.lanes
 		before, after, err := s.stage(step, l)

@@ -62,7 +62,14 @@ func (s *schedule) place(step *step) kernelpath.Place {
 	return p
 }
 
-func (s *step) axis() graph.Axis { return s.nodes[len(s.nodes)-1].Rows }
+// axis is that of the rows which the step's kernel goes through.
+func (s *step) axis() graph.Axis {
+	last := s.nodes[len(s.nodes)-1]
+	if graph.Is[graph.Outer](last) {
+		return last.Inputs[0].Rows
+	}
+	return last.Rows
+}
 
 // rowsOf gives the fewest and the most rows that have a schedule, up to graph.MaxRows.
 func (p *plan) rowsOf(s size) []int {

@@ -10,7 +10,7 @@ import (
 )
 
 // signature says what an executable's parameters and results are.
-// Each is a batchTable, a *weights.Tensor, a *graph.Node or a storeName.
+// Each is a batchTable, a *weights.Tensor, a *graph.Node, a storeName or a heldName.
 type signature struct {
 	parameters, results []any
 }
@@ -18,6 +18,7 @@ type signature struct {
 type (
 	batchTable struct{}
 	storeName  string
+	heldName   string
 )
 
 // lowering writes a segment as a function.
@@ -62,6 +63,9 @@ func (l *lowering) input(n *graph.Node) hlo.Value {
 	}
 	if op, constant := n.Op.(graph.Constant); constant {
 		return l.weight(op.Value).Reshape(l.lengths.shape(n)...)
+	}
+	if op, held := n.Op.(graph.Held); held {
+		return l.get(heldName(op.Name), hlo.F32, n.Shape...).Reshape(l.lengths.shape(n)...)
 	}
 	return l.get(n, hlo.F32, l.lengths.shape(n)...)
 }
@@ -171,7 +175,7 @@ func (l *lowering) node(n *graph.Node) (hlo.Value, bool) {
 	case graph.RouteWeights:
 		x = l.routeWeights(op, flat(x), flat(in[1]))
 	case graph.ExpertLinear:
-		x = l.expertLinear(op, x.Reshape(-1, x.Last()), flat(in[1]))
+		x = l.eachChoice("i,oi->o", op.Weight, x.Reshape(-1, x.Last()), flat(in[1]), n.Last())
 	case graph.Combine:
 		x = hlo.Einsum("tkw,tk->tw", x.Reshape(rows, -1, n.Last()), flat(in[1]))
 	case graph.RoundHalf:
@@ -179,6 +183,9 @@ func (l *lowering) node(n *graph.Node) (hlo.Value, bool) {
 		x = x.As(hlo.F16).Apply("optimization_barrier").As(hlo.F32)
 	default:
 		if value, ok := l.primitive(n, in); ok {
+			return value, true
+		}
+		if value, ok := l.across(n, in); ok {
 			return value, true
 		}
 		return l.picture(n, in)

@@ -3,6 +3,7 @@ package xla
 import (
 	"github.com/dopplernb/dopplernb/engine/internal/backend/xla/hlo"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
+	"github.com/dopplernb/dopplernb/engine/internal/weights"
 )
 
 // experts reads ids, which an edit may have set to anything.
@@ -26,14 +27,14 @@ func (l *lowering) routeWeights(op graph.RouteWeights, logits, ids hlo.Value) hl
 	return shares
 }
 
-// expertLinear loops over each token's choices, so that it holds one expert's matrix at a time.
-// x is [T, in] or [T×K, in], and ids [T, K].
-func (l *lowering) expertLinear(op graph.ExpertLinear, x, ids hlo.Value) hlo.Value {
-	weight, count := l.packed(op.Weight), l.tokens().Multiply(l.Int(ids.Last()))
+// eachChoice loops over each token's choices, so that it holds one expert's matrix at a time. It gives their products
+// [T×K, width] with x, which has T or T×K rows. ids is [T, K].
+func (l *lowering) eachChoice(axes string, stack *weights.Tensor, x, ids hlo.Value, width int) hlo.Value {
+	weight, count := l.packed(stack), l.tokens().Multiply(l.Int(ids.Last()))
 	ids = l.experts(ids, weight.Shape[0]).Reshape(-1)
-	start := []hlo.Value{l.Float(0).Broadcast(ids.Last(), weight.Shape[1])}
+	start := []hlo.Value{l.Float(0).Broadcast(ids.Last(), width)}
 	return l.Loop(count, start, func(i hlo.Value, out []hlo.Value) []hlo.Value {
 		row := x.Take(i.Divide(l.Int(ids.Last() / x.Shape[0])))
-		return []hlo.Value{out[0].Put(i, hlo.Einsum("i,oi->o", row, weight.Take(ids.Take(i)).As(hlo.F32)))}
+		return []hlo.Value{out[0].Put(i, hlo.Einsum(axes, row, weight.Take(ids.Take(i)).As(hlo.F32)))}
 	})[0]
 }

@@ -1,6 +1,7 @@
 package xla
 
 import (
+	"math"
 	"slices"
 
 	"github.com/dopplernb/dopplernb/engine/internal/backend/xla/hlo"
@@ -44,6 +45,8 @@ func (l *lowering) primitive(n *graph.Node, in []hlo.Value) (hlo.Value, bool) {
 		return y.Reshape(rows, 1).Less(l.Float(0)).Choose(l.Float(0), taken), true
 	case graph.Concatenate:
 		return hlo.Concatenate(len(n.Shape), everyRow(x), everyRow(y)), true
+	case graph.Transpose:
+		return x.Reshape(-1, n.Last(), x.Last()).Transpose(0, 2, 1), true
 	case graph.Reshape:
 		return x, true
 	}
@@ -63,6 +66,10 @@ func (l *lowering) mapValues(function graph.Function, a, b, c hlo.Value) hlo.Val
 		return a.Compare("EQ", b).As(hlo.F32)
 	case function == graph.Where:
 		return a.Compare("NE", l.Float(0)).Choose(b, c)
+	case function == graph.Normal:
+		return a.Times(1 / math.Sqrt2).Erf().Plus(1).Times(0.5)
+	case function == graph.Detach:
+		return a
 	case function.Arity() == 1:
 		return a.Apply(functions[function])
 	}

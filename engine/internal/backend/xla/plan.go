@@ -86,7 +86,7 @@ func (d *device) Compile(ctx context.Context, program *graph.Program) (backend.P
 			p.Close()
 			return nil, err
 		}
-		if graph.Is[graph.Constant](n) { // whatever reads it takes the weight
+		if graph.Is[graph.Constant](n) || graph.Is[graph.Held](n) { // whatever reads it takes it as a parameter
 			continue
 		}
 		if before == nil || p.separates(before, n) {

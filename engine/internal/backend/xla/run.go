@@ -27,6 +27,7 @@ const (
 	storesField  // its lane if it is that lane's last row, and else one past the lanes
 	keysField    // the same for every token
 	tokensField  // likewise
+	picksField   // likewise
 	pickField    // a row for each pick, which may be more than there are tokens
 	lastField    // a row for each sequence that ends
 	fields
@@ -56,6 +57,9 @@ func (p *plan) Run(ctx context.Context, anySession backend.Session, batch *backe
 	}
 	if batch.Start == 0 {
 		s.forget()
+	}
+	if err := s.holdZeros(p.program); err != nil {
+		return err
 	}
 	s.depth = max(s.depth, roundUp(batch.Keys(), fewestKeys))
 	r := &run{plan: p, session: s, batch: batch, values: map[*graph.Node]*pjrt.Buffer{}}
@@ -105,7 +109,7 @@ func (r *run) describe() (*pjrt.Buffer, error) {
 		}
 		for field, value := range [pickField]int{
 			row.Token, row.Position[0], row.Position[1], row.Position[2], row.First, row.End, slot,
-			row.Lane, earlier, stores, r.batch.Keys(), len(rows),
+			row.Lane, earlier, stores, r.batch.Keys(), len(rows), len(r.batch.Picks),
 		} {
 			table[field*columns+i] = int32(value)
 		}
@@ -169,6 +173,8 @@ func (r *run) compute(segment int, last *graph.Node) error {
 			arguments[i] = r.weights[parameter]
 		case *graph.Node:
 			arguments[i] = r.values[parameter]
+		case heldName:
+			arguments[i] = r.session.held[string(parameter)]
 		case storeName:
 			arguments[i], donated[i] = r.session.stores[string(parameter)].buffer, slices.Contains(e.results, any(parameter))
 		}
@@ -182,6 +188,8 @@ func (r *run) compute(segment int, last *graph.Node) error {
 		switch result := result.(type) {
 		case *graph.Node:
 			r.values[result] = results[i]
+		case heldName:
+			r.session.hold(string(result), results[i])
 		case storeName:
 			r.session.stores[string(result)].buffer = results[i]
 		}

@@ -15,6 +15,7 @@ import (
 type session struct {
 	device   *device
 	stores   map[string]*store
+	held     map[string]*pjrt.Buffer
 	snapshot map[string]saved // nil until one is taken
 	depth    int              // the slots that caches have room for, unless they are rings and have fewer
 }
@@ -82,6 +83,30 @@ func (s *session) drop(name string) {
 		s.device.allocated.Add(-4 * int64(size(old.shape)))
 		delete(s.stores, name)
 	}
+}
+
+// holdZeros gives a value to whatever a program takes for held, if it has none.
+func (s *session) holdZeros(program *graph.Program) error {
+	for _, n := range program.Nodes {
+		if op, ok := n.Op.(graph.Held); ok && s.held[op.Name] == nil {
+			buffer, err := pjrt.ArrayToBuffer(s.device.client, make([]float32, n.Width(0)), n.Shape...)
+			if err != nil {
+				return fmt.Errorf("making room for %s: %w", op.Name, err)
+			}
+			s.hold(op.Name, buffer)
+		}
+	}
+	return nil
+}
+
+func (s *session) hold(name string, buffer *pjrt.Buffer) {
+	if old := s.held[name]; old != nil {
+		destroy(old)
+	}
+	if s.held == nil {
+		s.held = map[string]*pjrt.Buffer{}
+	}
+	s.held[name] = buffer
 }
 
 // forget drops every store, since attention costs as much as a cache's capacity, however little of it is used.
@@ -164,5 +189,8 @@ func (s *session) Restore() error {
 
 func (s *session) Close() {
 	s.forget()
-	s.snapshot = nil
+	for _, buffer := range s.held {
+		destroy(buffer)
+	}
+	s.snapshot, s.held = nil, nil
 }

@@ -44,4 +44,6 @@ func TestContract(t *testing.T) {
 	contract.Run(t, open(t), cases, contract.Options{})
 }
 
+func TestDerivatives(t *testing.T) { contract.Derivatives(t, open(t)) }
+
 func TestBehaviour(t *testing.T) { contract.Behaviour(t, open(t), contract.Options{}) }

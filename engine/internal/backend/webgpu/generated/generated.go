@@ -27,13 +27,16 @@ var (
 
 // Computes reports whether a node is a primitive.
 func Computes(n *graph.Node) bool {
-	return Inlines(n) || graph.Is[graph.Reduce](n) || graph.Is[graph.Product](n) || graph.Is[graph.Scatter](n)
+	return Inlines(n) || Loops(n) || graph.Is[graph.Reduce](n) || graph.Is[graph.Hold](n)
 }
+
+// Loops reports whether a node reads each value of its inputs many times.
+func Loops(n *graph.Node) bool { return graph.Is[graph.Product](n) || graph.Is[graph.Scatter](n) }
 
 // Inlines reports whether each of a node's values takes no loop, so that its reader may as well compute it.
 func Inlines(n *graph.Node) bool {
 	switch n.Op.(type) {
-	case graph.Map, graph.Gather, graph.Take:
+	case graph.Map, graph.Gather, graph.Take, graph.Transpose:
 		return true
 	}
 	return Free(n)
@@ -79,7 +82,7 @@ func Write(nodes graph.Nodes) (*Chain, error) {
 // Literal returns the value of a constant that is written into the source, and so takes no binding.
 func Literal(n *graph.Node) (value float32, ok bool) {
 	op, ok := n.Op.(graph.Constant)
-	if !ok || n.Width(0) > 1 {
+	if !ok || !op.Literal {
 		return 0, false
 	}
 	value = op.Value.Floats()[0]
@@ -127,14 +130,18 @@ func (w *writer) body(n *graph.Node) (what, body string) {
 			operands = append(operands, w.at(input, "t", broadcast(n.Shape, input.Shape)))
 		}
 		return op.Function.String(), "return " + fmt.Sprintf(functions[op.Function], operands...) + ";"
-	case graph.Reshape:
+	case graph.Reshape, graph.Hold:
 		return op.Kind(), "return " + w.at(n.Inputs[0], "t", "i") + ";"
+	case graph.Transpose:
+		height, width := n.Inputs[0].Last(), n.Last()
+		index := fmt.Sprintf("i / %du * %[1]du + i %% %du * %du + i / %[2]du %% %[3]du", height*width, width, height)
+		return op.Kind(), "return " + w.at(n.Inputs[0], "t", index) + ";"
 	}
 	return n.Op.Kind(), w.moved(n, n.Inputs[0], n.Inputs[1])
 }
 
 var functions = [graph.Functions]string{
-	graph.Exp: "exp(%s)", graph.Log: "log(%s)", graph.Sqrt: "sqrt(%s)",
+	graph.Exp: "exp(%s)", graph.Log: "log(%s)", graph.Sqrt: "sqrt(%s)", graph.Normal: "normal_below(%s)", graph.Detach: "%s",
 	graph.Plus: "%s + %s", graph.Minus: "%s - %s", graph.Times: "%s * %s", graph.Over: "%s / %s",
 	graph.Larger: "larger(%s, %s)", graph.Less: "f32(%s < %s)", graph.Equal: "f32(%s == %s)",
 	graph.Where: "select(%[3]s, %[2]s, %[1]s != 0.0)",

@@ -2,7 +2,8 @@
 //
 // An invocation owns one value. A row has N of them, for each filled cache slot if BY_KEY.
 //
-//! grid groups(N * select(1, KEYS, BY_KEY), THREADS), T
+//! let GROUPS = groups(N * select(1, KEYS, BY_KEY), THREADS)
+//! grid min(GROUPS, 32768), T, groups(GROUPS, 32768)
 
 override N: u32;
 override BY_KEY: bool;
@@ -12,7 +13,8 @@ override THREADS: u32 = 128;
 @compute @workgroup_size(THREADS)
 fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     let width = N * select(1u, batch.keys, BY_KEY);
-    if id.x < width {
-        y_set(0u, id.y * width + id.x, value(id.y, id.x));
+    let i = id.z * 32768u * THREADS + id.x;
+    if i < width {
+        y_set(0u, id.y * width + i, value(id.y, i));
     }
 }

@@ -1,0 +1,178 @@
+package engine
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/dopplernb/dopplernb/engine/nn"
+	"github.com/dopplernb/dopplernb/engine/tensor"
+)
+
+func sae(b *nn.Builder, x nn.Value) nn.Value {
+	features := x.Sub(b.Weight("b_dec")).MatMul(b.Weight("W_enc")).Add(b.Weight("b_enc")).ReLU().As("features")
+	return features.MatMul(b.Weight("W_dec")).Add(b.Weight("b_dec"))
+}
+
+func saeWeights(seed, width, features int) nn.Weights {
+	return nn.Weights{
+		"W_enc": tensor.Noise(seed, width, features).Mul(0.2), "b_enc": tensor.Noise(seed+1, features),
+		"W_dec": tensor.Noise(seed+2, features, width).Mul(0.1), "b_dec": tensor.Noise(seed+3, width),
+	}
+}
+
+func encode(w nn.Weights, x *tensor.Tensor) *tensor.Tensor {
+	return x.Sub(w["b_dec"]).MatMul(w["W_enc"]).Add(w["b_enc"]).ReLU()
+}
+
+func TestEachOpOfAModuleMatchesTheTensors(t *testing.T) {
+	x, w, wide := tensor.Noise(1, 5, 3, 4), tensor.Noise(2, 4, 6), tensor.Noise(3, 2, 5001)
+	type value = nn.Value
+	kept := func(x *tensor.Tensor) *tensor.Tensor { return x.Unsqueeze(-1) }
+	centred := x.Sub(kept(x.Mean(-1)))
+	_, top := wide.TopK(7)
+	cases := map[string]struct {
+		module   nn.Module
+		x, wants *tensor.Tensor
+	}{
+		"arithmetic": {func(b *nn.Builder, x value) value {
+			return b.Where(x.Greater(0), x.Abs().Sqrt().Div(2), x.Square().Add(1).Log().Maximum(0.3)).Sub(x.Less(1)).Mul(x.Exp())
+		}, x, tensor.Where(x.Greater(0), x.Abs().Sqrt().Div(2), x.Pow(2).Add(1).Log().Clamp(0.3, 99)).Sub(x.Less(1)).Mul(x.Exp())},
+		"activations": {func(_ *nn.Builder, x value) value { return x.GELU().Add(x.SiLU()).Add(x.Sigmoid().Mul(x.Tanh())) },
+			x, x.GELU().Add(x.SiLU()).Add(x.Sigmoid().Mul(x.Tanh()))},
+		"axes": {func(_ *nn.Builder, x value) value {
+			return x.Softmax().Concat(x.LogSoftmax().Slice(1, 3)).Concat(x.Max()).Concat(x.Mean()).Concat(x.LayerNorm(0)).T().Reshape(-1)
+		}, x, tensor.Concat(2, x.Softmax(2), x.LogSoftmax(2).Slice(2, 1, 3), kept(x.Max(2)), kept(x.Mean(2)),
+			centred.Div(kept(centred.Pow(2).Mean(2).Sqrt()))).Transpose(1, 2).Reshape(5, -1)},
+		"products": {func(b *nn.Builder, x value) value {
+			return x.MatMul(w).MatMul(b.Constant(w).T()).MatMul(x.T()).MatMul(tensor.Range(3))
+		}, x, x.MatMul(w).MatMul(w.Transpose(0, 1)).MatMul(x.Transpose(1, 2)).MatMul(kept(tensor.Range(3)))},
+		"top k": {func(_ *nn.Builder, x value) value { return x.TopK(7) }, wide, top},
+	}
+	each(t, floatTargets, func(t *testing.T, on target) {
+		for name, c := range cases {
+			requireNear(t, c.wants, must(Apply(t.Context(), c.module, nil, c.x, on.options()...)), 1e-5, name)
+		}
+		w := saeWeights(1, 4, 9)
+		row := x.Select(0, 0).Select(0, 0)
+		got := must(Apply(t.Context(), sae, w, row, append(on.options(), Keep("features"))...))
+		requireNear(t, encode(w, row.Unsqueeze(0)).Select(0, 0), got, 1e-5, "one row")
+	})
+}
+
+func TestASplicedModuleEqualsAPatch(t *testing.T) {
+	each(t, floatTargets, func(t *testing.T, on target) {
+		const name = "layer.1.layer_in"
+		ctx, base := t.Context(), on.load(t, fixture("llama"))
+		w, before := saeWeights(1, base.Config.Width, 50), Edit(name, Plus(tensor.Noise(9, base.Config.Width)))
+		spliced := must(base.With(ctx, before, Splice(name, sae, w), Edit(name+".features", Zero(), Positions(1)), before))
+		patched := must(base.With(ctx, before, Patch(name, func(x *tensor.Tensor, at Site) *tensor.Tensor {
+			features := encode(w, x)
+			if row, ok := at.Row(1); ok {
+				features = features.Put(0, row, 0)
+			}
+			return features.MatMul(w["W_dec"]).Add(w["b_dec"])
+		}), before))
+		require.Subset(t, spliced.Names(), []string{name, name + ".input", name + ".features"})
+
+		prompts, options := randomPrompts(seeded("splice"), base, 4, 9), []Option{MaxTokens(3), Temperature(0), EndTokens(), Keep("logits " + name)}
+		want, got := must(patched.GenerateAll(ctx, prompts, options...)), must(spliced.GenerateAll(ctx, prompts, options...))
+		for i := range prompts {
+			requireSameTraces(t, want[i].Trace, got[i].Trace, batchTolerance)
+		}
+		require.Equal(t, want[0].Tokens, must(spliced.Generate(ctx, prompts[0], options[:3]...)).Tokens)
+	})
+}
+
+func TestAModuleGoesInAtAnyName(t *testing.T) {
+	ctx, base := t.Context(), onCPU.load(t, fixture("gemma4"))
+	halve := func(_ *nn.Builder, x nn.Value) nn.Value { return x.Mul(0.5) }
+	for _, name := range append(base.Names(), "layer.0.q_in") {
+		want := must(base.With(ctx, Patch(name, func(x *tensor.Tensor, _ Site) *tensor.Tensor { return x.Mul(0.25) })))
+		got := must(base.With(ctx, Splice(name, halve, nil), Splice(name, halve, nil)))
+		requireNear(t, must(want.Logits(ctx, text)), must(got.Logits(ctx, text)), 1e-5, name)
+	}
+}
+
+func TestAModuleCanAttend(t *testing.T) {
+	ctx, base := t.Context(), onCPU.load(t, fixture("qwen2"), Config("rope_theta", 500))
+	c := base.Config
+	// The model's own attention again, from its own weights.
+	attention := func(b *nn.Builder, x nn.Value) nn.Value {
+		project := func(name string) nn.Value {
+			return x.MatMul(b.Weight(name+".weight").T()).Add(b.Weight(name+".bias")).Reshape(-1, c.HeadSize)
+		}
+		heads := b.Attention(project("q_proj").RoPE(500), project("k_proj").RoPE(500), project("v_proj"), 0).As("heads")
+		return x.Add(heads.Reshape(-1).Sum().Mul(0))
+	}
+	weights := nn.Weights{}
+	for _, name := range []string{"q_proj.weight", "q_proj.bias", "k_proj.weight", "k_proj.bias", "v_proj.weight", "v_proj.bias"} {
+		weights[name] = must(base.Weight("layers.0.self_attn." + name))
+	}
+	m := must(base.With(ctx, Splice("layer.0.post_input_norm", attention, weights)))
+	trace := must(m.Generate(ctx, text, MaxTokens(3), EndTokens(), Keep("layer.0.*heads layer.0.attn_out layer.0.*attn_probs"))).Trace
+	requireNear(t, must(trace.Get("layer.0.attn_out")), must(trace.Get("layer.0.post_input_norm.heads")), 1e-5, "heads")
+	requireNear(t, must(trace.Get("layer.0.attn_probs")), must(trace.Get("layer.0.post_input_norm.attn_probs")), 1e-5, "shares")
+}
+
+func TestAModuleKnowsPositions(t *testing.T) {
+	const name = "layer.0.ffn_out"
+	ctx, base, options := t.Context(), onCPU.load(t, fixture("llama")), []Option{MaxTokens(3), EndTokens(), Temperature(0), Keep(name)}
+	vector := tensor.Noise(1, base.Config.Width)
+	steer := func(b *nn.Builder, x nn.Value) nn.Value { return x.Add(b.At(-1).Add(b.At(2)).Mul(vector)) }
+	m := must(base.With(ctx, Splice(name, steer, nil)))
+	want := must(must(base.With(ctx, Edit(name, Plus(vector), Positions(-1, 2)))).Generate(ctx, text, options...))
+	requireSameTraces(t, want.Trace, must(m.Generate(ctx, text, options...)).Trace, 1e-6)
+	require.ErrorContains(t, errorOf(m.Logits(ctx, []int{1, 2})), "there is no position 2")
+}
+
+func TestAModuleIsCalledOnceForEachPlace(t *testing.T) {
+	ctx, m, calls := t.Context(), onCPU.load(t, fixture("llama")), 0
+	counted := func(_ *nn.Builder, x nn.Value) nn.Value { calls++; return x }
+	v := must(must(m.With(ctx, Splice("layer.0.o_proj", counted, nil))).With(ctx, Quantize("q8_0")))
+	must(v.Generate(ctx, text, MaxTokens(2)))
+	must(v.Gradients(ctx, text, "embed_out layer.0.q_in", Loss()))
+	require.Equal(t, 1, calls)
+}
+
+func TestAWrongModuleIsRefused(t *testing.T) {
+	ctx, m := t.Context(), onCPU.load(t, fixture("llama"))
+	type value = nn.Value
+	var escaped value
+	must(Apply(ctx, func(_ *nn.Builder, x value) value { escaped = x; return x }, nil, tensor.Range(3)))
+	weights := nn.Weights{"w": tensor.Full(0, 5, 2)}
+	for want, module := range map[string]nn.Module{
+		"Add: the shapes [3] and [5 2] do not broadcast":          func(b *nn.Builder, x value) value { return x.Add(b.Weight("w")) },
+		"MatMul: the shape [3] cannot be multiplied by the shape": func(b *nn.Builder, x value) value { return x.MatMul(b.Weight("w")) },
+		`no weight "W"; the module was given ["w"]`:               func(b *nn.Builder, _ value) value { return b.Weight("W") },
+		"never reads the weights w":                               func(_ *nn.Builder, x value) value { return x },
+		"Reshape: the shape [3] cannot become [2 -1]":             func(_ *nn.Builder, x value) value { return x.Reshape(2, -1) },
+		"Slice: ":                               func(_ *nn.Builder, x value) value { return x.Slice(2, 9) },
+		"Mul takes a Value, a tensor or a":      func(_ *nn.Builder, x value) value { return x.Mul("2") },
+		`two tensors are named "a"`:             func(_ *nn.Builder, x value) value { return x.As("a").As("a") },
+		"belongs to another call":               func(_ *nn.Builder, x value) value { return x.Add(escaped) },
+		"only inside the module's function":     func(*nn.Builder, value) value { return value{}.ReLU() },
+		"returns a Value that it did not make":  func(*nn.Builder, value) value { return value{} },
+		"At needs a module that is spliced in ": func(b *nn.Builder, _ value) value { return b.At(0) },
+		"the module is nil":                     nil,
+	} {
+		require.ErrorContains(t, errorOf(Apply(ctx, module, weights, tensor.Range(3))), want)
+	}
+	narrow := func(_ *nn.Builder, x value) value { return x.Slice(0, 2) }
+	require.ErrorContains(t, errorOf(m.With(ctx, Splice("embed_out", narrow, nil))), "at embed_out: the module returns rows of [2] for rows of")
+	require.ErrorContains(t, errorOf(m.Measure(ctx, []string{text}, MetricOf("embed_out", narrow, nil))), "this one returns [2]")
+}
+
+func TestAModuleIsAMetric(t *testing.T) {
+	const name = "layer.0.layer_out"
+	ctx, m := t.Context(), onCPU.load(t, fixture("llama"))
+	prompts, direction := randomPrompts(seeded("probe"), m, 4, 7), tensor.Noise(1, m.Config.Width)
+	x := MetricOf(name, func(b *nn.Builder, x nn.Value) nn.Value { return x.MatMul(b.Weight("w")) }, nn.Weights{"w": direction}).At(1)
+	want := must(must(m.TraceAll(ctx, prompts, name, Positions(1))).Concat(name)).Mul(direction).Sum(1)
+	requireNear(t, want, must(m.Measure(ctx, prompts, x)), 1e-5, "values")
+	requireNear(t, want.Mul(-1), must(m.PatchEach(ctx, prompts, Zero(), name, x)).Effect.Select(1, 0), 1e-5, "effects")
+	gradient := must(must(m.Gradients(ctx, prompts[0], name, x)).Get(name))
+	requireNear(t, tensor.Full(0, 4, m.Config.Width).Put(0, 1, direction), gradient, 1e-6, "gradient")
+	require.False(t, slices.Contains(m.Names(), "metric"))
+}
