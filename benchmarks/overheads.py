@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import cublas
+from cells import load_call, run_cell
 from checkpoint import Checkpoint, ProgramError, run_program
 
 HEADER = """\
@@ -23,7 +24,7 @@ RUNS = 9
 
 CELL = """\
 import ("fmt"; "time")
-m := doppler.Load({source}, {options})
+m := {load}
 for range 1 + {runs} {{
     start := time.Now()
     m.Generate("once", doppler.Temperature(0), doppler.MaxTokens({tokens}), doppler.EndTokens())
@@ -76,17 +77,9 @@ class Overheads:
         return float(statistics.median(self.compiled["greedy"]))
 
     def run_notebook(self, tokens: int, runs: int) -> str:
-        load = [f"doppler.Backend({json.dumps(self.options.backend)})"]
-        if self.options.path:
-            path = Path(self.options.path)  # a cell runs in its notebook's folder
-            load += [f"doppler.Path({json.dumps(str(path.resolve() if path.exists() else path))})"]
-        source = json.dumps(str(self.checkpoint.folder().resolve()))
-        code = CELL.format(source=source, options=", ".join(load), tokens=tokens, runs=runs)
-        cell: object = {"cell_type": "code", "metadata": {}, "source": code, "outputs": [], "execution_count": None}
+        load = load_call(self.checkpoint.folder(), self.options.backend, self.options.path)
         with tempfile.TemporaryDirectory() as scratch:
-            notebook = Path(scratch) / "generate.ipynb"
-            notebook.write_text(json.dumps({"nbformat": 4, "nbformat_minor": 4, "metadata": {}, "cells": [cell]}))
-            return run_program(self.options.dopplernb, "run", notebook)
+            return run_cell(self.options.dopplernb, CELL.format(load=load, tokens=tokens, runs=runs), Path(scratch))
 
     def run_transformers(self, mode: str, tokens: int, runs: int) -> str:
         script = Path(__file__).with_name("with_transformers.py")
