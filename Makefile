@@ -53,12 +53,12 @@ test: setup lint bin/dopplernb library ## lint, then run the Go tests and the te
 test-full: export DOPPLERNB_TEST_FULL = 1
 test-full: test ## the same, with the heavy sizes and the release's own notebooks too
 
-bench: $(patsubst bin/dopplernb,build,$(DOPPLERNB)) $(GENERATE) ## compare speed with llama.cpp on a GPU; see benchmarks/README.md
+bench: $(patsubst bin/dopplernb,build,$(DOPPLERNB)) $(GENERATE) ## compare speed with llama.cpp and PyTorch on a GPU; see benchmarks/README.md
 	$(PYTHON) benchmarks/compare.py --dopplernb $(DOPPLERNB) --generate $(GENERATE) $(BENCH_FLAGS)
 
-bench-cpu: $(DOPPLERNB) ## the same on the processor, against the native build in LLAMA_BENCH
+bench-cpu: $(DOPPLERNB) ## the same on the processor, with llama.cpp's native build in LLAMA_BENCH
 	$(PYTHON) benchmarks/compare.py --dopplernb $(DOPPLERNB) --backend cpu --llama-device none \
-		--llama-bench $(or $(LLAMA_BENCH),llama-bench) --rows 'smollm2-135m/*' $(BENCH_FLAGS)
+		--llama-bench $(or $(LLAMA_BENCH),llama-bench) --rows 'smollm2-135m/*' 'studies-cpu/*' $(BENCH_FLAGS)
 
 setup: setup-lint setup-jupyter setup-xla setup-vulkan ## install all that the tests need, and run nothing
 	@scripts/setup-chromium.sh

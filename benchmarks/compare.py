@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import overheads
+import studies
 import torch
 from checkpoint import DEFAULT_FOLDER, Checkpoint, ProgramError, run_program
 from overheads import Overheads, verdict
@@ -33,9 +34,9 @@ TARGETS: dict[str, dict[str, float]] = {
 }
 OVERHEADS = ["sampling", "cell", "start", "cublas", "transformers"]
 OVERHEADS_SHAPE = "qwen3-0.6b"
-ROWS = [*TARGETS, *OVERHEADS]
-# SmolLM2's targets are those of the cpu backend, and transformers takes minutes to compile.
-DEFAULT_ROWS = [name for name in ROWS if not name.startswith(("smollm2", "transformers"))]
+ROWS = [*TARGETS, *OVERHEADS, *studies.ROWS]
+# SmolLM2's and studies-cpu's targets are those of the cpu backend, and transformers takes minutes to compile.
+DEFAULT_ROWS = [name for name in ROWS if not name.startswith(("smollm2", "studies-cpu", "transformers"))]
 
 HEADER = """\
 | Model | Weights | Work | dopplernb | llama.cpp | Flash attention | Ratio | Target | dopplernb's rate |
@@ -92,13 +93,20 @@ class Comparison:
                 for mix in set(formats) - {"16-bit"}:
                     checkpoint.quantised(mix)
 
-        with ThreadPoolExecutor(2 * len(rows)) as pool:
+        rows, of_studies = (
+            [row for row in rows if row not in studies.ROWS],
+            [row for row in rows if row in studies.ROWS],
+        )
+        with ThreadPoolExecutor(max(1, 2 * len(rows))) as pool:
             for name, checkpoint in {self.checkpoint(row).name: self.checkpoint(row) for row in rows}.items():
                 formats = [row.partition("/")[2] for row in rows if self.checkpoint(row).name == name]
                 if "16-bit" in formats or "" in formats:
                     pool.submit(write_folder, checkpoint)
                 if any(formats):
                     pool.submit(write_ggufs, checkpoint, [mix for mix in formats if mix])
+        for row in of_studies:
+            with self.attempt(f"writing the model of {row}"):
+                studies.write_checkpoints(row, self.options)
         torch.cuda.empty_cache()  # the engines need the GPU's memory
 
     def print_rows(self, what: str, measure: Callable[..., Iterator[list[str]]], *arguments: object) -> None:
@@ -173,6 +181,12 @@ class Comparison:
         print(f"\nTokens a second: the median of {self.options.runs} runs (slowest-fastest).")
         print("llama.cpp ran with flash attention on and off, and its better median is shown.\n", flush=True)
 
+    def print_studies(self, names: list[str]) -> None:
+        print(studies.HEADER, flush=True)
+        for name in names:
+            self.print_rows(name, studies.measure, name, self.options, self.setups)
+        print(f"\n{studies.LEGEND}\n", flush=True)
+
 
 def best_of(tests: list[dict[str, Any]], phase: str, tokens: int) -> tuple[Speed, bool]:
     """Returns llama.cpp's better speed for a piece of work, and whether it had flash attention."""
@@ -201,7 +215,9 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--backend", default="webgpu", help="dopplernb's backend")
     parser.add_argument("--path", help="dopplernb's kernel path")
     parser.add_argument("--llama-bench", default="llama-bench", help="llama.cpp's binary")
+    parser.add_argument("--llama-batched-bench", default="llama-batched-bench", help="its binary for many prompts")
     parser.add_argument("--llama-device", default="Vulkan0", help="one of `llama-bench --list-devices`, or none")
+    parser.add_argument("--torch-device", default="cuda", help="PyTorch's device in the rows studies/*")
     parser.add_argument("--folder", type=Path, default=DEFAULT_FOLDER, help="where checkpoints are kept")
     options = parser.parse_args()
     if min(options.prompt, options.tokens, options.runs) < 1 or options.depth < 0:
@@ -217,12 +233,13 @@ def parse_options() -> argparse.Namespace:
 def main() -> None:
     options = parse_options()
     comparison = Comparison(options)
-    ratios, extras = ([name for name in options.rows if name in group] for group in (TARGETS, OVERHEADS))
+    groups = (TARGETS, OVERHEADS, studies.ROWS)
+    ratios, extras, of_studies = ([name for name in options.rows if name in group] for group in groups)
     comparison.write_checkpoints(options.rows)
 
     # The compiled program also measures the device's limit, for which any model with a tokenizer serves.
     with_folders = extras + [name for name in ratios if name.endswith("16-bit")]
-    around = Overheads(options, comparison.checkpoint((with_folders + ratios)[0]))
+    around = Overheads(options, comparison.checkpoint((with_folders or OVERHEADS)[0]))
     if options.backend == "webgpu" and with_folders:
         with comparison.attempt("measuring the device's limit"):
             bandwidth, arithmetic = around.compiled["limit_gb_per_s"], around.compiled["limit_teraflops"]
@@ -235,6 +252,8 @@ def main() -> None:
         for name in extras:
             comparison.print_rows(name, getattr(around, name))
         print(f"\nAll with {around.checkpoint.name} in bf16.\n")
+    if of_studies:
+        comparison.print_studies(of_studies)
     for setup in comparison.setups:
         print("-", setup, flush=True)
     if comparison.failures:
