@@ -14,7 +14,7 @@ import (
 
 func TestSymbolsAreCurrent(t *testing.T) {
 	const module = "github.com/dopplernb/dopplernb/"
-	check := exec.Command("go", "run", module+"kernel/internal/cell/bind", "-check", module+"bindings/doppler")
+	check := exec.Command("go", "run", module+"kernel/internal/cell/bind", "-check", module+"bindings/doppler", module+"engine/nn")
 	check.Dir = "internal/symbols"
 	output, err := check.CombinedOutput()
 	require.NoError(t, err, "run go generate ./bindings/internal/symbols\n%s", output)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/dopplernb/dopplernb/engine/internal/runner"
 	"github.com/dopplernb/dopplernb/engine/nn"
 	"github.com/dopplernb/dopplernb/engine/tensor"
 )
@@ -32,7 +33,7 @@ func TestEveryFamilysGradientsMatchAutograd(t *testing.T) {
 				m, name := on.load(t, fixture(family)), "layer.0.layer_in"
 				if family == "qwen3_5" {
 					require.ErrorContains(t, errorOf(m.Gradients(t.Context(), text, name, Loss())), "linear_core_out comes from the gated delta rule")
-					name = fmt.Sprintf("layer.%d.layer_in", m.Config.Layers-1)
+					name = fmt.Sprintf("layer.%d.ffn_in", m.Config.Layers-1)
 				}
 				check := func(kind string, length int, x Metric, options ...Option) {
 					got := must(must(m.Gradients(t.Context(), scriptTokens(length, 0), name, x, options...)).Get(name))
@@ -43,7 +44,7 @@ func TestEveryFamilysGradientsMatchAutograd(t *testing.T) {
 					return
 				}
 				check("difference", 23, LogitDifference([]int{3}, []int{9}))
-				if on == onCPU || fullSize() {
+				if !strings.HasPrefix(family, "gpt2") && (on == onCPU || fullSize()) { // the tiny GPT-2 has too few positions
 					check("loss", 700, Loss(), Positions(0, 1, 300, 511, 512, 698))
 				}
 			})
@@ -68,9 +69,12 @@ func TestTheRealGPT2sAttributionMatchesAutograd(t *testing.T) {
 		prompts, sources := []string{fmt.Sprintf(story, " Mary")}, []string{fmt.Sprintf(story, " John")}
 		return must(m.Attribute(ctx, prompts, sources, "layer.*.attn_out", x, By("head"))).Effect.Select(0, 0)
 	}
-	want := byPyTorch("attribution")["effect"]
+	want := byPyTorch("real_gpt2")["effect"]
 	t.Logf("cpu: %.1e", requireNear(t, want, effect(m), gradientTolerance, "effects"))
 	if fullSize() {
+		const name = "layer.0.layer_in"
+		long := must(m.Gradients(ctx, scriptTokens(700, 0), name, Loss(), Positions(0, 1, 300, 511, 512, 698)))
+		t.Logf("700 tokens: %.1e", requireNear(t, byPyTorch("real_gpt2")["loss"], must(long.Get(name)), gradientTolerance, "long"))
 		t.Logf("q4_k: %.1e", gap(t, want, effect(must(m.With(ctx, Quantize("q4_k"))))))
 		t.Logf("webgpu: %.1e", requireNear(t, want, effect(must(m.With(ctx, Backend("webgpu")))), 1e-2, "effects"))
 	}
@@ -89,7 +93,7 @@ func TestGradientsAreTheSlopesOfEditedModels(t *testing.T) {
 		Edit("layer.1.head_out", Zero(), Heads(0)),
 		Splice("layer.0.ffn_out", squash, nn.Weights{"w": tensor.Noise(3, width, width).Mul(0.2)}),
 	))
-	const pattern = "embed_out layer.0.head_out layer.0.q_in layer.0.k_rope layer.0.ffn_out.inner layer.1.layer_in layer.1.v_proj final_norm"
+	const pattern = "embed_out layer.0.head_out layer.0.q_in layer.0.k_proj layer.0.ffn_out.inner layer.1.layer_in layer.1.v_proj final_norm"
 	values, gradients := must(m.TraceAll(ctx, prompts, pattern)), must(m.GradientsAll(ctx, prompts, pattern, x))
 	for _, name := range values[0].Names() {
 		all := must(gradients.Concat(name))

@@ -48,7 +48,7 @@ func TestEachOpOfAModuleMatchesTheTensors(t *testing.T) {
 		"products": {func(b *nn.Builder, x value) value {
 			return x.MatMul(w).MatMul(b.Constant(w).T()).MatMul(x.T()).MatMul(tensor.Range(3))
 		}, x, x.MatMul(w).MatMul(w.Transpose(0, 1)).MatMul(x.Transpose(1, 2)).MatMul(kept(tensor.Range(3)))},
-		"top k": {func(_ *nn.Builder, x value) value { return x.TopK(7) }, wide, top},
+		"top k": {func(_ *nn.Builder, x value) value { return x.TopK(7) }, wide, tensor.FromInts(top, 2, 7)},
 	}
 	each(t, floatTargets, func(t *testing.T, on target) {
 		for name, c := range cases {

@@ -27,7 +27,8 @@ def tokens(length: int, start: int = 0) -> torch.Tensor:
 
 def load(name: str, bare: bool = False) -> torch.nn.Module:
     kind = transformers.AutoModel if bare else transformers.AutoModelForCausalLM
-    return kind.from_pretrained(MODELS / name, dtype=torch.float32, attn_implementation="eager").eval()
+    plain = {"attn_implementation": "eager", "experts_implementation": "eager"}
+    return kind.from_pretrained(MODELS / name, dtype=torch.float32, **plain).eval()
 
 
 def layers_of(model: torch.nn.Module) -> torch.nn.ModuleList:
@@ -46,29 +47,40 @@ def watch(module: torch.nn.Module, seen: list[torch.Tensor]) -> torch.utils.hook
     return module.register_forward_pre_hook(keep)
 
 
+def long_gradient(model: torch.nn.Module, layer: torch.nn.Module) -> torch.Tensor:
+    """Gives some rows of the loss's gradient by a layer's input, for a prompt that is longer than a batch."""
+    ids = tokens(700)
+    seen: list[torch.Tensor] = []
+    with watch(layer, seen):
+        loss = torch.nn.functional.cross_entropy(model(ids).logits[0, :-1], ids[0, 1:])
+    return torch.autograd.grad(loss, seen)[0][0, LONG_POSITIONS]
+
+
 def family(name: str) -> Iterator[tuple[str, torch.Tensor]]:
-    """Gives the gradients by the first layer's input. The delta rule has none, so there it is the last layer's."""
+    """Gives the gradients by the first layer's input. The delta rule has none, so there it is the last block's."""
+    seen: list[torch.Tensor] = []
     if name in ("bert", "embeddinggemma", "qwen3_embedding"):
-        model, seen = load(name, bare=True), []
+        model = load(name, bare=True)
         with watch(layers_of(model)[0], seen):
             states = model(tokens(23)).last_hidden_state
         yield f"{name}/states", torch.autograd.grad(states[0, -1, :3].square().sum(), seen)[0][0]
         return
-    model, seen = load(name), []
-    with watch(layers_of(model)[-1 if name == "qwen3_5" else 0], seen):
+    model = load(name)
+    layer = layers_of(model)[-1].get_submodule("mlp") if name == "qwen3_5" else layers_of(model)[0]
+    with watch(layer, seen):
         logits = model(tokens(23)).logits
-        yield f"{name}/difference", torch.autograd.grad(logits[0, -1, 3] - logits[0, -1, 9], seen.pop())[0][0]
-        ids = tokens(700)
-        loss = torch.nn.functional.cross_entropy(model(ids).logits[0, :-1], ids[0, 1:])
-        yield f"{name}/loss", torch.autograd.grad(loss, seen.pop())[0][0, LONG_POSITIONS]
+    yield f"{name}/difference", torch.autograd.grad(logits[0, -1, 3] - logits[0, -1, 9], seen)[0][0]
+    if not name.startswith("gpt2"):  # whose tiny form has too few positions
+        yield f"{name}/loss", long_gradient(model, layer)
 
 
-def attribution() -> torch.Tensor:
-    """Gives (source - own) · gradient for each head of the real GPT-2: [layers, heads]."""
+def real_gpt2() -> Tensors:
+    """Gives a long prompt's gradient, and (source - own) · gradient for each head: [layers, heads]."""
     source = "openai-community/gpt2"
     tokenizer = transformers.AutoTokenizer.from_pretrained(source)
     model = transformers.AutoModelForCausalLM.from_pretrained(source)
     story = "<|endoftext|>When John and Mary went to the shops,{} gave the bag to"
+    long = long_gradient(model, model.transformer.h[0])
     seen: list[torch.Tensor] = []
     for block in model.transformer.h:
         watch(block.attn.c_proj, seen)
@@ -77,7 +89,7 @@ def attribution() -> torch.Tensor:
     clean, own = seen[:12], seen[12:]
     gradients = torch.autograd.grad(logits[tokenizer.encode(" Mary")[0]] - logits[tokenizer.encode(" John")[0]], own)
     products = (torch.cat(clean) - torch.cat(own)) * torch.cat(gradients)
-    return products.reshape(12, -1, 12, 64).sum((1, 3))
+    return {"effect": products.reshape(12, -1, 12, 64).sum((1, 3)), "loss": long}
 
 
 def autoencoder() -> Tensors:
@@ -127,4 +139,4 @@ else:
     save("lora_llama", lora("llama", ["q_proj", "o_proj"]))
     save("lora_gpt2", lora("gpt2", ["c_attn"]))
     save("families", dict(pair for folder in sorted(MODELS.iterdir()) for pair in family(folder.name)))
-    save("attribution", {"effect": attribution()})
+    save("real_gpt2", real_gpt2())
