@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/dopplernb/dopplernb/engine/tensor"
+	"github.com/dopplernb/dopplernb/internal/quantity"
 )
 
 // KernelFault says where a kernel is wrong: the Size and the Tensor, the worst element's Row and Column with what it
@@ -55,12 +56,7 @@ func (f *KernelFault) String() string {
 	}, "\n")
 }
 
-func counted(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
-}
+func counted(n int, noun string) string { return quantity.Counted(n, noun) }
 
 func stretch(noun string, first, last int) string {
 	if first == last {

@@ -20,3 +20,11 @@ func Scaled(v float64, unit string) string {
 	}
 	return strings.TrimSpace(fmt.Sprintf("%.3g %s%s", v, prefixes[0], unit))
 }
+
+// Counted writes a number with its noun, such as "1 prompt" or "2 prompts".
+func Counted(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
+}

@@ -43,12 +43,7 @@ func rate(perSecond, limit float64, unit string) string {
 	return fmt.Sprintf("%s (%s)", quantity.Scaled(perSecond, unit), percent(perSecond/limit))
 }
 
-func counted(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
-}
+func counted(n int, noun string) string { return quantity.Counted(n, noun) }
 
 // abridged returns a long table as its first rows and its rows of bad news, with the whole folded beneath.
 func abridged(table figure.Table, noun string) []figure.Part {

@@ -3,7 +3,6 @@ package call
 
 import (
 	"errors"
-	"fmt"
 	"image"
 	"math/rand/v2"
 	"time"
@@ -37,9 +36,10 @@ type Settings struct {
 	Seeds    []int
 	LogProbs bool
 
-	Heads []int
-	Phase *graph.Phase
-	By    []string
+	Heads   []int
+	Phase   *graph.Phase
+	By      []string
+	Editing bool // these are an Edit's own settings
 
 	// Differentiated is a metric.Metric, or nil.
 	Differentiated any
@@ -91,10 +91,10 @@ func (s *Settings) Of(prompt int) *Settings {
 // CheckCount refuses options that have data for each of another number of prompts.
 func (s *Settings) CheckCount(prompts int) error {
 	if s.PositionsEach != nil && len(s.PositionsEach) != prompts {
-		return fmt.Errorf("PositionsEach has %d lists, but there are %d prompts", len(s.PositionsEach), prompts)
+		return Miscounted("PositionsEach", len(s.PositionsEach), "list", prompts)
 	}
 	if s.Seeds != nil && len(s.Seeds) != prompts {
-		return fmt.Errorf("SeedEach has %d seeds, but there are %d prompts", len(s.Seeds), prompts)
+		return Miscounted("SeedEach", len(s.Seeds), "seed", prompts)
 	}
 	return nil
 }
