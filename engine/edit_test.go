@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"math"
 	"os"
 	"slices"
 	"strings"
@@ -126,6 +127,8 @@ func TestANegativePositionCountsFromThePromptsEnd(t *testing.T) {
 		norms := must(g.Trace.Get(name)).Norm(1).Floats()
 		require.Equal(t, 599, slices.Index(norms, 0), "and not the end of the first batch")
 		require.NotContains(t, norms[600:], float32(0), "nor any decode step")
+		g = must(m.Generate(t.Context(), []int{7, 7}, MaxTokens(3), EndTokens(), Keep(name), Positions(-1)))
+		require.Equal(t, []int{3}, must(g.Trace.Positions(name)), "but Keep's is the last that ran")
 	})
 }
 
@@ -164,13 +167,20 @@ func TestAnEditThatCouldGoWrongIsRefused(t *testing.T) {
 		{Edit("layer.1.layer_out", From(ts)), nil, `source 0: "layer.1.layer_out" is not in`},
 		{Edit(name, Plus(tensor.Full(1, 3))), nil, "shape [3] does not fit"},
 		{Edit(name, ProjectOut(row.Mul(0))), nil, "a length of 0"},
+		{Edit(name, Plus(row.Mul(math.NaN()))), nil, "is NaN"},
+		{Edit(name, From(row.Mul(math.NaN()))), nil, "is NaN"},
+		{Edit(name, Zero(), Heads(0), Heads(1)), nil, "Heads: it is given twice"},
+		{Edit(name, Zero(), InPhase(PrefillPhase), InPhase(DecodePhase)), nil, "InPhase: it is given twice"},
+		{Edit(name, Zero(), Layers(1)), nil, "no tensor in the layers [1]"},
+		{Edit(name, Zero(), PositionsEach([][]int{{}, nil})), nil, "every list is empty"},
+		{Edit(name, From(must(last.Concat(name))), Positions(0, 1)), prompts, "could be prompts or positions"},
 		{Edit(name, Zero(), Heads(0)), nil, "no heads"},
 		{Edit("layer.0.attn_out", Zero(), Heads(99)), nil, "there is no head 99"},
 		{Edit("layer.0.attn_probs", Plus(row)), nil, "takes Zero, or From a trace"},
 		{Edit(name, Zero(), Positions(-1), InPhase(DecodePhase)), nil, "no decode step"},
 		{Edit(name, Zero(), MaxTokens(1)), nil, "MaxTokens does not apply to Edit"},
-		{Edit(name, From(ts)), prompts[:1], "data for each of 2 prompts, but this call has 1"},
-		{Edit(name, Zero(), PositionsEach([][]int{{0}, {0}, {0}})), prompts, "data for each of 3 prompts, but this call has 2"},
+		{Edit(name, From(ts)), prompts[:1], "data for 2 prompts, but this call has 1"},
+		{Edit(name, Zero(), PositionsEach([][]int{{0}, {0}, {0}})), prompts, "data for 3 prompts, but this call has 2"},
 		{Edit(name, From(ts[0])), prompts, "prompt 1: the edit of " + name + ": it has 2 tokens, but its source has 3"},
 		{Edit("layer.0.attn_probs", From(ts[0]), Positions(-1)), prompts, "their keys do not line up"},
 		{Edit(name, From(last)), prompts, "its source has no row at position 0"},
@@ -186,6 +196,27 @@ func TestAnEditThatCouldGoWrongIsRefused(t *testing.T) {
 	}
 	require.ErrorContains(t, errorOf(must(m.With(ctx, Edit(name, From(ts)))).Logits(ctx, prompts[0])), "but this call has 1")
 	require.ErrorContains(t, errorOf(must(m.With(ctx, Edit(name, Zero(), Positions(9)))).Logits(ctx, prompts[0])), "no position 9")
+}
+
+func TestAnEditReachesOnlyItsLayersAndPrompts(t *testing.T) {
+	ctx, base, prompts := t.Context(), onCPU.load(t, fixture("llama")), [][]int{{1, 2}, {3, 4}}
+	const first, last = "layer.0.ffn_out", "layer.1.ffn_out"
+	edited := func(name string, options ...Option) *tensor.Tensor {
+		return must(must(must(base.With(ctx, options...)).TraceAll(ctx, prompts, name)).Stack(name))
+	}
+	rows := tensor.Noise(1, 2, base.Config.Width)
+	requireNear(t, rows, edited(last, Edit(last, From(rows.Unsqueeze(1)), Positions(0))).Select(1, 0), 0, "by prompt")
+	requireNear(t, rows, edited(last, Edit(last, From(rows.Unsqueeze(0)))).Select(0, 1), 0, "by position")
+
+	zero := Edit("layer.*.ffn_out", Zero(), Layers(-1))
+	requireNear(t, edited(first), edited(first, zero), 0, "another layer")
+	require.Zero(t, edited(last, zero).Abs().Max().Item())
+
+	lists := PositionsEach([][]int{nil, {-1}})
+	got := edited(last, Edit(last, From(rows.Unsqueeze(1)), lists))
+	requireNear(t, edited(last).Select(0, 0), got.Select(0, 0), 0, "the prompt with no positions")
+	requireNear(t, rows.Select(0, 1), got.Select(0, 1).Select(0, -1), 0, "the other")
+	require.ErrorContains(t, errorOf(base.LogitsAll(ctx, prompts, lists)), "list 0 is empty")
 }
 
 func TestEachHeadsInputCanBeChangedAlone(t *testing.T) {

@@ -22,11 +22,11 @@ type Examples [][]Example
 
 // String describes the examples in brief.
 func (e Examples) String() string {
-	return fmt.Sprintf("the top examples of %d units: index it by one", len(e))
+	return fmt.Sprintf("the top examples of %s: index it by one", counted(len(e), "unit"))
 }
 
 // TopExamples finds the k prompts of a corpus in which each unit of a tensor, such as "layer.5.ffn_act", is largest,
-// and where. Only each prompt's peaks leave the device. The corpus is as for TraceEach.
+// and where, among any Positions. Only each prompt's peaks leave the device. The corpus is as for TraceEach.
 func (m *Model) TopExamples(ctx context.Context, corpus any, name string, k int, options ...Option) (Examples, error) {
 	return within(m, "TopExamples", options, func(s *call.Settings) (Examples, error) {
 		best, err := examples.Top(ctx, m.model, conversations(corpus), name, k, s)

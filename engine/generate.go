@@ -92,6 +92,7 @@ func (m *Model) Chat(ctx context.Context, prompt any, options ...Option) (*Gener
 // ChatPrompt returns the token ids that Chat would continue, for Trace, Logits or Compare.
 func (m *Model) ChatPrompt(prompt any, options ...Option) ([]int, error) {
 	return within(m, "ChatPrompt", options, func(s *call.Settings) ([]int, error) {
+		prompts.WarnOfRoles(conversation(prompt), s)
 		return prompts.Chat(m.model, conversation(prompt), s.TemplateValues, s.Pictures)
 	})
 }

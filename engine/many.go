@@ -9,6 +9,7 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/call"
 	"github.com/dopplernb/dopplernb/engine/internal/chat"
 	"github.com/dopplernb/dopplernb/engine/internal/generate"
+	"github.com/dopplernb/dopplernb/engine/internal/iterator"
 	"github.com/dopplernb/dopplernb/engine/internal/trace"
 	"github.com/dopplernb/dopplernb/engine/tensor"
 )
@@ -76,14 +77,12 @@ func (m *Model) ChatAll(ctx context.Context, prompts any, options ...Option) ([]
 
 // conversations is conversation for a slice or an iterator of them.
 func conversations(prompts any) any {
-	switch prompts := prompts.(type) {
-	case [][]Message:
-		return convert(prompts, messages)
-	case func(func([]Message) bool):
-		return conversations(iter.Seq[[]Message](prompts))
-	case iter.Seq[[]Message]:
+	if listed, ok := prompts.([][]Message); ok {
+		return convert(listed, messages)
+	}
+	if each := iterator.Of[[]Message](prompts); each != nil {
 		return iter.Seq[[]chat.Message](func(yield func([]chat.Message) bool) {
-			prompts(func(one []Message) bool { return yield(messages(one)) })
+			each(func(one []Message) bool { return yield(messages(one)) })
 		})
 	}
 	return prompts

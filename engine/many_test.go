@@ -294,7 +294,7 @@ func TestABadPromptIsNamedBeforeAnythingRuns(t *testing.T) {
 	prompts := [][]int{{1, 2, 3}, {4, 5}}
 	for want, err := range map[string]error{
 		"prompt 1: there is no position 2":       errorOf(m.LogitsAll(ctx, prompts, Positions(2))),
-		"PositionsEach has 1 lists, but":         errorOf(m.LogitsAll(ctx, prompts, PositionsEach([][]int{{0}}))),
+		"PositionsEach has 1 list, but":          errorOf(m.LogitsAll(ctx, prompts, PositionsEach([][]int{{0}}))),
 		"SeedEach has 3 seeds, but":              errorOf(m.GenerateAll(ctx, prompts, SeedEach([]int{1, 2, 3}))),
 		"prompt 1: the prompt fills the context": errorOf(m.GenerateAll(ctx, [][]int{{1}, make([]int, 20)})),
 		"there are no prompts":                   errorOf(m.LogitsAll(ctx, []string{})),

@@ -14,8 +14,11 @@ import (
 )
 
 // Metric gives a number for each prompt, from its logits at the last position. It is computed on the device.
-// A list of ids has one for each prompt, or one for all.
+// A list of ids has one for each prompt, or one for all: it is never the tokens of one answer, which Score takes.
 type Metric struct{ metric metric.Metric }
+
+// String writes the metric much as it was made.
+func (x Metric) String() string { return x.metric.String() }
 
 func about(kind metric.Kind, lists ...[]int) Metric {
 	return Metric{metric.Metric{Kind: kind, IDs: convert(lists, slices.Clone), Factor: 1}}
@@ -34,8 +37,11 @@ func LogProbability(ids []int) Metric { return about(metric.LogProbability, ids)
 func Loss() Metric { return about(metric.Loss) }
 
 // KL is the divergence of the next token's distribution from a reference's, Σ p log(p / q) with the reference as p, in
-// nats. The reference is a *Model, which is run on the same prompts, or their logits: as LogitsAll gives them, as Traces,
-// or as a *Tensor with a row for each prompt or one for all.
+// nats. The reference is a *Model, which is run on the same prompts, or logits: as traces, as LogitsAll gives them, or
+// as one *Tensor [prompts, positions, vocabulary]. There is one for each prompt, or one for all.
+//
+// A prompt's logits are [tokens, vocabulary]; [1, vocabulary], for its last position; or [vocabulary], for any.
+// A trace must be as long as its prompt, unless At lines them up.
 func KL(reference any) Metric {
 	x := about(metric.Divergence).metric
 	switch reference := reference.(type) {
@@ -44,14 +50,17 @@ func KL(reference any) Metric {
 	case []*tensor.Tensor:
 		x.Reference.Logits = slices.Clone(reference)
 	case *tensor.Tensor:
-		x.Reference.Logits = []*tensor.Tensor{reference}
-		if reference != nil && len(reference.Shape()) > 1 {
-			x.Reference.Logits = convert(runner.Span(0, reference.Dim(0)), func(i int) *tensor.Tensor { return reference.Select(0, i) })
-		}
+		x.Reference.Tensor = reference
+		x.Fault = unless(reference != nil, "KL's reference: %w", call.ErrNilTensor)
+	case *Trace:
+		return KL(Traces{reference})
+	case []*Trace:
+		return KL(Traces(reference))
 	case Traces:
 		x.Reference.Traces, x.Fault = reference.current()
 	default:
-		x.Fault = fmt.Errorf("KL's reference is a *Model, a *Tensor, a []*Tensor or Traces, not %T", reference)
+		x.Fault = fmt.Errorf("KL's reference is a *Model, a *Tensor, a []*Tensor, a *Trace or Traces, not %s",
+			call.TypeOf(reference))
 	}
 	return Metric{x}
 }

@@ -66,6 +66,35 @@ func TestKLFromAModelEqualsKLFromItsLogits(t *testing.T) {
 	}
 }
 
+func TestKLsReferenceHasToLineUp(t *testing.T) {
+	ctx, base := t.Context(), onCPU.load(t, fixture("llama"))
+	m, prompts := must(base.With(ctx, Edit("layer.0.ffn_out", Zero()))), [][]int{{1, 2}, {3, 4}}
+	measure := func(x Metric) (*tensor.Tensor, error) { return m.Measure(ctx, prompts, x) }
+	whole, lasts := must(base.TraceAll(ctx, prompts, "logits")), must(base.LogitsAll(ctx, prompts, Positions(-1)))
+	longer := must(base.TraceAll(ctx, [][]int{{1, 2, 5}, {3, 4, 5}}, "logits"))
+	stack := must(whole.Stack("logits"))
+	first, rows := stack.Select(0, 0), stack.Select(1, -1)
+
+	want := must(measure(KL(base)))
+	for _, x := range []Metric{
+		KL(lasts), KL(stack), KL(rows.Unsqueeze(1)), KL(stack.Softmax(-1).Log()), KL(longer).At(1),
+	} {
+		requireNear(t, want, must(measure(x)), batchTolerance, x)
+	}
+	requireNear(t, must(measure(KL(whole[0]).At(0))), must(measure(KL(first.Unsqueeze(0)).At(0))), 0, "one for all")
+	requireNear(t, want.Slice(0, 0, 1), must(m.Measure(ctx, prompts[:1], KL(first))), batchTolerance, "one prompt")
+	for want, x := range map[string]Metric{
+		"taken for the last position":          KL(lasts).At(0),
+		"is of 3 tokens, but the prompt has 2": KL(longer),
+		"holds probabilities":                  KL(stack.Softmax(-1)),
+		"could be prompts or positions":        KL(first),
+		"largest logit is NaN":                 KL(stack.Mul(math.NaN())),
+		"has shape [3 ":                        KL(must(longer.Stack("logits"))),
+	} {
+		require.ErrorContains(t, errorOf(measure(x)), want)
+	}
+}
+
 // watched is a device that notes the widest row which any of its programs brings to the host.
 type watched struct {
 	backend.Device
@@ -117,7 +146,7 @@ func TestScoreEncodesPromptAndChoiceTogether(t *testing.T) {
 		`choice 1: the token " Paris" lies across`: errorOf(m.Score(ctx, prompt+" Par", []string{" x", "is"})),
 		"the prompt is empty":                      errorOf(m.Score(ctx, "", []string{"A"})), // no start token is made up
 		"the choice is empty":                      errorOf(m.Score(ctx, prompt+" ", []string{""})),
-		"2 prompts, but 1 lists":                   errorOf(m.ScoreAll(ctx, []string{"a", "b"}, [][]string{{" c"}})),
+		"has 1 list, but the call has 2 prompts":   errorOf(m.ScoreAll(ctx, []string{"a", "b"}, [][]string{{" c"}})),
 		"not string":                               errorOf(m.Score(ctx, prompt, " Paris")),
 	} {
 		require.ErrorContains(t, err, want)
@@ -127,9 +156,11 @@ func TestScoreEncodesPromptAndChoiceTogether(t *testing.T) {
 func TestAMetricThatDoesNotFitIsRefused(t *testing.T) {
 	m, prompts := onCPU.load(t, fixture("llama")), [][]int{{1, 2, 3}, {4}, {5, 6}}
 	for want, x := range map[string]Metric{
-		"has 2 ids, but there are 3 prompts": LogitDifference([]int{1, 2}, []int{3}),
-		"has 0 ids":                          LogProbability(nil),
-		"out of range":                       Logit([]int{1 << 30}),
+		"has 2 ids, but the call has 3 prompts":        LogitDifference([]int{1, 2}, []int{3}),
+		"several tokens, use Score":                    Logit([]int{1, 2}),
+		"At also takes":                                Logit([]int{1}).At(2),
+		"has 0 ids":                                    LogProbability(nil),
+		"out of range":                                 Logit([]int{1 << 30}),
 		"prompt 1: the metric: there is no position 1": Logit([]int{1}).At(1),
 		"prompt 1: the metric: it has one token":       Loss(),
 		"Loss is a mean":                               Loss().At(0),
@@ -196,4 +227,19 @@ func TestTopExamplesAreEachUnitsPeaks(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestTopExamplesKeepToPositions(t *testing.T) {
+	const name = "layer.0.ffn_out"
+	ctx, m := t.Context(), onCPU.load(t, fixture("llama"))
+	corpus, positions := [][]int{{1, 2, 3, 4}, {5, 6, 7}}, Positions(1, -2)
+	traces := must(m.TraceAll(ctx, corpus, name))
+	for unit, examples := range must(m.TopExamples(ctx, slices.Values(corpus), name, 2, positions)) {
+		for _, e := range examples {
+			values := must(traces[e.Prompt].Get(name)).Select(1, unit)
+			require.InDelta(t, max(values.At(1), values.At(-2)), e.Value, 1e-4)
+			require.InDelta(t, values.At(e.Position), e.Value, 1e-4)
+		}
+	}
+	require.ErrorContains(t, errorOf(m.TopExamples(ctx, corpus, name, 1, Positions(3))), "prompt 1: there is no")
 }

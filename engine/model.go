@@ -133,6 +133,9 @@ func (m *Model) Close() error {
 // Names lists the tensors that can be traced and patched, in the order in which the model computes them.
 func (m *Model) Names() []string { return m.model.Graph.Names() }
 
+// Edits describes the model's edits, additions, patches and splices, in the order in which they apply.
+func (m *Model) Edits() []string { return convert(m.model.Changes, model.Change.String) }
+
 // WeightNames lists the model's weights under the checkpoint's names, in the order of their first use.
 // Weight and SetWeight take those names.
 func (m *Model) WeightNames() []string { return m.model.WeightNames() }

@@ -12,11 +12,23 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/runner"
 )
 
-// Option changes how a model is loaded or run. A later one wins. The last line of an option's documentation
-// lists the calls that take it, and any other refuses it.
+// Option changes how a model is loaded or run. A later one wins, but Heads, By and InPhase may be given only once.
+// The last line of an option's documentation lists the calls that take it, and any other refuses it.
 type Option struct {
 	name  string
 	apply func(*call.Settings) error
+}
+
+// String names the option, and the calls that take it.
+func (o Option) String() string {
+	calls := callsOf[o.name]
+	switch len(calls) {
+	case 0:
+		return "an empty Option"
+	case len(callsOf["Quiet"]):
+		calls = []string{"every call"}
+	}
+	return fmt.Sprintf("the option %s, for %s", o.name, strings.Join(calls, ", "))
 }
 
 // take applies a call's options in order.

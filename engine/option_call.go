@@ -58,7 +58,7 @@ func Seed(seed int) Option {
 	return option("Seed", nil, func(s *call.Settings) { s.Seed, s.Seeds = &seed, nil })
 }
 
-// SeedEach is Seed, with one for each prompt.
+// SeedEach is Seed, with one for each prompt. It warns if decoding is greedy, since equal prompts then cannot differ.
 //
 // For GenerateAll and ChatAll.
 func SeedEach(seeds []int) Option {
@@ -141,33 +141,42 @@ func Keep(pattern string) Option {
 	return option("Keep", nil, func(s *call.Settings) { s.Keep += " " + pattern })
 }
 
-// Layers keeps tensors from these layers only; -1 is the last. In a generation it chooses among what Keep keeps.
+// Layers keeps tensors from these layers only; -1 is the last. In a generation it chooses among what Keep keeps,
+// and in an edit or a sweep what is changed.
 //
-// For Generate, Chat, Trace, Cache, Compare, GenerateAll, ChatAll, TraceAll, TraceEach, PatchEach, Attribute, Gradients
-// and GradientsAll.
+// For Generate, Chat, Trace, Cache, Compare, GenerateAll, ChatAll, TraceAll, TraceEach, Edit, PatchEach, Attribute,
+// Gradients and GradientsAll.
 func Layers(layers ...int) Option {
 	layers = slices.Clone(layers)
 	return option("Layers", listed(layers), func(s *call.Settings) { s.Layers = layers })
 }
 
 // Positions keeps the rows of these tokens only, in this order; -1 is the last. In a generation it chooses among what
-// Keep keeps, and in an edit or a sweep what is changed.
+// Keep keeps, and -1 is the last token that ran. In an edit or a sweep it chooses what is changed, and -1 is the
+// prompt's last.
 //
 // For Generate, Chat, Logits, Trace, Unembed, GenerateAll, ChatAll, LogitsAll, TraceAll, TraceEach, Edit, PatchEach,
-// Attribute, Gradients, GradientsAll and Activations.
+// Attribute, Gradients, GradientsAll, Activations and TopExamples.
 func Positions(positions ...int) Option {
 	positions = slices.Clone(positions)
 	return option("Positions", listed(positions), func(s *call.Settings) { s.Positions, s.PositionsEach = positions, nil })
 }
 
-// PositionsEach is Positions, with a list for each prompt.
+// PositionsEach is Positions, with a list for each prompt. In an Edit, an empty list leaves its prompt alone.
 //
-// For GenerateAll, ChatAll, LogitsAll, TraceAll, TraceEach, Edit, PatchEach, Attribute, GradientsAll and Activations.
+// For GenerateAll, ChatAll, LogitsAll, TraceAll, TraceEach, Edit, PatchEach, Attribute, GradientsAll, Activations and
+// TopExamples.
 func PositionsEach(lists [][]int) Option {
-	lists = convert(lists, slices.Clone)
+	lists = convert(lists, func(list []int) []int { return append([]int{}, list...) })
 	empty := slices.IndexFunc(lists, func(list []int) bool { return len(list) == 0 })
-	fault := cmp.Or(unless(len(lists) > 0, "there are no lists"), unless(empty < 0, "list %d is empty", empty))
-	return option("PositionsEach", fault, func(s *call.Settings) { s.Positions, s.PositionsEach = nil, lists })
+	return Option{"PositionsEach", func(s *call.Settings) error {
+		s.Positions, s.PositionsEach = nil, lists
+		return cmp.Or(
+			unless(len(lists) > 0, "there are no lists"),
+			unless(empty < 0 || s.Editing, "list %d is empty", empty),
+			unless(len(slices.Concat(lists...)) > 0, "every list is empty"),
+		)
+	}}
 }
 
 func listed(indices []int) error {

@@ -18,11 +18,12 @@ type Parts struct {
 	Values *tensor.Tensor // [prompts, names]; each row sums to Total
 	Total  *tensor.Tensor // [prompts]
 	Heads  *tensor.Tensor // [prompts, layers, heads]: the heads' values again, and zero where a layer has none
+	Metric string         // its name, such as "LogitDifference"
 }
 
 // String describes the parts in brief.
 func (p *Parts) String() string {
-	return fmt.Sprintf("%d parts of a logit, for %d prompts", len(p.Names), p.Total.Len())
+	return fmt.Sprintf("%s of a %s, for %s", counted(len(p.Names), "part"), p.Metric, counted(p.Total.Len(), "prompt"))
 }
 
 // LogitParts splits a Logit or a LogitDifference into the direct effects of each head and block, which sum to it. Every
@@ -39,6 +40,7 @@ func (m *Model) LogitParts(ctx context.Context, prompts any, x Metric, options .
 			Values: runner.Adopt(r.Values, len(r.Total), len(r.Parts)),
 			Total:  runner.Adopt(r.Total, len(r.Total)),
 			Heads:  r.Heads(m.Config.Layers),
+			Metric: x.metric.Title(),
 		}, nil
 	})
 }

@@ -18,7 +18,8 @@ func (m *Model) LogProbs(ctx context.Context, prompt any, options ...Option) (*t
 }
 
 // Perplexity is e to the mean cross-entropy of a text's tokens but the first. A text past the context runs in windows
-// that overlap by half, each of which scores only its new tokens; ContextLength sets their size.
+// that overlap by half, each of which scores only its new tokens. For shorter windows, use a variant:
+// m.With(ContextLength(n)).
 func (m *Model) Perplexity(ctx context.Context, text any, options ...Option) (float64, error) {
 	return predicting(m, "Perplexity", options, func(s *call.Settings) (float64, error) {
 		return metric.Perplexity(ctx, m.model, text, s)
@@ -29,7 +30,7 @@ func (m *Model) Perplexity(ctx context.Context, text any, options ...Option) (fl
 // a [][]int, and the prompt may also be a []Message.
 //
 // Strings are encoded together, and a space at the prompt's end goes to the choice. A token that lies across the
-// boundary is an error. Ids are used as they are given.
+// boundary is an error, and a word with no space before it is a warning. Ids are used as they are given.
 func (m *Model) Score(ctx context.Context, prompt, choices any, options ...Option) (*tensor.Tensor, error) {
 	return predicting(m, "Score", options, func(s *call.Settings) (*tensor.Tensor, error) {
 		return vector(metric.Score(ctx, m.model, conversation(prompt), choices, s))

@@ -1,12 +1,14 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/dopplernb/dopplernb/engine/internal/call"
+	"github.com/dopplernb/dopplernb/engine/internal/edit"
 	"github.com/dopplernb/dopplernb/engine/internal/names"
 	prompts "github.com/dopplernb/dopplernb/engine/internal/prompt"
 	"github.com/dopplernb/dopplernb/engine/internal/runner"
@@ -20,6 +22,7 @@ type Sweep struct {
 	Base   *tensor.Tensor // [prompts]: the metric with no site changed
 	Names  []string       // in the model's order
 	By     []string       // "head" and "position", as they were given
+	Metric string         // its name, such as "LogitDifference"
 
 	Heads     []int    // those along the axis "head"
 	Positions []int    // the first prompt's, along the axis "position"
@@ -38,7 +41,7 @@ func wrapSweep(r *sweep.Result, err error) (*Sweep, error) {
 	}
 	return &Sweep{
 		Effect: runner.Adopt(r.Effect, r.Shape...), Base: runner.Adopt(r.Base, len(r.Base)),
-		Names: r.Names, By: r.By, Heads: r.Heads, Positions: r.Positions, Pieces: r.Pieces,
+		Names: r.Names, By: r.By, Heads: r.Heads, Positions: r.Positions, Pieces: r.Pieces, Metric: r.Metric,
 	}, nil
 }
 
@@ -57,10 +60,20 @@ func sourceOf(source any) sweep.Source {
 	if _, paired := prompts.List(conversations(source)); paired {
 		return sweep.Source{Prompts: conversations(source)}
 	}
-	if change, ok := source.(Change); ok {
-		return sweep.Source{Change: change.change}
+	var fault error
+	switch source := source.(type) {
+	case Change:
+		return sweep.Source{Change: source.change}
+	case *tensor.Tensor, *Trace, []*Trace, Traces, nil:
+		return sweep.Source{Change: From(source).change}
+	case string, []int, []Message:
+		fault = fmt.Errorf("the source is one prompt, but there must be one for each: "+
+			"give a []%s, or this one's Trace to serve all", call.TypeOf(source))
+	default:
+		fault = fmt.Errorf("a sweep's source is a prompt for each prompt, a *Trace, Traces, a *Tensor or a Change, "+
+			"not %s", call.TypeOf(source))
 	}
-	return sweep.Source{Change: From(source).change}
+	return sweep.Source{Change: edit.Faulty(fault)}
 }
 
 // By divides each tensor of a sweep into sites: by "head", by "position", or by both. Each adds an axis to the Effect.
@@ -72,5 +85,9 @@ func By(axes ...string) Option {
 	known := slices.ContainsFunc([][]string{{sweep.ByHead}, {sweep.ByPosition}, {sweep.ByHead, sweep.ByPosition}},
 		func(valid []string) bool { return slices.Equal(valid, sorted) })
 	fault := unless(known, `got %q, but it takes "head", "position" or both`, axes)
-	return option("By", fault, func(s *call.Settings) { s.By = axes })
+	return Option{"By", func(s *call.Settings) error {
+		twice := unless(s.By == nil, `it is given twice: for both axes, use By("head", "position")`)
+		s.By = axes
+		return cmp.Or(fault, twice)
+	}}
 }

@@ -90,14 +90,18 @@ func TestASweepThatDoesNotLineUpIsRefused(t *testing.T) {
 	}
 	for want, err := range map[string]error{
 		"prompt 1: it has 2 tokens, but its source has 3": sweep([][]int{{1, 2, 3}, {1, 2, 3}}, "embed_out"),
-		"2 prompts, but 1 sources":                        sweep(prompts[:1], "embed_out"),
+		"has 1 prompt, but the call has 2 prompts":        sweep(prompts[:1], "embed_out"),
 		"the source is nil":                               sweep(nil, "embed_out"),
 		"the source: prompt 0: there is no position 1":    sweep([][]int{{1}, {2}}, "embed_out", Positions(1)),
 		"prompt 1 has 2 positions, but prompt 0 has 3":    sweep(prompts, "embed_out", By("position")),
-		"no heads":                         sweep(prompts, "embed_out", By("head")),
-		"sweep them apart":                 sweep(prompts, "layer.0.q_proj layer.0.k_proj", By("head")),
-		`takes "head", "position" or both`: sweep(prompts, "embed_out", By("heads")),
-		"one name only":                    sweep(tensor.Full(0, m.Config.Width), "layer.*.layer_in"),
+		"no heads":                             sweep(prompts, "embed_out", By("head")),
+		"sweep them apart":                     sweep(prompts, "layer.0.q_proj layer.0.k_proj", By("head")),
+		`takes "head", "position" or both`:     sweep(prompts, "embed_out", By("heads")),
+		"give a [][]int, or this one's Trace":  sweep(prompts[0], "embed_out"),
+		"give a []string, or this one's Trace": sweep("a", "embed_out"),
+		"or a Change, not Metric":              sweep(x, "embed_out"),
+		"By: it is given twice":                sweep(prompts, "embed_out", By("head"), By("position")),
+		"one name only":                        sweep(tensor.Full(0, m.Config.Width), "layer.*.layer_in"),
 	} {
 		require.ErrorContains(t, err, want)
 	}

@@ -89,7 +89,7 @@ func (ts Traces) Mean() (*Trace, error) {
 	return wrapTrace(trace.Mean(traces))
 }
 
-// Save writes the traces as one safetensors file, in which those of trace 3 have names such as "3/logits".
+// Save writes the traces as one .safetensors file, in which those of trace 3 have names such as "3/logits".
 func (ts Traces) Save(file string) error {
 	traces, err := ts.current()
 	if err != nil {
@@ -101,13 +101,13 @@ func (ts Traces) Save(file string) error {
 // String describes the traces in brief.
 func (ts Traces) String() string {
 	if len(ts) == 0 || ts[0] == nil {
-		return fmt.Sprintf("%d traces", len(ts))
+		return counted(len(ts), "trace")
 	}
-	return fmt.Sprintf("%d traces, of which the first is %v", len(ts), ts[0])
+	return fmt.Sprintf("%s, of which the first is %v", counted(len(ts), "trace"), ts[0])
 }
 
 // ReadTraces reads what Traces.Save or Trace.Save wrote. Given a pattern such as "out/*/traces.safetensors", it reads
-// all the files that match as one list, in the order of their names.
+// all the files that match as one list, in the order of their names, with part-2 before part-10.
 func ReadTraces(fileOrPattern string) (Traces, error) {
 	return wrapTraces(trace.ReadAll(fileOrPattern))
 }

@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"iter"
 	"maps"
 
 	"github.com/dopplernb/dopplernb/engine/internal/call"
+	"github.com/dopplernb/dopplernb/engine/internal/iterator"
 	"github.com/dopplernb/dopplernb/engine/internal/runner"
 	"github.com/dopplernb/dopplernb/engine/internal/trace"
 	"github.com/dopplernb/dopplernb/engine/internal/train"
@@ -90,11 +90,10 @@ func dataOf(data any) (source train.Source, count int, err error) {
 		if data != nil && len(data.Shape()) > 0 {
 			return func(_ context.Context, take func(*tensor.Tensor) error) error { return take(data) }, data.Dim(0), nil
 		}
-	case func(func(*tensor.Tensor) bool):
-		return dataOf(iter.Seq[*tensor.Tensor](data))
-	case iter.Seq[*tensor.Tensor]:
+	}
+	if each := iterator.Of[*tensor.Tensor](data); each != nil {
 		return func(_ context.Context, take func(*tensor.Tensor) error) error {
-			for x := range data {
+			for x := range each {
 				if err := take(x); err != nil {
 					return err
 				}
@@ -102,7 +101,8 @@ func dataOf(data any) (source train.Source, count int, err error) {
 			return nil
 		}, 0, nil
 	}
-	return nil, 0, fmt.Errorf("the data is a *Tensor of rows, an iterator of those or Activations, and not this %T", data)
+	return nil, 0, fmt.Errorf("the data is a *Tensor of rows, an iterator of those or Activations, and not this %s",
+		call.TypeOf(data))
 }
 
 // TrainSplice fits the weights of a module that is spliced into the frozen model, as by Splice, such as a steering

@@ -10,6 +10,7 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
 	"github.com/dopplernb/dopplernb/engine/internal/trace"
 	"github.com/dopplernb/dopplernb/engine/tensor"
+	"github.com/dopplernb/dopplernb/internal/quantity"
 )
 
 type kind int
@@ -56,7 +57,28 @@ func withTensor(k kind, x *tensor.Tensor) Change {
 	if x == nil {
 		return Faulty(call.ErrNilTensor)
 	}
+	// An infinity may be meant, as in a mask of the logits.
+	if i := slices.IndexFunc(x.Floats(), func(value float32) bool { return math.IsNaN(float64(value)) }); i >= 0 {
+		return Faulty(fmt.Errorf("value %d of the tensor %v is NaN", i, x.Shape()))
+	}
 	return Change{kind: k, tensor: x}
+}
+
+// String writes the change much as it was made.
+func (c Change) String() string {
+	var argument string
+	switch {
+	case c.fault != nil:
+		return "a faulty Change: " + c.fault.Error()
+	case c.kind == unmade:
+		return "an empty Change"
+	case c.tensor != nil:
+		argument = fmt.Sprint("a tensor ", c.tensor.Shape())
+	case c.traces != nil:
+		argument = quantity.Counted(len(c.traces), "trace")
+	}
+	makers := [...]string{zero: "Zero", plus: "Plus", projectOut: "ProjectOut", from: "From"}
+	return makers[c.kind] + "(" + argument + ")"
 }
 
 // Check refuses a change that was made from nothing.
@@ -72,7 +94,8 @@ func (p *placed) placeChange() error {
 		return err
 	}
 	if lists, own := len(p.PositionsEach), p.source.prompts(); lists > 0 && own > 0 && lists != own {
-		return fmt.Errorf("PositionsEach has %d lists, but the source is for %d prompts", lists, own)
+		return fmt.Errorf("PositionsEach has %s, but the source is for %s",
+			quantity.Counted(lists, "list"), quantity.Counted(own, "prompt"))
 	}
 	return nil
 }

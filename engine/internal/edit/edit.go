@@ -8,22 +8,42 @@ import (
 	"math"
 	"slices"
 
+	"github.com/dopplernb/dopplernb/engine/internal/call"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
 	"github.com/dopplernb/dopplernb/engine/internal/names"
 	"github.com/dopplernb/dopplernb/engine/internal/runner"
 	"github.com/dopplernb/dopplernb/engine/internal/weights"
+	"github.com/dopplernb/dopplernb/internal/quantity"
 )
 
 // Edit is a change, and the part of a tensor that it is limited to. Nil limits nothing.
 type Edit struct {
 	Change
 	Positions     []int
-	PositionsEach [][]int
+	PositionsEach [][]int // an empty list, which is not nil, leaves its prompt alone
 	Heads         []int
 	Phase         *graph.Phase
 
 	// Site, if set, narrows it further for each sequence, to a head and a position, either of which may be Any.
 	Site func(*runner.Sequence) (head, position int)
+}
+
+// String writes the change and its limits much as they were made.
+func (e Edit) String() string {
+	text := e.Change.String()
+	if e.Heads != nil {
+		text += ", Heads(" + call.Spelled(e.Heads, "head") + ")"
+	}
+	if e.Positions != nil {
+		text += ", Positions(" + call.Spelled(e.Positions, "position") + ")"
+	}
+	if e.PositionsEach != nil {
+		text += ", PositionsEach(" + quantity.Counted(len(e.PositionsEach), "list") + ")"
+	}
+	if e.Phase != nil {
+		text += fmt.Sprint(", in ", *e.Phase)
+	}
+	return text
 }
 
 // Any is the head or the position of a site that is not narrowed by one.
@@ -143,6 +163,10 @@ func (p *placed) change() runner.Change {
 	if p.byRow() || p.Phase != nil {
 		change.Supply, change.Fits = p.supply, p.fits
 	}
+	if source, ok := p.source.(*tensorSource); ok {
+		change.FitsCount = source.fitsCount
+	}
+	change.OnlyDecode = !p.acts(graph.Prefill)
 	if change.Prompts = len(p.PositionsEach); p.source != nil {
 		change.Prompts = max(change.Prompts, p.source.prompts())
 	}
@@ -215,6 +239,9 @@ func (s splice) changed(b *graph.Builder, x, row *graph.Node) *graph.Node {
 // fits refuses a position that the run will not reach, and a source that does not line up with the prompt.
 func (p *placed) fits(prompt, length, later int) error {
 	positions := p.positionsOf(prompt)
+	if positions != nil && len(positions) == 0 {
+		return nil
+	}
 	first, end := 0, length+later
 	if p.Phase != nil && *p.Phase == graph.Prefill {
 		end = length

@@ -8,6 +8,7 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/runner"
 	"github.com/dopplernb/dopplernb/engine/internal/trace"
 	"github.com/dopplernb/dopplernb/engine/tensor"
+	"github.com/dopplernb/dopplernb/internal/quantity"
 )
 
 // rowSource gives the rows that an edit puts in place. Positions are as the user gave them, and nil for all.
@@ -88,10 +89,11 @@ func LineUp(byKey bool, length, sourceLength int, positions []int) error {
 	switch {
 	case length == sourceLength:
 	case byKey:
-		return fmt.Errorf("it has %d tokens, but its source has %d, so their keys do not line up", length, sourceLength)
+		return fmt.Errorf("it has %s, but its source has %d, so their keys do not line up",
+			quantity.Counted(length, "token"), sourceLength)
 	case positions == nil:
-		return fmt.Errorf("it has %d tokens, but its source has %d: line them up with Positions or PositionsEach",
-			length, sourceLength)
+		return fmt.Errorf("it has %s, but its source has %d: line them up with Positions or PositionsEach",
+			quantity.Counted(length, "token"), sourceLength)
 	}
 	return nil
 }
@@ -130,11 +132,12 @@ func (s *traceSource) row(at runner.Place, positions []int, which int) []float32
 	return record.Row(index)
 }
 
-// tensorSource is [positions, ...], or that for each prompt.
+// tensorSource is [positions, ...], or [prompts, positions, ...] with one for each prompt or one for all.
 type tensorSource struct {
 	values      []float32
 	each        int // prompts, or zero
 	rows, width int
+	oneAxis     bool // before those of a row
 }
 
 func newTensorSource(n *graph.Node, x *tensor.Tensor) (*tensorSource, error) {
@@ -144,7 +147,8 @@ func newTensorSource(n *graph.Node, x *tensor.Tensor) (*tensorSource, error) {
 		return nil, fmt.Errorf("a tensor of shape %v is not its rows of %v, for each position or for each prompt's", shape, n.Shape)
 	}
 	s := &tensorSource{values: x.Floats(), rows: leading[len(leading)-1], width: n.Width(0)}
-	if len(leading) == 2 {
+	s.oneAxis = len(leading) == 1
+	if !s.oneAxis && leading[0] > 1 {
 		s.each = leading[0]
 	}
 	return s, nil
@@ -153,13 +157,23 @@ func newTensorSource(n *graph.Node, x *tensor.Tensor) (*tensorSource, error) {
 func (s *tensorSource) prompts() int       { return s.each }
 func (s *tensorSource) passesPrompt() bool { return false }
 
+// fitsCount refuses as many rows as there are prompts, which may have been meant as one for each.
+func (s *tensorSource) fitsCount(prompts int) error {
+	if !s.oneAxis || s.rows != prompts {
+		return nil
+	}
+	return fmt.Errorf("the source's %d rows could be prompts or positions: make it [prompts, positions, ...], "+
+		"with x.Unsqueeze(1) for a row for each prompt, or x.Unsqueeze(0) for the same positions in all", s.rows)
+}
+
 func (s *tensorSource) fits(_, length int, positions []int) error {
 	if positions == nil {
 		return LineUp(false, length, s.rows, nil)
 	}
 	if s.rows != len(positions) {
-		return fmt.Errorf("%d positions are edited, but the source has rows for %d: "+
-			"one for each prompt is [prompts, positions, ...], as Stack gives it", len(positions), s.rows)
+		return fmt.Errorf("the edit has %s, but the source has rows for %d: "+
+			"one for each prompt is [prompts, positions, ...], as Stack gives it",
+			quantity.Counted(len(positions), "position"), s.rows)
 	}
 	return nil
 }

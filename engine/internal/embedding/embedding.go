@@ -33,6 +33,7 @@ func Embed(ctx context.Context, m *model.Model, texts []string, s *call.Settings
 		tally.Count(sequences[i], len(ids))
 		tally.Total += int64(len(ids))
 	}
+	m.Runner.WarnOfNoDecode(s.Listener)
 	if err := m.Runner.Admit(len(sequences), sequences...); err != nil {
 		return nil, err
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
 	"github.com/dopplernb/dopplernb/engine/internal/host"
 	"github.com/dopplernb/dopplernb/engine/internal/model"
+	"github.com/dopplernb/dopplernb/engine/internal/names"
 	"github.com/dopplernb/dopplernb/engine/internal/prompt"
 	"github.com/dopplernb/dopplernb/engine/internal/runner"
 )
@@ -46,11 +47,21 @@ func Top(ctx context.Context, m *model.Model, prompts any, name string, k int, s
 	if err := host.CheckMore(fmt.Sprintf("keeping %d examples of %d units", k, units), bytes); err != nil {
 		return nil, err
 	}
-	g, err := m.Given().Extend(func(b *graph.Builder) []*graph.Node { return []*graph.Node{peaks(b, n).As(peaksName)} })
+	limited := s.Positions != nil || s.PositionsEach != nil
+	g, err := m.Given().Extend(func(b *graph.Builder) []*graph.Node {
+		return []*graph.Node{peaks(b, n, limited).As(peaksName)}
+	})
 	if err != nil {
 		return nil, err
 	}
-	sequences, count, err := prompt.Each(ctx, m, prompts, s, nil)
+	sequences, count, err := prompt.Each(ctx, m, prompts, s, func(sequence *runner.Sequence) error {
+		positions, err := names.Resolve("position", s.Of(sequence.Prompt).Positions, len(sequence.Tokens))
+		if err != nil {
+			return prompt.Fault(sequence.Prompt, err)
+		}
+		sequence.Data = positions
+		return nil
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -70,10 +81,16 @@ func Top(ctx context.Context, m *model.Model, prompts any, name string, k int, s
 		}
 	})
 	work := runner.Work{Keep: []string{peaksName}, Supply: func(in *runner.Inputs) {
-		in.Each(positionInput, func(at runner.Place, row []float32) { row[0] = float32(at.Position) })
+		in.Each(positionInput, func(at runner.Place, row []float32) {
+			row[0] = float32(at.Position)
+			if limited && !slices.Contains(at.Data.([]int), at.Position) {
+				row[0] = -1
+			}
+		})
 	}}
 	g.Outputs = nil // only as much of the model runs as the tensor needs
-	if err := m.Runner.On("peaks of "+n.Name, g).RunAll(ctx, ranked, work, s.Listener); err != nil {
+	part := fmt.Sprint("peaks of ", n.Name, limited)
+	if err := m.Runner.On(part, g).RunAll(ctx, ranked, work, s.Listener); err != nil {
 		return nil, err
 	}
 	if best[0] == nil {
@@ -99,10 +116,14 @@ func find(m *model.Model, name string) (*graph.Node, error) {
 }
 
 // peaks adds a row for each sequence: each unit's largest value, and then the last position at which it has that.
-func peaks(b *graph.Builder, n *graph.Node) *graph.Node {
-	x := b.Reshape(n, n.Width(0))
+// If it is limited, it leaves out the rows whose position is given as -1.
+func peaks(b *graph.Builder, n *graph.Node, limited bool) *graph.Node {
+	x, position := b.Reshape(n, n.Width(0)), b.InputOf(graph.Tokens, positionInput, 1)
+	if limited {
+		x = b.Map(graph.Where, b.Map(graph.Less, b.Number(-1), position), x, b.Number(-math.MaxFloat32))
+	}
 	largest := b.Running(x, "peak values", graph.PoolMax)
-	records := b.Map(graph.Times, b.Map(graph.Equal, x, largest), b.InputOf(graph.Tokens, positionInput, 1))
+	records := b.Map(graph.Times, b.Map(graph.Equal, x, largest), position)
 	return b.Concatenate(b.AtEnds(largest), b.AtEnds(b.Running(records, "peak positions", graph.PoolMax)))
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/prompt"
 	"github.com/dopplernb/dopplernb/engine/internal/runner"
 	"github.com/dopplernb/dopplernb/engine/internal/trace"
+	"github.com/dopplernb/dopplernb/internal/quantity"
 )
 
 // All continues many prompts. After an error the results are what they had been so far, and nil if not begun.
@@ -88,8 +89,14 @@ func (b *batch) prepare() error {
 		b.tally.Total += int64(j.end.limit)
 		bytes += trace.Bytes(m.Graph, j.prompt, j.work.Keep, cmp.Or(len(own.Positions), j.prompt.Length))
 	}
-	if err := host.CheckMore(fmt.Sprintf("keeping these tensors of %d prompts", len(b.jobs)), bytes); err != nil {
+	if err := host.CheckMore("keeping these tensors of "+quantity.Counted(len(b.jobs), "prompt"), bytes); err != nil {
 		return fmt.Errorf("%w: keep fewer, or fewer tokens with Positions", err)
+	}
+	if sampling := b.jobs[0].sampling; s.Seeds != nil && (sampling.Temperature == 0 || sampling.TopK == 1) {
+		s.Warn("SeedEach has no effect, since decoding is greedy: sample with a Temperature above 0, and no TopK(1)")
+	}
+	if !slices.ContainsFunc(b.sequences, func(sequence *runner.Sequence) bool { return sequence.Later > 0 }) {
+		m.Runner.WarnOfNoDecode(s.Listener)
 	}
 	m.Runner.WarnOfKernel(s.Listener, graph.Prefill, graph.Decode)
 	return m.Runner.Admit(len(b.sequences), b.sequences...)

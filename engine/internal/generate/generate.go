@@ -48,6 +48,7 @@ func Text(ctx context.Context, m *model.Model, value any, s *call.Settings) (*Re
 
 // Chat generates the assistant's reply. What it shares with the last chat is not run again.
 func Chat(ctx context.Context, m *model.Model, value any, s *call.Settings) (*Result, error) {
+	prompt.WarnOfRoles(value, s)
 	ids, err := prompt.Chat(m, value, s.TemplateValues, s.Pictures)
 	if err != nil {
 		return nil, err
@@ -74,6 +75,9 @@ func generate(ctx context.Context, m *model.Model, p runner.Prompt, s *call.Sett
 	j, err := newJob(m, p, s)
 	if err != nil {
 		return nil, err
+	}
+	if j.prompt.Later == 0 {
+		m.Runner.WarnOfNoDecode(s.Listener)
 	}
 	if err = j.run(ctx, stable); j.Tokens == nil {
 		return nil, err

@@ -2,7 +2,9 @@ package metric
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/dopplernb/dopplernb/engine/internal/arch"
@@ -14,13 +16,27 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/runner"
 	"github.com/dopplernb/dopplernb/engine/internal/trace"
 	"github.com/dopplernb/dopplernb/engine/tensor"
+	"github.com/dopplernb/dopplernb/internal/quantity"
 )
 
 // Reference is what a divergence is from: a model, which has been entered, or logits, or traces of them.
 type Reference struct {
 	Model  *model.Model
-	Logits []*tensor.Tensor // a row, or a row for each position; for each prompt, or one for all
-	Traces []*trace.Trace   // for each prompt, or one for all
+	Tensor *tensor.Tensor   // one prompt's logits, or [prompts, positions, vocabulary]
+	Logits []*tensor.Tensor // for each prompt, or one for all
+	Traces []*trace.Trace   // likewise
+}
+
+func (r Reference) String() string {
+	switch {
+	case r.Model != nil:
+		return r.Model.Source
+	case r.Tensor != nil:
+		return fmt.Sprint("a tensor ", r.Tensor.Shape())
+	case r.Traces != nil:
+		return quantity.Counted(len(r.Traces), "trace")
+	}
+	return quantity.Counted(len(r.Logits), "tensor")
 }
 
 const referenceInput = "metric: reference"
@@ -74,50 +90,114 @@ func headOf(g *graph.Graph) graph.Nodes {
 	return slices.DeleteFunc(slices.Clone(g.Nodes), func(n *graph.Node) bool { return n.Rows != graph.Picked })
 }
 
+// givenLogits lists the reference's logits: each prompt's, or one for all.
+func (b *Bound) givenLogits() (given []*tensor.Tensor, err error) {
+	switch x := b.Reference.Tensor; {
+	case x == nil:
+		return b.Reference.Logits, nil
+	case len(x.Shape()) == 3:
+		for i := range x.Dim(0) {
+			given = append(given, x.Select(0, i))
+		}
+		return given, nil
+	case len(x.Shape()) == 2 && x.Dim(0) > 1 && len(b.prompts) > 1:
+		return nil, fmt.Errorf("KL: the rows of a reference of shape %v could be prompts or positions: "+
+			"give x.Unsqueeze(1) for each prompt's last row, or x.Unsqueeze(0) for one prompt's positions", x.Shape())
+	default:
+		return []*tensor.Tensor{x}, nil
+	}
+}
+
 func (b *Bound) takeLogits(vocabulary int) error {
-	given := b.Reference.Logits
-	if err := checkCount("reference logits", len(given), len(b.prompts)); err != nil {
+	given, err := b.givenLogits()
+	if err != nil {
+		return err
+	}
+	if err := checkCount("reference tensor", len(given), len(b.prompts)); err != nil {
 		return err
 	}
 	for i, p := range b.prompts {
-		switch logits := entry(given, i); {
-		case logits == nil:
-			return fmt.Errorf("KL: reference %d: %w", i, call.ErrNilTensor)
-		case logits.Len() == vocabulary && len(given) == 1 && i > 0:
-			return nil // one row serves all
-		case logits.Len() == vocabulary:
-			b.reference = append(b.reference, logits.Floats())
-		case slices.Equal(logits.Shape(), []int{len(p.Tokens), vocabulary}):
-			b.reference = append(b.reference, logits.Select(0, b.Position(i)).Floats())
-		default:
-			return fmt.Errorf("KL: the reference of prompt %d has shape %v, which is neither %d logits nor those at each "+
-				"of its %d positions", i, logits.Shape(), vocabulary, len(p.Tokens))
+		logits := entry(given, i)
+		row, err := rowOf(logits, b.Position(i), len(p.Tokens), vocabulary)
+		if err == nil && (i < len(given) || logits.Len() > vocabulary) { // one row serves all
+			err = b.take(row.Floats())
+		}
+		if err != nil {
+			return fmt.Errorf("KL: the reference of prompt %d: %w", i, err)
 		}
 	}
 	return nil
 }
 
-// takeTraces counts a negative position from the end of the trace's own prompt.
+// rowOf finds a position's row in the logits of a prompt of some length.
+func rowOf(logits *tensor.Tensor, position, length, vocabulary int) (*tensor.Tensor, error) {
+	if logits == nil {
+		return nil, call.ErrNilTensor
+	}
+	switch shape := logits.Shape(); {
+	case slices.Equal(shape, []int{vocabulary}):
+		return logits, nil
+	case slices.Equal(shape, []int{length, vocabulary}):
+		return logits.Select(0, position), nil
+	case !slices.Equal(shape, []int{1, vocabulary}):
+		return nil, fmt.Errorf("it has shape %v, but must be [%d], [1 %[2]d] for the last position, "+
+			"or [%d %[2]d] for all", shape, vocabulary, length)
+	case position != length-1:
+		return nil, fmt.Errorf("its one row is taken for the last position, but the metric is at %d: "+
+			"give every position's logits, or Traces, which know their positions", position)
+	}
+	return logits, nil
+}
+
+// take adds a row of the reference, unless it is plainly not logits.
+func (b *Bound) take(row []float32) error {
+	const rounding = 0.01
+	largest := float64(slices.Max(row))
+	switch {
+	case math.IsNaN(largest) || math.IsInf(largest, 0):
+		return fmt.Errorf("its largest logit is %v", largest)
+	case slices.Min(row) >= 0 && math.Abs(sum(row)-1) < rounding:
+		return errors.New("it holds probabilities, and not logits: give their Log()")
+	}
+	b.reference = append(b.reference, row)
+	return nil
+}
+
 func (b *Bound) takeTraces(vocabulary int) error {
-	if err := checkCount("reference traces", len(b.Reference.Traces), len(b.prompts)); err != nil {
+	if err := checkCount("reference trace", len(b.Reference.Traces), len(b.prompts)); err != nil {
 		return err
 	}
 	for i := range b.prompts {
-		t, position := entry(b.Reference.Traces, i), b.given(i)
-		if position < 0 {
-			position += t.Prompt
+		if err := b.takeTrace(i, vocabulary); err != nil {
+			return fmt.Errorf("KL: the reference of prompt %d: %w", i, err)
 		}
-		record, err := t.Find(arch.Logits)
-		if err != nil {
-			return fmt.Errorf("KL: reference %d: %w", i, err)
-		}
-		row := slices.Index(record.Positions, position)
-		if row < 0 || record.Shape.Width(0) != vocabulary {
-			return fmt.Errorf("KL: reference %d has no logits at position %d, for %d tokens", i, position, vocabulary)
-		}
-		b.reference = append(b.reference, record.Row(row))
 	}
 	return nil
+}
+
+// takeTrace counts a negative position from the end of the trace's own prompt.
+func (b *Bound) takeTrace(prompt, vocabulary int) error {
+	t, position := entry(b.Reference.Traces, prompt), b.given(prompt)
+	if length := len(b.prompts[prompt].Tokens); t.Prompt != length && b.Positions == nil {
+		return fmt.Errorf("it is of %s, but the prompt has %d: if that is meant, line their ends up with At(-1)",
+			quantity.Counted(t.Prompt, "token"), length)
+	}
+	if position < 0 {
+		position += t.Prompt
+	}
+	record, err := t.Find(arch.Logits)
+	if err != nil {
+		return err
+	}
+	if width := record.Shape.Width(0); width != vocabulary {
+		return fmt.Errorf("it has %d logits in a row, but the model has %d", width, vocabulary)
+	}
+	row := slices.Index(record.Positions, position)
+	if row < 0 {
+		return fmt.Errorf("it has no logits at position %d, but only at %s: At says where the metric is read",
+			position, call.Spelled(record.Positions, "other"))
+	}
+	return b.take(record.Row(row))
 }
 
 // runReference keeps each prompt's row of one of the reference's tensors.
@@ -141,6 +221,7 @@ func (b *Bound) runReference(ctx context.Context, name string, s *call.Settings)
 	if err := other.Runner.Admit(len(sequences), sequences...); err != nil {
 		return fmt.Errorf("KL's reference: %w", err)
 	}
+	other.Runner.WarnOfNoDecode(s.Listener)
 	work := runner.Work{Keep: []string{name}, OnlyPicked: true}
 	return other.Runner.RunAll(ctx, runner.Counted(sequences, s.Listener, "reference", "prompts"), work, s.Listener)
 }

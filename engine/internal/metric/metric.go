@@ -2,11 +2,12 @@
 package metric
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/dopplernb/dopplernb/engine/internal/arch"
 	"github.com/dopplernb/dopplernb/engine/internal/call"
@@ -44,6 +45,45 @@ type Metric struct {
 	Fault     error
 }
 
+// Maker is the name of the function that makes such a metric.
+func (k Kind) Maker() string {
+	return [...]string{"Metric", "Logit", "LogitDifference", "LogProbability", "KL", "Loss", "MetricOf"}[k]
+}
+
+// String writes the metric much as it was made.
+func (x Metric) String() string {
+	var arguments []string
+	switch {
+	case x.Fault != nil:
+		return "a faulty Metric: " + x.Fault.Error()
+	case x.Kind == unmade:
+		return "an empty Metric"
+	case x.Kind == Divergence:
+		arguments = append(arguments, x.Reference.String())
+	case x.Kind == Module:
+		arguments = append(arguments, strconv.Quote(x.Tensor))
+	}
+	for _, ids := range x.IDs {
+		arguments = append(arguments, "["+call.Spelled(ids, "id")+"]")
+	}
+	text := x.Kind.Maker() + "(" + strings.Join(arguments, ", ") + ")"
+	if x.Positions != nil {
+		text += ".At(" + call.Spelled(x.Positions, "position") + ")"
+	}
+	if x.Factor != 1 {
+		text += fmt.Sprintf(".Times(%v)", x.Factor)
+	}
+	return text
+}
+
+// Title names the metric for a display.
+func (x Metric) Title() string {
+	if x.Factor != 1 {
+		return fmt.Sprint(x.Factor, " × ", x.Kind.Maker())
+	}
+	return x.Kind.Maker()
+}
+
 // Name is that of a metric's value in a graph, which has it for each picked row.
 const Name = "metric"
 
@@ -65,11 +105,11 @@ type Bound struct {
 
 func entry[T any](list []T, prompt int) T { return list[min(prompt, len(list)-1)] }
 
-func checkCount(what string, entries, prompts int) error {
-	if entries != 1 && entries != prompts {
-		return fmt.Errorf("the metric has %d %s, but there are %d prompts: give one for each, or one for all", entries, what, prompts)
+func checkCount(noun string, entries, prompts int) error {
+	if entries == 1 || entries == prompts {
+		return nil
 	}
-	return nil
+	return fmt.Errorf("%w: give one for each, or one for all", call.Miscounted("the metric", entries, noun, prompts))
 }
 
 // Bind checks a metric against a model and its prompts, and does whatever it needs done first.
@@ -110,17 +150,24 @@ func (b *Bound) check(m *model.Model) error {
 	case b.Kind == Loss && b.Positions != nil:
 		return errors.New("the metric Loss is a mean over all positions: for one, use LogProbability")
 	case b.Positions != nil:
-		if err := checkCount("positions", len(b.Positions), len(b.prompts)); err != nil {
+		if err := checkCount("position", len(b.Positions), len(b.prompts)); err != nil {
 			return err
 		}
 	}
 	for _, ids := range b.IDs {
-		if err := cmp.Or(checkCount("ids", len(ids), len(b.prompts)), prompt.CheckIDs(ids, m.Transformer.Vocabulary)); err != nil {
+		if err := checkCount("id", len(ids), len(b.prompts)); err != nil {
+			return fmt.Errorf("%w. An id is a prompt's whole answer, as Token gives it: "+
+				"for an answer of several tokens, use Score", err)
+		}
+		if err := prompt.CheckIDs(ids, m.Transformer.Vocabulary); err != nil {
 			return err
 		}
 	}
 	for i, p := range b.prompts {
 		_, err := names.Resolve("position", []int{b.given(i)}, len(p.Tokens))
+		if err != nil {
+			err = fmt.Errorf("%w; At also takes a position for each prompt, and -1 is the last", err)
+		}
 		if b.Kind == Loss && len(p.Tokens) < 2 {
 			err = errors.New("it has one token, and so none to predict")
 		}

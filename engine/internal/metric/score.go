@@ -8,6 +8,8 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/dopplernb/dopplernb/engine/internal/call"
 	"github.com/dopplernb/dopplernb/engine/internal/chat"
@@ -43,6 +45,7 @@ func logProbabilities(ctx context.Context, m *model.Model, texts []text, count i
 	if err := m.Runner.Admit(count, sequences...); err != nil {
 		return nil, err
 	}
+	m.Runner.WarnOfNoDecode(s.Listener)
 	b, err := Metric{Kind: Loss}.Bind(ctx, m, nil, s)
 	if err != nil {
 		return nil, err
@@ -96,7 +99,7 @@ func Score(ctx context.Context, m *model.Model, value, choices any, s *call.Sett
 	switch choices.(type) {
 	case []string, [][]int:
 	default:
-		return nil, fmt.Errorf("choices are a []string or a [][]int, not %T", choices)
+		return nil, fmt.Errorf("choices are a []string or a [][]int, not %s", call.TypeOf(choices))
 	}
 	list, _ := prompt.List(choices)
 	scores, err := score(ctx, m, []any{value}, [][]any{list}, s)
@@ -119,10 +122,11 @@ func ScoreAll(ctx context.Context, m *model.Model, value, choices any, s *call.S
 	case [][][]int:
 		lists = listsOf(choices)
 	default:
-		return nil, fmt.Errorf("choices are a list for each prompt, a [][]string or a [][][]int, not %T", choices)
+		return nil, fmt.Errorf("choices are a list for each prompt, a [][]string or a [][][]int, not %s",
+			call.TypeOf(choices))
 	}
 	if len(lists) != len(prompts) {
-		return nil, fmt.Errorf("there are %d prompts, but %d lists of choices", len(prompts), len(lists))
+		return nil, call.Miscounted("choices", len(lists), "list", len(prompts))
 	}
 	m.Runner.WarnOfKernel(s.Listener, graph.Prefill)
 	return score(ctx, m, prompts, lists, s)
@@ -138,6 +142,7 @@ func listsOf[T any](choices [][]T) [][]any {
 
 func score(ctx context.Context, m *model.Model, prompts []any, choices [][]any, s *call.Settings) ([][]float32, error) {
 	var texts []text
+	warned := false
 	for i, one := range prompts {
 		if len(choices[i]) == 0 {
 			return nil, prompt.Fault(i, errors.New("it has no choices"))
@@ -146,6 +151,11 @@ func score(ctx context.Context, m *model.Model, prompts []any, choices [][]any, 
 			t, err := join(ctx, m, one, choice, s)
 			if err != nil {
 				return nil, fmt.Errorf("prompt %d, choice %d: %w", i, j, err)
+			}
+			if !warned && runsOn(one, choice) {
+				warned = true
+				s.Warn(fmt.Sprintf("prompt %d, choice %d: no space parts %q from the prompt, "+
+					"so it is scored as the rest of a word: for a new word, start it with a space", i, j, choice))
 			}
 			t.prompt = i
 			texts = append(texts, t)
@@ -160,6 +170,21 @@ func score(ctx context.Context, m *model.Model, prompts []any, choices [][]any, 
 		scores[t.prompt] = append(scores[t.prompt], float32(sum(results[i])))
 	}
 	return scores, nil
+}
+
+// runsOn reports whether a choice follows a word or a clause with no space, in a script that would have one.
+func runsOn(start, choice any) bool {
+	before, _ := start.(string)
+	after, _ := choice.(string)
+	last, _ := utf8.DecodeLastRuneInString(before)
+	first, _ := utf8.DecodeRuneInString(after)
+	spaced := func(r rune) bool {
+		return unicode.In(r, unicode.Upper, unicode.Lower, unicode.Arabic, unicode.Hebrew, unicode.Devanagari)
+	}
+	if unicode.IsDigit(first) { // which may well go on with a number
+		return spaced(last) || strings.ContainsRune(":?", last)
+	}
+	return spaced(first) && (spaced(last) || unicode.IsDigit(last) || strings.ContainsRune(".,:;?!", last))
 }
 
 // join returns a prompt followed by a choice.
@@ -205,7 +230,7 @@ func encodeTogether(m *model.Model, before, after string) (head, whole []int, er
 
 func encodeApart(m *model.Model, start, choice any, s *call.Settings) (head, whole []int, err error) {
 	if messages, ok := start.([]chat.Message); ok {
-		head, err = prompt.Chat(m, messages, s.TemplateValues, nil)
+		head, err = prompt.Conversation(m, messages, s.TemplateValues)
 	} else {
 		head, err = prompt.Tokens(m, start)
 	}

@@ -32,6 +32,8 @@ type Change struct {
 	edit    func(*tensor.Tensor, Site) *tensor.Tensor
 	vector  *weights.Tensor
 	place   Placer
+	layers  []int  // to which place is limited, or nil
+	does    string // what place does
 	module  *module.Module
 	warned  *atomic.Bool // that edit is shown a prompt in pieces
 }
@@ -39,8 +41,27 @@ type Change struct {
 // Placer returns an edit's changes at some of a graph's tensors. id sets it apart from the model's other changes.
 type Placer func(g *graph.Graph, names []string, id string) ([]runner.Change, error)
 
-// Placed returns the change that a Placer makes.
-func Placed(pattern string, place Placer) Change { return Change{pattern: pattern, place: place} }
+// Placed returns the change that a Placer makes, in some layers or with nil in all. does describes it.
+func Placed(pattern string, layers []int, place Placer, does string) Change {
+	return Change{pattern: pattern, layers: layers, place: place, does: does}
+}
+
+// String says where the change is, and what it does.
+func (c Change) String() string {
+	where, does := c.pattern, c.does
+	if c.layers != nil {
+		where += fmt.Sprint(" in the layers ", c.layers)
+	}
+	switch {
+	case c.edit != nil:
+		does = "Patch"
+	case c.module != nil:
+		does = "Splice"
+	case c.vector != nil:
+		does = "Add"
+	}
+	return where + ": " + does
+}
 
 // Spliced returns the change that puts a module in.
 func Spliced(pattern string, m *module.Module) Change { return Change{pattern: pattern, module: m} }
@@ -65,6 +86,9 @@ func Addition(pattern string, vector *tensor.Tensor) Change {
 func (m *Model) placeChanges() (placed []runner.Change, err error) {
 	for i, c := range m.Changes {
 		matched, err := m.match(c.pattern, m.Graph.Names())
+		if err == nil {
+			matched, err = m.inLayers(matched, c.pattern, c.layers)
+		}
 		if err == nil {
 			err = m.checkHeadInputs(matched)
 		}

@@ -139,6 +139,11 @@ func (m *Model) Choose(g *graph.Graph, pattern string, among []string, layers []
 		}
 		return nil, err
 	}
+	return m.inLayers(matched, pattern, layers)
+}
+
+// inLayers keeps, of the names that matched a pattern, those in some layers, or with nil all.
+func (m *Model) inLayers(matched []string, pattern string, layers []int) (_ []string, err error) {
 	if layers == nil {
 		return matched, nil
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dopplernb/dopplernb/engine/internal/call"
 	"github.com/dopplernb/dopplernb/engine/internal/chat"
 	"github.com/dopplernb/dopplernb/engine/internal/model"
 )
@@ -47,6 +48,34 @@ func Chat(m *model.Model, value any, values map[string]any, pictures []image.Ima
 	return t.EncodeBare(text) // the template has written any beginning token itself
 }
 
+// Conversation is Chat for a study, which refuses a misspelt role.
+func Conversation(m *model.Model, messages []chat.Message, values map[string]any) ([]int, error) {
+	if err := checkRoles(messages); err != nil {
+		return nil, err
+	}
+	return Chat(m, messages, values, nil)
+}
+
+// WarnOfRoles is for Chat and ChatPrompt, which are promised to take any role.
+func WarnOfRoles(value any, s *call.Settings) {
+	messages, _ := value.([]chat.Message)
+	if err := checkRoles(messages); err != nil {
+		s.Warn(err.Error())
+	}
+}
+
+// checkRoles refuses a usual role in another case, or with spaces. Any other may be the template's own.
+func checkRoles(messages []chat.Message) error {
+	for i, message := range messages {
+		meant := strings.ToLower(strings.TrimSpace(message.Role))
+		if meant != message.Role && slices.Contains([]string{"system", "user", "assistant", "tool"}, meant) {
+			return fmt.Errorf("message %d has the Role %q, which a chat template does not take for %q",
+				i, message.Role, meant)
+		}
+	}
+	return nil
+}
+
 func readMessages(value any) ([]chat.Message, error) {
 	switch value := value.(type) {
 	case string:
@@ -61,7 +90,11 @@ func readMessages(value any) ([]chat.Message, error) {
 			return slices.Clone(value), nil
 		}
 	default:
-		return nil, fmt.Errorf("a chat is a string or a []Message, not %T", value)
+		err := fmt.Errorf("a chat is a string or a []Message, not %s", call.TypeOf(value))
+		if isMany(value) {
+			err = fmt.Errorf("%w; many go to ChatAll", err)
+		}
+		return nil, err
 	}
 	return nil, errEmpty
 }

@@ -11,8 +11,10 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/call"
 	"github.com/dopplernb/dopplernb/engine/internal/chat"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
+	"github.com/dopplernb/dopplernb/engine/internal/iterator"
 	"github.com/dopplernb/dopplernb/engine/internal/model"
 	"github.com/dopplernb/dopplernb/engine/internal/runner"
+	"github.com/dopplernb/dopplernb/internal/quantity"
 )
 
 // List returns the prompts of a slice, each a string, ids or messages. It reports whether the value is such a slice.
@@ -38,15 +40,7 @@ func stream(value any) (prompts iter.Seq[any], ok bool) {
 	return nil, false
 }
 
-func streamOf[T any](value any) iter.Seq[any] {
-	switch value := value.(type) {
-	case iter.Seq[T]:
-		return anyOf(value)
-	case func(func(T) bool):
-		return anyOf(value)
-	}
-	return nil
-}
+func streamOf[T any](value any) iter.Seq[any] { return anyOf(iterator.Of[T](value)) }
 
 func anyOf[T any](values iter.Seq[T]) iter.Seq[any] {
 	if values == nil {
@@ -61,7 +55,7 @@ func one(ctx context.Context, m *model.Model, index int, value any, s *call.Sett
 		return nil, fmt.Errorf("%s runs on %v, and so on one prompt at a time", m.Source, m.Graph.Rows)
 	}
 	if messages, ok := value.([]chat.Message); ok {
-		value, err = Chat(m, messages, s.TemplateValues, nil)
+		value, err = Conversation(m, messages, s.TemplateValues)
 	}
 	var p runner.Prompt
 	if err == nil {
@@ -82,9 +76,12 @@ var ErrNone = errors.New("there are no prompts")
 // Listed is List for a value that has to be some prompts.
 func Listed(value any) ([]any, error) {
 	prompts, ok := List(value)
+	_, streams := stream(value)
 	switch {
+	case streams:
+		return nil, errors.New("this call takes its prompts as a slice, which slices.Collect makes of an iterator")
 	case !ok:
-		return nil, fmt.Errorf("prompts are a []string, a [][]int or a [][]Message, not %T", value)
+		return nil, fmt.Errorf("prompts are a []string, a [][]int or a [][]Message, not %s", call.TypeOf(value))
 	case len(prompts) == 0:
 		return nil, ErrNone
 	}
@@ -113,6 +110,7 @@ func Admitted(ctx context.Context, m *model.Model, value any, s *call.Settings) 
 		return nil, err
 	}
 	m.Runner.WarnOfKernel(s.Listener, graph.Prefill)
+	m.Runner.WarnOfNoDecode(s.Listener)
 	return sequences, m.Runner.Admit(len(sequences), sequences...)
 }
 
@@ -126,6 +124,7 @@ func Each(
 	}
 	if prompts, ok := stream(value); ok {
 		m.Runner.WarnOfKernel(s.Listener, graph.Prefill)
+		m.Runner.WarnOfNoDecode(s.Listener)
 		return pull(ctx, m, prompts, s, check), 0, nil
 	}
 	sequences, err := Admitted(ctx, m, value, s)
@@ -140,7 +139,7 @@ func pull(
 ) iter.Seq2[*runner.Sequence, error] {
 	read := func(index int, value any) (*runner.Sequence, error) {
 		if s.PositionsEach != nil && index == len(s.PositionsEach) {
-			return nil, fmt.Errorf("PositionsEach has %d lists, but there are more prompts", index)
+			return nil, fmt.Errorf("PositionsEach has %s, but there are more prompts", quantity.Counted(index, "list"))
 		}
 		sequence, err := one(ctx, m, index, value, s)
 		if err != nil {

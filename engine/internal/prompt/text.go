@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/dopplernb/dopplernb/engine/internal/call"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
 	"github.com/dopplernb/dopplernb/engine/internal/model"
 )
@@ -37,16 +38,23 @@ func AnyLength(m *model.Model, value any) (ids []int, err error) {
 		}
 	case []int:
 		ids = slices.Clone(value)
-	case []string, [][]int:
-		return nil, fmt.Errorf("a prompt is a string or an []int, not %T; many go to a call such as TraceAll", value)
 	default:
-		return nil, fmt.Errorf("a prompt is a string or an []int, not %T; messages go to Chat, or to ChatPrompt "+
-			"for their ids", value)
+		advice := "messages go to Chat, or to ChatPrompt for their ids"
+		if isMany(value) {
+			advice = "many go to TraceAll, LogitsAll, GenerateAll or ScoreAll"
+		}
+		return nil, fmt.Errorf("a prompt is a string or an []int, not %s; %s", call.TypeOf(value), advice)
 	}
 	if len(ids) == 0 {
 		return nil, errEmpty
 	}
 	return ids, CheckIDs(ids, m.Transformer.Vocabulary)
+}
+
+// isMany reports whether a value is a list of prompts, be their messages the API's or ours.
+func isMany(value any) bool {
+	_, listed := List(value)
+	return listed || call.TypeOf(value) == "[][]Message"
 }
 
 // CheckIDs refuses an id outside a vocabulary of that size.

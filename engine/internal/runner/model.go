@@ -41,6 +41,10 @@ type Change struct {
 	Prompts int
 	// Fits refuses a prompt of that length, after which so many more tokens may run.
 	Fits func(prompt, length, later int) error
+	// FitsCount refuses a call with that many prompts.
+	FitsCount func(prompts int) error
+	// OnlyDecode says that it leaves every prompt as it is.
+	OnlyDecode bool
 }
 
 // Plan lends the plan for a request, with the model's changes. Give it back with Pool.Return.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
+	"github.com/dopplernb/dopplernb/internal/quantity"
 )
 
 // Sequence is one of the many texts that a call runs. Its functions may be nil.
@@ -54,7 +55,14 @@ type Place struct {
 func (m *Model) Admit(count int, sequences ...*Sequence) error {
 	for _, c := range m.Changes {
 		if count > 0 && c.Prompts > 0 && c.Prompts != count {
-			return fmt.Errorf("the edit of %s has data for each of %d prompts, but this call has %d", c.Name, c.Prompts, count)
+			return fmt.Errorf("the edit of %s has data for %s, but this call has %d",
+				c.Name, quantity.Counted(c.Prompts, "prompt"), count)
+		}
+		if c.FitsCount == nil {
+			continue
+		}
+		if err := c.FitsCount(count); err != nil {
+			return fmt.Errorf("the edit of %s: %w", c.Name, err)
 		}
 	}
 	for _, s := range sequences {
@@ -68,7 +76,7 @@ func (m *Model) Admit(count int, sequences ...*Sequence) error {
 func (m *Model) admit(prompt, length, later int) error {
 	for _, c := range m.Changes {
 		if c.Prompts > 0 && prompt >= c.Prompts {
-			return fmt.Errorf("the edit of %s has data for only %d prompts", c.Name, c.Prompts)
+			return fmt.Errorf("the edit of %s has data for only %s", c.Name, quantity.Counted(c.Prompts, "prompt"))
 		}
 		if c.Fits == nil {
 			continue
@@ -94,6 +102,17 @@ func (m *Model) WarnOfKernel(listener Listener, phases ...graph.Phase) {
 		if name := m.OneSequence[phase]; name != "" {
 			listener.Warn(fmt.Sprintf(`the prompts run one at a time, since the kernel %s may assume one sequence in %v: `+
 				`if it goes by rows[t] alone, add the line "//! batches" to its header`, name, phase))
+			return
+		}
+	}
+}
+
+// WarnOfNoDecode is for a call that runs no decode step. It says, if so, that an edit is limited to those.
+func (m *Model) WarnOfNoDecode(listener Listener) {
+	for _, c := range m.Changes {
+		if c.OnlyDecode {
+			listener.Warn(fmt.Sprintf("the edit of %s has no effect here: "+
+				"it is limited to DecodePhase, and this call runs no decode step", c.Name))
 			return
 		}
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/prompt"
 	"github.com/dopplernb/dopplernb/engine/internal/runner"
 	"github.com/dopplernb/dopplernb/engine/internal/trace"
+	"github.com/dopplernb/dopplernb/internal/quantity"
 )
 
 // What a sweep can go by.
@@ -112,8 +113,8 @@ func (p *Plan) settleAxes() error {
 		count := len(p.patched(p.Prompts[0]))
 		for _, s := range p.Prompts {
 			if own := len(p.patched(s)); own != count {
-				return fmt.Errorf(`By("position"): prompt %d has %d positions, but prompt 0 has %d: `+
-					"line them up with Positions or PositionsEach", s.Prompt, own, count)
+				return fmt.Errorf(`By("position"): prompt %d has %s, but prompt 0 has %d: `+
+					"line them up with Positions or PositionsEach", s.Prompt, quantity.Counted(own, "position"), count)
 			}
 		}
 		p.shape = append(p.shape, count)
@@ -129,7 +130,8 @@ func (p *Plan) settleHeads() (err error) {
 		case err != nil:
 			return fmt.Errorf(`By("head"): at %s: %w`, name, err)
 		case i > 0 && own != count:
-			return fmt.Errorf(`By("head"): %s has %d heads, but %s has %d: sweep them apart`, name, own, p.Names[0], count)
+			return fmt.Errorf(`By("head"): %s has %s, but %s has %d: sweep them apart`,
+				name, quantity.Counted(own, "head"), p.Names[0], count)
 		}
 		count = own
 	}
@@ -181,7 +183,7 @@ func (p *Plan) pair(ctx context.Context, sources any) (err error) {
 	quiet := *p.settings
 	quiet.Listener = runner.Listener{}
 	if given, _ := prompt.List(sources); len(given) != len(p.Prompts) {
-		return fmt.Errorf("there are %d prompts, but %d sources", len(p.Prompts), len(given))
+		return call.Miscounted("the source", len(given), "prompt", len(p.Prompts))
 	}
 	if p.paired, err = prompt.Admitted(ctx, p.Model, sources, &quiet); err != nil {
 		return fmt.Errorf("the source: %w", err)

@@ -21,6 +21,7 @@ import (
 
 // Result is each site's effect.
 type Result struct {
+	Metric string
 	Names  []string
 	Shape  []int // of Effect: prompts, names, and then as the settings' By
 	Effect []float32
@@ -86,6 +87,7 @@ func (p *Plan) NewResult() (*Result, error) {
 		return nil, err
 	}
 	r.Effect, r.Base = make([]float32, count), make([]float32, len(p.Prompts))
+	r.Metric = p.Metric.Title()
 	r.By, r.Heads = slices.Clone(p.settings.By), p.heads
 	if first := p.Prompts[0]; slices.Contains(r.By, ByPosition) {
 		r.Positions = p.patched(first)

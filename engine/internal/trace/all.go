@@ -15,6 +15,7 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/names"
 	"github.com/dopplernb/dopplernb/engine/internal/prompt"
 	"github.com/dopplernb/dopplernb/engine/internal/runner"
+	"github.com/dopplernb/dopplernb/internal/quantity"
 )
 
 // Tracer traces the same tensors of many prompts.
@@ -57,7 +58,7 @@ func All(ctx context.Context, m *model.Model, prompts any, pattern string, s *ca
 	if err != nil {
 		return nil, err
 	}
-	if err := host.CheckMore(fmt.Sprintf("keeping these tensors of %d prompts", count), total); err != nil {
+	if err := host.CheckMore("keeping these tensors of "+quantity.Counted(count, "prompt"), total); err != nil {
 		return nil, fmt.Errorf("%w: keep fewer, or fewer tokens with Positions, or go through them with TraceEach", err)
 	}
 	var traces []*Trace

@@ -5,7 +5,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/dopplernb/dopplernb/engine/internal/jsonfile"
 	"github.com/dopplernb/dopplernb/engine/internal/weights"
@@ -22,6 +25,10 @@ func SaveAll(traces []*Trace, file string) error {
 	if len(traces) == 0 {
 		return ErrNone
 	}
+	if !strings.EqualFold(filepath.Ext(file), ".safetensors") {
+		return fmt.Errorf("cannot save traces as %s: the name must end in .safetensors; "+
+			"for one tensor as .npy, save what Stack or Concat gives", file)
+	}
 	var headers []header
 	var tensors []*weights.Tensor
 	for i, t := range traces {
@@ -35,7 +42,7 @@ func SaveAll(traces []*Trace, file string) error {
 	return weights.WriteSafetensors(file, tensors, map[string]string{listKey: string(text)})
 }
 
-// ReadAll reads the traces in a file, or in all that match a pattern, in the order of their names.
+// ReadAll reads the traces in a file, or in all that match a pattern, in the order of their names and numbers.
 func ReadAll(pattern string) ([]*Trace, error) {
 	files, err := filepath.Glob(pattern)
 	if _, missing := os.Stat(pattern); missing == nil { // a file's own name may look like a pattern
@@ -47,6 +54,7 @@ func ReadAll(pattern string) ([]*Trace, error) {
 	if files == nil {
 		return nil, fmt.Errorf("no file matches %s", pattern)
 	}
+	slices.SortStableFunc(files, func(a, b string) int { return strings.Compare(padded(a), padded(b)) })
 	var traces []*Trace
 	for _, file := range files {
 		own, err := readFile(file)
@@ -58,7 +66,18 @@ func ReadAll(pattern string) ([]*Trace, error) {
 	return traces, nil
 }
 
+var number = regexp.MustCompile(`[0-9]+`)
+
+// padded writes a name's numbers equally long, so that part-2 sorts before part-10.
+func padded(name string) string {
+	return number.ReplaceAllStringFunc(name, func(digits string) string { return fmt.Sprintf("%020s", digits) })
+}
+
 func readFile(file string) ([]*Trace, error) {
+	if info, err := os.Stat(file); err == nil && info.IsDir() {
+		pattern := filepath.Join(file, "*.safetensors")
+		return nil, fmt.Errorf("%s is a folder: give a file, or a pattern such as %q", file, pattern)
+	}
 	set, err := weights.Open(file)
 	if err != nil {
 		return nil, err

@@ -54,6 +54,7 @@ func record(
 	if err := CheckRoom(m.Graph, p, kept, cmp.Or(len(positions), p.Length)); err != nil {
 		return nil, err
 	}
+	m.Runner.WarnOfNoDecode(listener)
 	recorder := runner.NewRecorder(positions, p.Length)
 	work := runner.Work{Keep: kept, Wants: recorder.Wants, Observe: recorder.Observe, Planned: recorder.Planned}
 	if g := m.Given(p.Optional...); slices.ContainsFunc(kept, func(name string) bool { return g.Node(name) != nil }) {
@@ -107,6 +108,7 @@ func Caches(ctx context.Context, m *model.Model, value any, pattern string, s *c
 	if err != nil {
 		return nil, err
 	}
+	m.Runner.WarnOfNoDecode(s.Listener)
 	run := m.Runner.Begin(p, s.Listener)
 	defer run.End()
 	if err := run.Finish(ctx, runner.Work{Keep: m.Graph.Outputs[:1], Wants: runner.None}); err != nil {

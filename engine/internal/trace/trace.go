@@ -10,6 +10,7 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/model"
 	"github.com/dopplernb/dopplernb/engine/internal/prompt"
 	"github.com/dopplernb/dopplernb/engine/internal/runner"
+	"github.com/dopplernb/dopplernb/internal/quantity"
 )
 
 // Trace is the tensors kept from one run.
@@ -84,8 +85,12 @@ func (t *Trace) String() string {
 		names = append(names[:most-1], "…", names[len(names)-1])
 	}
 	subject := fmt.Sprint(len(t.Tokens), " ", t.Rows)
+	if t.Rows == graph.Tokens {
+		subject = quantity.Counted(len(t.Tokens), "token")
+	}
 	if t.Rows == graph.Pixels {
 		subject = "a VAE"
 	}
-	return fmt.Sprintf("a trace of %s with %d tensors: %s", subject, len(t.Records), strings.Join(names, ", "))
+	return fmt.Sprintf("a trace of %s with %s: %s",
+		subject, quantity.Counted(len(t.Records), "tensor"), strings.Join(names, ", "))
 }
