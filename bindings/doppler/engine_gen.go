@@ -165,7 +165,8 @@ func unwrapShader(x *Shader) *engine.Shader {
 }
 
 // Metric gives a number for each prompt, from its logits at the last position. It is computed on the
-// device. A list of ids has one for each prompt, or one for all.
+// device. A list of ids has one for each prompt, or one for all: it is never the tokens of one answer,
+// which Score takes.
 type Metric = engine.Metric
 
 // Phase tells a prompt from the tokens generated after it.
@@ -200,8 +201,9 @@ func unwrapModel(x *Model) *engine.Model {
 // for the whole.
 type ModelConfig = engine.ModelConfig
 
-// Option changes how a model is loaded or run. A later one wins. The last line of an option's
-// documentation lists the calls that take it, and any other refuses it.
+// Option changes how a model is loaded or run. A later one wins, but Heads, By and InPhase may be
+// given only once. The last line of an option's documentation lists the calls that take it, and any
+// other refuses it.
 type Option = engine.Option
 
 // Site tells a Patch where it is: the tensor's Name, its Layer, the Phase, and Start, the position of
@@ -438,7 +440,8 @@ func ProjectOut(direction *Tensor) Change {
 
 // From takes values from a source. A *Trace serves every prompt, and Traces has one for each.
 // A *Tensor is the source of one name only: a row for all positions, [positions, ...], or [prompts,
-// positions, ...].
+// positions, ...], in which one prompt serves all. A call with as many prompts as [positions, ...] has
+// rows refuses it, since those could be either.
 //
 // A source must be as long as its prompt, unless the edit has Positions. A negative one counts from
 // the end of each. A trace that lacks those rows, but was made with as many Positions, gives its rows
@@ -448,9 +451,9 @@ func From(source any) Change {
 }
 
 // Edit changes each tensor that matches a pattern, on the device and with no callback. Its own
-// options, Positions, PositionsEach, Heads and InPhase, limit it. A negative position counts back from
-// the end of the prompt, so it never reaches a generated token. Edits and patches apply in order,
-// and a trace sees what they leave.
+// options, Layers, Heads, Positions, PositionsEach and InPhase, limit it. A negative position counts
+// back from the end of the prompt, so it never reaches a generated token. Edits and patches apply in
+// order, and a trace sees what they leave.
 //
 // For Load and With.
 func Edit(pattern string, change Change, options ...Option) Option {
@@ -465,7 +468,7 @@ func Heads(heads ...int) Option {
 }
 
 // InPhase limits an edit to the prompt, with PrefillPhase, or to the tokens that are generated,
-// with DecodePhase.
+// with DecodePhase. A call that runs no decode step, such as Measure, warns of the latter.
 //
 // For Edit.
 func InPhase(phase Phase) Option {
@@ -473,10 +476,10 @@ func InPhase(phase Phase) Option {
 }
 
 // TopExamples finds the k prompts of a corpus in which each unit of a tensor, such as
-// "layer.5.ffn_act", is largest, and where. Only each prompt's peaks leave the device. The corpus is
-// as for TraceEach.
+// "layer.5.ffn_act", is largest, and where, among any Positions. Only each prompt's peaks leave the
+// device. The corpus is as for TraceEach.
 //
-// Options: ContinueFinalMessage, Quiet, TemplateValue.
+// Options: ContinueFinalMessage, Positions, PositionsEach, Quiet, TemplateValue.
 func (m *Model) TopExamples(corpus any, name string, k int, options ...Option) Examples {
 	return must(unwrapModel(m).TopExamples(Context(), corpus, name, k, reporting("TopExamples", options)...))
 }
@@ -737,9 +740,12 @@ func Loss() Metric {
 }
 
 // KL is the divergence of the next token's distribution from a reference's, Σ p log(p / q) with the
-// reference as p, in nats. The reference is a *Model, which is run on the same prompts, or their
-// logits: as LogitsAll gives them, as Traces, or as a *Tensor with a row for each prompt or one for
-// all.
+// reference as p, in nats. The reference is a *Model, which is run on the same prompts, or logits:
+// as traces, as LogitsAll gives them, or as one *Tensor [prompts, positions, vocabulary]. There is one
+// for each prompt, or one for all.
+//
+// A prompt's logits are [tokens, vocabulary]; [1, vocabulary], for its last position; or [vocabulary],
+// for any. A trace must be as long as its prompt, unless At lines them up.
 func KL(reference any) Metric {
 	return engine.KL(unwrapped(reference))
 }
@@ -804,6 +810,11 @@ func (m *Model) Close() {
 // them.
 func (m *Model) Names() []string {
 	return unwrapModel(m).Names()
+}
+
+// Edits describes the model's edits, additions, patches and splices, in the order in which they apply.
+func (m *Model) Edits() []string {
+	return unwrapModel(m).Edits()
 }
 
 // WeightNames lists the model's weights under the checkpoint's names, in the order of their first use.
@@ -900,7 +911,8 @@ func Seed(seed int) Option {
 	return engine.Seed(seed)
 }
 
-// SeedEach is Seed, with one for each prompt.
+// SeedEach is Seed, with one for each prompt. It warns if decoding is greedy, since equal prompts then
+// cannot differ.
 //
 // For GenerateAll and ChatAll.
 func SeedEach(seeds []int) Option {
@@ -975,27 +987,29 @@ func Keep(pattern string) Option {
 }
 
 // Layers keeps tensors from these layers only; -1 is the last. In a generation it chooses among what
-// Keep keeps.
+// Keep keeps, and in an edit or a sweep what is changed.
 //
-// For Generate, Chat, Trace, Cache, Compare, GenerateAll, ChatAll, TraceAll, TraceEach, PatchEach,
-// Attribute, Gradients and GradientsAll.
+// For Generate, Chat, Trace, Cache, Compare, GenerateAll, ChatAll, TraceAll, TraceEach, Edit,
+// PatchEach, Attribute, Gradients and GradientsAll.
 func Layers(layers ...int) Option {
 	return engine.Layers(layers...)
 }
 
 // Positions keeps the rows of these tokens only, in this order; -1 is the last. In a generation it
-// chooses among what Keep keeps, and in an edit or a sweep what is changed.
+// chooses among what Keep keeps, and -1 is the last token that ran. In an edit or a sweep it chooses
+// what is changed, and -1 is the prompt's last.
 //
 // For Generate, Chat, Logits, Trace, Unembed, GenerateAll, ChatAll, LogitsAll, TraceAll, TraceEach,
-// Edit, PatchEach, Attribute, Gradients, GradientsAll and Activations.
+// Edit, PatchEach, Attribute, Gradients, GradientsAll, Activations and TopExamples.
 func Positions(positions ...int) Option {
 	return engine.Positions(positions...)
 }
 
-// PositionsEach is Positions, with a list for each prompt.
+// PositionsEach is Positions, with a list for each prompt. In an Edit, an empty list leaves its prompt
+// alone.
 //
-// For GenerateAll, ChatAll, LogitsAll, TraceAll, TraceEach, Edit, PatchEach, Attribute, GradientsAll
-// and Activations.
+// For GenerateAll, ChatAll, LogitsAll, TraceAll, TraceEach, Edit, PatchEach, Attribute, GradientsAll,
+// Activations and TopExamples.
 func PositionsEach(lists [][]int) Option {
 	return engine.PositionsEach(lists)
 }
@@ -1255,8 +1269,8 @@ func (m *Model) LogProbs(prompt any, options ...Option) *Tensor {
 }
 
 // Perplexity is e to the mean cross-entropy of a text's tokens but the first. A text past the context
-// runs in windows that overlap by half, each of which scores only its new tokens; ContextLength sets
-// their size.
+// runs in windows that overlap by half, each of which scores only its new tokens. For shorter windows,
+// use a variant: m.With(ContextLength(n)).
 //
 // Options: Quiet.
 func (m *Model) Perplexity(text any, options ...Option) float64 {
@@ -1267,7 +1281,8 @@ func (m *Model) Perplexity(text any, options ...Option) float64 {
 // are a []string or a [][]int, and the prompt may also be a []Message.
 //
 // Strings are encoded together, and a space at the prompt's end goes to the choice. A token that lies
-// across the boundary is an error. Ids are used as they are given.
+// across the boundary is an error, and a word with no space before it is a warning. Ids are used as
+// they are given.
 //
 // Options: ContinueFinalMessage, Quiet, TemplateValue.
 func (m *Model) Score(prompt any, choices any, options ...Option) *Tensor {
@@ -1414,7 +1429,7 @@ func (m *Model) Probe(prompt any, jsonOrFile string, options ...Option) []Readin
 
 // ReadTraces reads what Traces.Save or Trace.Save wrote. Given a pattern such as
 // "out/*/traces.safetensors", it reads all the files that match as one list, in the order of their
-// names.
+// names, with part-2 before part-10.
 func ReadTraces(fileOrPattern string) Traces {
 	return wrapTraces(must(engine.ReadTraces(fileOrPattern)))
 }

@@ -29,14 +29,18 @@ func Model(m *engine.Model) *figure.Figure {
 	if c.Experts > 0 {
 		layers += fmt.Sprintf("; %d of %d experts for each token", c.ExpertsPerToken, c.Experts)
 	}
-	return figure.New(figure.Content{Title: c.Source, Parts: []figure.Part{facts(
+	card := facts(
 		[2]string{"architecture", fmt.Sprintf("%s, %s parameters", c.Architecture, strings.Replace(quantity.Scaled(float64(c.Parameters), ""), "G", "B", 1))},
 		[2]string{"layers", layers},
 		[2]string{"attention", fmt.Sprintf("%s of size %d, %d in the cache", counted(c.Heads, "head"), c.HeadSize, c.CacheHeads)},
 		[2]string{"tokens", fmt.Sprintf("%d in the vocabulary, %d of context", c.Vocabulary, c.ContextLength)},
 		[2]string{"weights", quantity.Bytes(c.WeightBytes) + " as " + c.Format},
 		[2]string{"backend", m.Device().String()},
-	), names}})
+	)
+	for _, edit := range m.Edits() {
+		card.Rows = append(card.Rows, figure.Cells("edit", edit))
+	}
+	return figure.New(figure.Content{Title: c.Source, Parts: []figure.Part{card, names}})
 }
 
 // splitLayer returns layer.3.q_proj as 3 and layer.*.q_proj. A name outside the layers has layer -1.

@@ -50,7 +50,10 @@ func Traces(ts engine.Traces) (*figure.Figure, error) {
 
 // Generations lists the texts of many.
 func Generations(generated []*engine.Generation) *figure.Figure {
-	table := figure.Table{Header: []string{"prompt", "text", "tokens", "ended"}, Right: []bool{true, false, true, false}}
+	table := figure.Table{
+		Header: []string{"prompt #", "new text", "new tokens", "ended by"},
+		Right:  []bool{true, false, true, false},
+	}
 	return listing(counted(len(generated), "generation"), table, len(generated), func(i int) []string {
 		g := cmp.Or(generated[i], &engine.Generation{})
 		return []string{fmt.Sprint(i), g.Text, fmt.Sprint(len(g.Tokens)), g.Ended}
@@ -60,7 +63,10 @@ func Generations(generated []*engine.Generation) *figure.Figure {
 // Examples lists where a unit is largest, with the text around each place.
 func Examples(examples []engine.Example) *figure.Figure {
 	const before, after = 10, 3
-	table := figure.Table{Header: []string{"value", "prompt", "before", "token", "after"}, Right: []bool{true, true, true, false, false}}
+	table := figure.Table{
+		Header: []string{"value", "prompt #", "before", "token", "after"},
+		Right:  []bool{true, true, true, false, false},
+	}
 	return listing("", table, len(examples), func(i int) []string {
 		e := examples[i]
 		around := func(from, to int) string {
@@ -75,16 +81,23 @@ func Examples(examples []engine.Example) *figure.Figure {
 
 // Sweep shows the mean effect of each site. By both head and position, it has a row for each of the first in each name.
 func Sweep(s *engine.Sweep) (*figure.Figure, error) {
-	title := "Mean effect over " + counted(s.Effect.Dim(0), "prompt")
-	rows, y := layersOf(s.Names)
-	along := map[string][]string{"position": s.Pieces}
+	rows, y, stage := layersOf(s.Names)
+	effect := "change in " + cmp.Or(s.Metric, "the metric")
+	title := fmt.Sprintf("Mean %s over %s", effect, counted(s.Effect.Dim(0), "prompt"))
+	if stage != "" {
+		title += ", at " + stage
+	}
+	along := map[string][]string{}
+	for i, position := range s.Positions {
+		along["position"] = append(along["position"], fmt.Sprint(position, ":", s.Pieces[i]))
+	}
 	for _, head := range s.Heads {
 		along["head"] = append(along["head"], fmt.Sprint(head))
 	}
 	mean := s.Effect.Mean(0)
 	switch len(s.By) {
 	case 0:
-		return Plot(mean, Labels{Title: title, X: y, Y: "effect", Columns: rows})
+		return Plot(mean, Labels{Title: title, X: y, Y: effect, Columns: rows})
 	case 2:
 		var finer []string
 		for _, row := range rows {
@@ -95,19 +108,24 @@ func Sweep(s *engine.Sweep) (*figure.Figure, error) {
 		rows, y = finer, y+"."+s.By[0]
 	}
 	x := s.By[len(s.By)-1]
-	return HeatMap(mean.Reshape(len(rows), -1), Labels{Title: title, X: x, Y: y, Rows: rows, Columns: along[x]})
+	labels := Labels{Title: title, X: x, Y: y, Rows: rows, Columns: along[x]}
+	if x == "position" && s.Effect.Dim(0) > 1 {
+		labels.X = "position, with the first prompt's token"
+	}
+	return HeatMap(mean.Reshape(len(rows), -1), labels)
 }
 
-// layersOf labels names by their layers, if nothing else tells them apart.
-func layersOf(names []string) (labels []string, axis string) {
+// layersOf labels names by their layers, if nothing else tells them apart. It then gives the stage that they share.
+func layersOf(names []string) (labels []string, axis, stage string) {
 	for _, name := range names {
 		parts := strings.SplitN(name, ".", 3)
 		if len(parts) < 3 || !strings.HasSuffix(names[0], "."+parts[2]) {
-			return names, "tensor"
+			return names, "tensor", ""
 		}
-		labels, axis = append(labels, parts[1]), "layer of "+parts[2]
+		labels = append(labels, parts[1])
+		stage = parts[2]
 	}
-	return labels, axis
+	return labels, "layer", stage
 }
 
 // Parts lists the largest parts of a logit, beside a map of the heads'.
@@ -124,8 +142,8 @@ func Parts(p *engine.Parts) (*figure.Figure, error) {
 		table.Rows = append(table.Rows, figure.Cells(p.Names[i], figure.Number(float64(means[i]))))
 	}
 	content := figure.Content{Parts: []figure.Part{table}}
-	content.Title = fmt.Sprintf("%s of a logit whose mean is %s over %s",
-		counted(len(means), "part"), figure.Number(float64(p.Total.Mean().Item())), counted(p.Total.Len(), "prompt"))
+	content.Title = fmt.Sprintf("Mean %s over %s: %s, the sum of %s", p.Metric, counted(p.Total.Len(), "prompt"),
+		figure.Number(float64(p.Total.Mean().Item())), counted(len(means), "part"))
 	if heads := p.Heads; heads.Len() > 0 {
 		content.Parts = append(content.Parts, figure.HeatMap{
 			Values: heads.Mean(0).Floats(), Rows: heads.Dim(1), Columns: heads.Dim(2),
