@@ -96,7 +96,7 @@ func TestAModuleGoesInAtAnyName(t *testing.T) {
 }
 
 func TestAModuleCanAttend(t *testing.T) {
-	ctx, base := t.Context(), onCPU.load(t, fixture("qwen2"), Config("rope_theta", 500))
+	ctx, base := t.Context(), onCPU.load(t, fixture("qwen2"), Config("rope_theta", 500), Config("rope_scaling", nil))
 	c := base.Config
 	// The model's own attention again, from its own weights.
 	attention := func(b *nn.Builder, x nn.Value) nn.Value {

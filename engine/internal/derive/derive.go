@@ -172,5 +172,5 @@ func listOf(value any) (any, error) {
 	case []int:
 		return [][]int{value}, nil
 	}
-	return nil, fmt.Errorf("a prompt is a string or an []int, not %T", value)
+	return nil, fmt.Errorf("a prompt is a string or an []int, not %s", call.TypeOf(value))
 }
