@@ -51,9 +51,9 @@ func Quantize(format string) Option {
 }
 
 // Config overrides a key of the model's config.json, as in Config("rope_theta", 1e6); a dot reaches into an object.
-// A key that the model does not read is an error.
+// A key that the model does not read is an error. Given to LoadAutoencoder, it is for the autoencoder's config.
 //
-// For Load, With, LoadVAE and VAE.With.
+// For Load, With, LoadVAE, VAE.With and LoadAutoencoder.
 func Config(key string, value any) Option {
 	// A copy, since each later variant reads the value again, and the caller may have changed a map or a slice by then.
 	var copied any

@@ -20,6 +20,12 @@ const PrefillPhase = engine.PrefillPhase
 // DecodePhase generates, one token at a time.
 const DecodePhase = engine.DecodePhase
 
+// Autoencoder is a sparse autoencoder for one of a model's tensors, as the arguments of Splice and
+// Apply:
+//
+//	Splice(sae.Name, sae.WithError, sae.Weights)
+type Autoencoder = engine.Autoencoder
+
 // Benchmark is a model's speed: Prefill and Decode each have Median, Lowest and Highest, in tokens a
 // second.
 type Benchmark struct{ *engine.Benchmark }
@@ -354,6 +360,17 @@ func unwrapVAE(x *VAE) *engine.VAE {
 
 // VAEConfig is a VAE's main figures.
 type VAEConfig = engine.VAEConfig
+
+// LoadAutoencoder reads a ReLU, JumpReLU or top-k sparse autoencoder for the model, as SAELens or
+// Gemma Scope save it. The source is its folder or its weights' file, here or on Hugging Face,
+// as in "jbloom/GPT2-Small-SAEs-Reformatted/blocks.8.hook_resid_pre"; nothing else of a repository
+// is downloaded. The option Config overrides a key of its config, and Config("hook_name",
+// "layer.8.layer_out") names its tensor.
+//
+// Options: Config, Quiet.
+func (m *Model) LoadAutoencoder(source string, options ...Option) *Autoencoder {
+	return must(unwrapModel(m).LoadAutoencoder(Context(), source, reporting("LoadAutoencoder", options)...))
+}
 
 // Bench times prefill and decode on made-up token ids, after a run to warm up, with every token read
 // back to the host. Each starts from an empty cache, or from Depth. By default a GPU has a prompt of
@@ -1088,9 +1105,10 @@ func Quantize(format string) Option {
 }
 
 // Config overrides a key of the model's config.json, as in Config("rope_theta", 1e6); a dot reaches
-// into an object. A key that the model does not read is an error.
+// into an object. A key that the model does not read is an error. Given to LoadAutoencoder, it is for
+// the autoencoder's config.
 //
-// For Load, With, LoadVAE and VAE.With.
+// For Load, With, LoadVAE, VAE.With and LoadAutoencoder.
 func Config(key string, value any) Option {
 	return engine.Config(key, value)
 }

@@ -32,10 +32,21 @@ type Options struct {
 	Subfolder string
 	// Accept, if set, sees a Hub model's config.json and can refuse it before its weights are downloaded.
 	Accept func(config []byte) error
+	// Choose, if set, picks the files of a Hub source that is no model. Its path may then hold a colon.
+	Choose func(Folder) ([]string, error)
 	// Progress is called on the caller's goroutine while files download.
 	Progress func(hub.Progress)
 	// Warn hears of long waits for the Hub, and of a cached copy that stands in for a download.
 	Warn func(message string)
+}
+
+// Folder is the one that a source names, or in which it names a file.
+type Folder struct {
+	Path  string   // where its files are, once they are downloaded
+	Names []string // of the files below it
+	Entry string   // the file that the source names, if any
+	// Peek downloads a small file that says which others are needed.
+	Peek func(name string) error
 }
 
 // Fetch returns the absolute path of a model or an adapter, downloading what is needed. A source is a
@@ -59,7 +70,10 @@ func Fetch(ctx context.Context, source string, options Options) (string, error) 
 	}
 
 	id, revision, _ := strings.Cut(source, "@")
-	id, tag, _ := strings.Cut(id, ":")
+	var tag string
+	if options.Choose == nil {
+		id, tag, _ = strings.Cut(id, ":")
+	}
 	if tag == "" { // the other order is as natural
 		revision, tag, _ = strings.Cut(revision, ":")
 	}
@@ -139,6 +153,9 @@ func (s *selection) download(ctx context.Context, tag string) (string, error) {
 	var names []string
 	var err error
 	switch plain := entry == "" && s.hasSafetensors(); {
+	case s.options.Choose != nil:
+		peek := func(name string) error { return s.snapshot.DownloadQuietly(ctx, path.Join(s.folder, name)) }
+		names, err = s.options.Choose(Folder{Path: s.path(""), Names: s.names(""), Entry: entry, Peek: peek})
 	case tag == "" && gguf.IsDraft(entry): // it is never chosen, but it may be named
 		names = gguf.Parts(entry)
 	case tag != "", strings.HasSuffix(entry, ".gguf"), entry == "" && !plain && gguf.Any(s.names("")):

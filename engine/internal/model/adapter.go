@@ -100,7 +100,7 @@ func (v *Variant) readAdapters(ctx context.Context) error {
 }
 
 func (a *adapter) open(ctx context.Context, v *Variant) error {
-	path, err := v.fetch(ctx, a.source, checkpoint.Options{})
+	path, err := v.Fetch(ctx, a.source, checkpoint.Options{})
 	if err != nil {
 		return err
 	}

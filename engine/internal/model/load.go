@@ -66,8 +66,8 @@ func Load(ctx context.Context, source string, v Variant) (*Model, error) {
 	return m, nil
 }
 
-// fetch returns the local path of a source, after any download.
-func (v *Variant) fetch(ctx context.Context, source string, options checkpoint.Options) (string, error) {
+// Fetch returns the local path of a source, after any download.
+func (v *Variant) Fetch(ctx context.Context, source string, options checkpoint.Options) (string, error) {
 	options.Progress = func(p hub.Progress) {
 		v.Report(runner.Progress{Task: p.File, Unit: "bytes", Done: p.Done, Total: p.Total})
 	}
@@ -77,7 +77,7 @@ func (v *Variant) fetch(ctx context.Context, source string, options checkpoint.O
 
 func openTransformer(ctx context.Context, source string, v *Variant) (*files, error) {
 	accept := func(config []byte) error { return arch.Accept(config, v.Overrides) }
-	path, err := v.fetch(ctx, source, checkpoint.Options{Accept: accept})
+	path, err := v.Fetch(ctx, source, checkpoint.Options{Accept: accept})
 	if err != nil {
 		return nil, err
 	}
@@ -103,7 +103,7 @@ func openVAE(ctx context.Context, source string, v *Variant) (*files, error) {
 		})
 	}
 	accept := func(config []byte) error { return vae.Accept(config, v.Overrides) }
-	path, err := v.fetch(ctx, source, checkpoint.Options{Subfolder: "vae", Accept: accept})
+	path, err := v.Fetch(ctx, source, checkpoint.Options{Subfolder: "vae", Accept: accept})
 	if err != nil {
 		return nil, err
 	}
