@@ -8,6 +8,7 @@ import (
 	"github.com/dopplernb/dopplernb/kernel/extension"
 
 	doppler "github.com/dopplernb/dopplernb/bindings/doppler"
+	nn "github.com/dopplernb/dopplernb/engine/nn"
 )
 
 //go:embed symbols_gen.zip
@@ -19,22 +20,24 @@ func Packages() []extension.Package {
 	return []extension.Package{
 		{Path: "github.com/dopplernb/dopplernb/bindings/doppler", Name: "doppler", Archive: archive, Symbols: func() map[string]any {
 			return map[string]any{
-				"Add": doppler.Add, "Assert": doppler.Assert, "Backend": doppler.Backend, "Benchmark": (*doppler.Benchmark)(nil), "Budget": doppler.Budget,
-				"BuiltinKernel": doppler.BuiltinKernel, "BuiltinKernels": doppler.BuiltinKernels, "By": doppler.By, "CSV": (*doppler.CSV)(nil),
-				"Change": (*doppler.Change)(nil), "Channels": doppler.Channels, "Clear": doppler.Clear, "Compare": doppler.Compare,
-				"Comparison": (*doppler.Comparison)(nil), "Concat": doppler.Concat, "Config": doppler.Config, "Context": doppler.Context,
+				"Activations": (*doppler.Activations)(nil), "Add": doppler.Add, "Apply": doppler.Apply, "Assert": doppler.Assert,
+				"Autoencoder": (*doppler.Autoencoder)(nil), "Backend": doppler.Backend, "Backward": doppler.Backward, "BatchSize": doppler.BatchSize,
+				"Benchmark": (*doppler.Benchmark)(nil), "Budget": doppler.Budget, "BuiltinKernel": doppler.BuiltinKernel, "BuiltinKernels": doppler.BuiltinKernels,
+				"By": doppler.By, "CSV": (*doppler.CSV)(nil), "Change": (*doppler.Change)(nil), "Channels": doppler.Channels, "Clear": doppler.Clear,
+				"Compare": doppler.Compare, "Comparison": (*doppler.Comparison)(nil), "Concat": doppler.Concat, "Config": doppler.Config, "Context": doppler.Context,
 				"ContextLength": doppler.ContextLength, "ContinueFinalMessage": doppler.ContinueFinalMessage, "Depth": doppler.Depth,
 				"Device": (*doppler.Device)(nil), "Difference": (*doppler.Difference)(nil), "DocTags": doppler.DocTags, "Draw": doppler.Draw, "Edit": doppler.Edit,
 				"Einsum": doppler.Einsum, "EmbedAs": doppler.EmbedAs, "EndTokens": doppler.EndTokens, "Example": (*doppler.Example)(nil),
 				"Examples": (*doppler.Examples)(nil), "Figure": (*doppler.Figure)(nil), "From": doppler.From, "Full": doppler.Full, "Gallery": doppler.Gallery,
-				"Generation": (*doppler.Generation)(nil), "HTML": doppler.HTML, "Heads": doppler.Heads, "HeatMap": doppler.HeatMap, "Image": doppler.Image,
-				"InPhase": doppler.InPhase, "Input": doppler.Input, "KL": doppler.KL, "Keep": doppler.Keep, "KeepLogProbs": doppler.KeepLogProbs,
-				"Kernel": doppler.Kernel, "KernelCase": (*doppler.KernelCase)(nil), "KernelCheck": (*doppler.KernelCheck)(nil),
-				"KernelFault": (*doppler.KernelFault)(nil), "KernelPath": (*doppler.KernelPath)(nil), "Labels": (*doppler.Labels)(nil), "Layers": doppler.Layers,
-				"Limits": (*doppler.Limits)(nil), "LoRA": doppler.LoRA, "LoRAScale": doppler.LoRAScale, "Load": doppler.Load, "LoadVAE": doppler.LoadVAE,
-				"LogProbability": doppler.LogProbability, "Logit": doppler.Logit, "LogitDifference": doppler.LogitDifference, "Loss": doppler.Loss,
-				"Markdown": doppler.Markdown, "Markup": (*doppler.Markup)(nil), "MaxTokens": doppler.MaxTokens, "Message": (*doppler.Message)(nil),
-				"Metric": (*doppler.Metric)(nil), "Model": (*doppler.Model)(nil), "ModelConfig": (*doppler.ModelConfig)(nil), "NewPicture": doppler.NewPicture,
+				"Generation": (*doppler.Generation)(nil), "HTML": doppler.HTML, "Heads": doppler.Heads, "HeatMap": doppler.HeatMap,
+				"HoldPatches": doppler.HoldPatches, "Image": doppler.Image, "InPhase": doppler.InPhase, "Input": doppler.Input, "Integrated": doppler.Integrated,
+				"KL": doppler.KL, "Keep": doppler.Keep, "KeepLogProbs": doppler.KeepLogProbs, "Kernel": doppler.Kernel, "KernelCase": (*doppler.KernelCase)(nil),
+				"KernelCheck": (*doppler.KernelCheck)(nil), "KernelFault": (*doppler.KernelFault)(nil), "KernelPath": (*doppler.KernelPath)(nil),
+				"Labels": (*doppler.Labels)(nil), "Layers": doppler.Layers, "LearningRate": doppler.LearningRate, "Limits": (*doppler.Limits)(nil),
+				"LoRA": doppler.LoRA, "LoRAScale": doppler.LoRAScale, "Load": doppler.Load, "LoadVAE": doppler.LoadVAE, "LogProbability": doppler.LogProbability,
+				"Logit": doppler.Logit, "LogitDifference": doppler.LogitDifference, "Loss": doppler.Loss, "Markdown": doppler.Markdown,
+				"Markup": (*doppler.Markup)(nil), "MaxTokens": doppler.MaxTokens, "Message": (*doppler.Message)(nil), "Metric": (*doppler.Metric)(nil),
+				"MetricOf": doppler.MetricOf, "Model": (*doppler.Model)(nil), "ModelConfig": (*doppler.ModelConfig)(nil), "NewPicture": doppler.NewPicture,
 				"NewTensor": doppler.NewTensor, "Noise": doppler.Noise, "Option": (*doppler.Option)(nil), "Parts": (*doppler.Parts)(nil),
 				"Password": doppler.Password, "Patch": doppler.Patch, "Path": doppler.Path, "PathChange": (*doppler.PathChange)(nil),
 				"PathEntry": (*doppler.PathEntry)(nil), "PathRule": (*doppler.PathRule)(nil), "Paths": doppler.Paths, "Phase": (*doppler.Phase)(nil),
@@ -46,14 +49,20 @@ func Packages() []extension.Package {
 				"ReadTraces": doppler.ReadTraces, "Reading": (*doppler.Reading)(nil), "Repeats": doppler.Repeats, "RepetitionPenalty": doppler.RepetitionPenalty,
 				"RequireGPU": doppler.RequireGPU, "SVG": doppler.SVG, "SaveTensors": doppler.SaveTensors, "Seed": doppler.Seed, "SeedEach": doppler.SeedEach,
 				"SetWeight": doppler.SetWeight, "Shader": (*doppler.Shader)(nil), "Show": doppler.Show, "SideBySide": doppler.SideBySide,
-				"Site": (*doppler.Site)(nil), "Speed": (*doppler.Speed)(nil), "Stack": doppler.Stack, "Stats": (*doppler.Stats)(nil),
-				"StepTime": (*doppler.StepTime)(nil), "Steps": doppler.Steps, "Stop": doppler.Stop, "Subject": (*doppler.Subject)(nil),
-				"Sweep": (*doppler.Sweep)(nil), "Table": doppler.Table, "Temperature": doppler.Temperature, "TemplateValue": doppler.TemplateValue,
-				"Tensor": (*doppler.Tensor)(nil), "TensorFromFloats": doppler.TensorFromFloats, "TensorFromInts": doppler.TensorFromInts, "Tiles": doppler.Tiles,
-				"Tolerance": doppler.Tolerance, "TopK": doppler.TopK, "TopP": doppler.TopP, "Trace": (*doppler.Trace)(nil), "Traces": (*doppler.Traces)(nil),
-				"Try": doppler.Try, "TunedKernel": (*doppler.TunedKernel)(nil), "TunedSpeed": (*doppler.TunedSpeed)(nil), "Tuning": (*doppler.Tuning)(nil),
-				"Update": doppler.Update, "Use": doppler.Use, "VAE": (*doppler.VAE)(nil), "VAEConfig": (*doppler.VAEConfig)(nil), "Vision": doppler.Vision,
-				"Where": doppler.Where, "Zero": doppler.Zero,
+				"Site": (*doppler.Site)(nil), "Speed": (*doppler.Speed)(nil), "Splice": doppler.Splice, "Stack": doppler.Stack, "StartFrom": doppler.StartFrom,
+				"Stats": (*doppler.Stats)(nil), "StepTime": (*doppler.StepTime)(nil), "Steps": doppler.Steps, "Stop": doppler.Stop,
+				"StoppedTraining": doppler.StoppedTraining, "Subject": (*doppler.Subject)(nil), "Sweep": (*doppler.Sweep)(nil), "Table": doppler.Table,
+				"Temperature": doppler.Temperature, "TemplateValue": doppler.TemplateValue, "Tensor": (*doppler.Tensor)(nil),
+				"TensorFromFloats": doppler.TensorFromFloats, "TensorFromInts": doppler.TensorFromInts, "Tiles": doppler.Tiles, "Tolerance": doppler.Tolerance,
+				"TopK": doppler.TopK, "TopP": doppler.TopP, "Trace": (*doppler.Trace)(nil), "Traces": (*doppler.Traces)(nil), "Train": doppler.Train,
+				"Training": (*doppler.Training)(nil), "Try": doppler.Try, "TunedKernel": (*doppler.TunedKernel)(nil), "TunedSpeed": (*doppler.TunedSpeed)(nil),
+				"Tuning": (*doppler.Tuning)(nil), "Update": doppler.Update, "Use": doppler.Use, "VAE": (*doppler.VAE)(nil), "VAEConfig": (*doppler.VAEConfig)(nil),
+				"Vision": doppler.Vision, "Where": doppler.Where, "Zero": doppler.Zero,
+			}
+		}},
+		{Path: "github.com/dopplernb/dopplernb/engine/nn", Name: "nn", Archive: archive, Symbols: func() map[string]any {
+			return map[string]any{
+				"Builder": (*nn.Builder)(nil), "Module": (*nn.Module)(nil), "Value": (*nn.Value)(nil), "Weights": (*nn.Weights)(nil),
 			}
 		}},
 	}
