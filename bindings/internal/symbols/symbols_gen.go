@@ -20,11 +20,11 @@ func Packages() []extension.Package {
 	return []extension.Package{
 		{Path: "github.com/dopplernb/dopplernb/bindings/doppler", Name: "doppler", Archive: archive, Symbols: func() map[string]any {
 			return map[string]any{
-				"Activations": (*doppler.Activations)(nil), "Add": doppler.Add, "Apply": doppler.Apply, "Assert": doppler.Assert, "Backend": doppler.Backend,
-				"Backward": doppler.Backward, "BatchSize": doppler.BatchSize, "Benchmark": (*doppler.Benchmark)(nil), "Budget": doppler.Budget,
-				"BuiltinKernel": doppler.BuiltinKernel, "BuiltinKernels": doppler.BuiltinKernels, "By": doppler.By, "CSV": (*doppler.CSV)(nil),
-				"Change": (*doppler.Change)(nil), "Channels": doppler.Channels, "Clear": doppler.Clear, "Compare": doppler.Compare,
-				"Comparison": (*doppler.Comparison)(nil), "Concat": doppler.Concat, "Config": doppler.Config, "Context": doppler.Context,
+				"Activations": (*doppler.Activations)(nil), "Add": doppler.Add, "Apply": doppler.Apply, "Assert": doppler.Assert,
+				"Autoencoder": (*doppler.Autoencoder)(nil), "Backend": doppler.Backend, "Backward": doppler.Backward, "BatchSize": doppler.BatchSize,
+				"Benchmark": (*doppler.Benchmark)(nil), "Budget": doppler.Budget, "BuiltinKernel": doppler.BuiltinKernel, "BuiltinKernels": doppler.BuiltinKernels,
+				"By": doppler.By, "CSV": (*doppler.CSV)(nil), "Change": (*doppler.Change)(nil), "Channels": doppler.Channels, "Clear": doppler.Clear,
+				"Compare": doppler.Compare, "Comparison": (*doppler.Comparison)(nil), "Concat": doppler.Concat, "Config": doppler.Config, "Context": doppler.Context,
 				"ContextLength": doppler.ContextLength, "ContinueFinalMessage": doppler.ContinueFinalMessage, "Depth": doppler.Depth,
 				"Device": (*doppler.Device)(nil), "Difference": (*doppler.Difference)(nil), "DocTags": doppler.DocTags, "Draw": doppler.Draw, "Edit": doppler.Edit,
 				"Einsum": doppler.Einsum, "EmbedAs": doppler.EmbedAs, "EndTokens": doppler.EndTokens, "Example": (*doppler.Example)(nil),
