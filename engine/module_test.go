@@ -97,13 +97,13 @@ func TestAModuleGoesInAtAnyName(t *testing.T) {
 
 func TestAModuleCanAttend(t *testing.T) {
 	ctx, base := t.Context(), onCPU.load(t, fixture("qwen2"), Config("rope_theta", 500), Config("rope_scaling", nil))
-	c := base.Config
+	c, rotation := base.Config, nn.NewRotation(500, base.Config.HeadSize)
 	// The model's own attention again, from its own weights.
 	attention := func(b *nn.Builder, x nn.Value) nn.Value {
 		project := func(name string) nn.Value {
 			return x.MatMul(b.Weight(name+".weight").T()).Add(b.Weight(name+".bias")).Reshape(-1, c.HeadSize)
 		}
-		heads := b.Attention(project("q_proj").RoPE(500), project("k_proj").RoPE(500), project("v_proj"), 0).As("heads")
+		heads := b.Attention(project("q_proj").RoPE(rotation), project("k_proj").RoPE(rotation), project("v_proj"), nn.Attention{}).As("heads")
 		return x.Add(heads.Reshape(-1).Sum().Mul(0))
 	}
 	weights := nn.Weights{}

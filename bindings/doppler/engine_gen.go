@@ -111,6 +111,9 @@ type Example = engine.Example
 // an index into a row that is laid flat.
 type Examples = engine.Examples
 
+// Code is Go source. A notebook shows it as it is.
+type Code = engine.Code
+
 // Generation is the result of Generate or Chat. Text and Tokens hold only what is new, without the
 // prompt.
 type Generation struct {
@@ -501,6 +504,29 @@ func (m *Model) TopExamples(corpus any, name string, k int, options ...Option) E
 	return must(unwrapModel(m).TopExamples(Context(), corpus, name, k, reporting("TopExamples", options)...))
 }
 
+// Family has a function of yours describe the model, in place of any built-in family. A model_type
+// that has a preset keeps that preset's defaults. FamilySource gives a function to start from.
+//
+// For Load and With.
+func Family(function nn.Family) Option {
+	return engine.Family(function)
+}
+
+// Preset says what a checkpoint leaves unsaid, in place of the preset that its model_type has or
+// lacks. It takes the form of the built-in ones, as in {"extends": "llama", "constants": {"qkv_bias":
+// true}}, as JSON text or the name of a file.
+//
+// For Load and With.
+func Preset(jsonOrFile string) Option {
+	return engine.Preset(jsonOrFile)
+}
+
+// FamilySource returns the built-in family of a model_type, such as "llama", with every function that
+// it calls, ready to paste into a cell, change, and give to Family.
+func FamilySource(modelType string) Code {
+	return must(engine.FamilySource(modelType))
+}
+
 // Generate continues a prompt: a string, or token ids as an []int. Sampling follows the model's own
 // settings.
 //
@@ -788,8 +814,8 @@ func (m *Model) Measure(prompts any, x Metric, options ...Option) *Tensor {
 //
 // In a cell, Load says which device it took.
 //
-// Options: Add, Backend, Config, ContextLength, Edit, LoRA, LoRAScale, Patch, Path, Pipeline,
-// Quantize, Quiet, RequireGPU, SetWeight, Splice, Use, Vision.
+// Options: Add, Backend, Config, ContextLength, Edit, Family, LoRA, LoRAScale, Patch, Path, Pipeline,
+// Preset, Quantize, Quiet, RequireGPU, SetWeight, Splice, Use, Vision.
 func Load(source string, options ...Option) *Model {
 	return loadInCell(source, options...)
 }
@@ -798,8 +824,8 @@ func Load(source string, options ...Option) *Model {
 // the variant's plans are compiled when it first runs, and share every weight that the options leave
 // alone.
 //
-// Options: Add, Backend, Config, ContextLength, Edit, LoRA, LoRAScale, Patch, Path, Pipeline,
-// Quantize, Quiet, RequireGPU, SetWeight, Splice, Use, Vision.
+// Options: Add, Backend, Config, ContextLength, Edit, Family, LoRA, LoRAScale, Patch, Path, Pipeline,
+// Preset, Quantize, Quiet, RequireGPU, SetWeight, Splice, Use, Vision.
 func (m *Model) With(options ...Option) *Model {
 	return wrapModel(must(unwrapModel(m).With(Context(), reporting("With", options)...)))
 }

@@ -1,6 +1,7 @@
 package nn
 
 import (
+	"github.com/dopplernb/dopplernb/engine/internal/arch"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
 )
 
@@ -70,6 +71,20 @@ func (x Value) Detach() Value { return x.apply("Detach", graph.Detach) }
 
 func (x Value) activate(op string, function graph.Activation) Value {
 	return x.unary(op, func(g *graph.Builder, n *graph.Node) *graph.Node { return g.Activate(n, function) })
+}
+
+// Activate applies the activation that transformers knows by a name, such as a config's "gelu_new".
+func (x Value) Activate(name string) Value {
+	x.builder.graph()
+	return x.activate("Activate", arch.ActivationOf(x.builder.family, name))
+}
+
+// SoftCap is limit × tanh(x / limit).
+func (x Value) SoftCap(limit float64) Value {
+	return x.unary("SoftCap", func(g *graph.Builder, n *graph.Node) *graph.Node {
+		g.Require(limit > 0, "got a limit of %v", limit)
+		return g.SoftCap(n, float32(limit)).For("softcap")
+	})
 }
 
 // ReLU is x where that is positive, and zero elsewhere.

@@ -1,4 +1,4 @@
-// Package nn builds modules: small functions of tensors that run on any backend, and have derivatives.
+// Package nn builds modules and whole models: functions of tensors that run on any backend, and have derivatives.
 //
 // A module is written for one row, such as one token's residual stream, and runs on every row. Shapes are those of a
 // row, and broadcast as in NumPy. The function only describes the computation, so it is called once for each place
@@ -10,15 +10,15 @@
 //	}
 //
 // Splice, Apply, MetricOf and Train take a module and its weights. A wrong shape is an error of that call.
+// A Family is written in the same way, and takes its weights and its config from a checkpoint.
 package nn
 
 import (
-	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
+	"github.com/dopplernb/dopplernb/engine/internal/arch"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
 	"github.com/dopplernb/dopplernb/engine/internal/module"
 	"github.com/dopplernb/dopplernb/engine/internal/weights"
@@ -31,10 +31,14 @@ type Module = func(b *Builder, x Value) Value
 // Weights is a module's, by name.
 type Weights = map[string]*tensor.Tensor
 
-// Builder gives a module its weights and constants. It lasts only as long as the module's function runs.
+// Builder gives a module or a family its weights and constants. It lasts only as long as that function runs.
 type Builder struct {
 	call   *module.Call
-	caches int
+	family *arch.Builder // nil in a module
+	config *Config
+
+	attentions map[string]int         // how many each layer has
+	caches     map[cached]*graph.Node // the Appends
 }
 
 // Value is a tensor of a module: a row for each token, or one for all if it follows from weights alone.
@@ -43,32 +47,27 @@ type Value struct {
 	node    *graph.Node
 }
 
-// fault is the panic with which a module's function is left.
-type fault struct{ error }
+// fail leaves the function of a module or a family with an error.
+func fail(format string, arguments ...any) { arch.Fail(format, arguments...) }
 
-func (f fault) Unwrap() error { return f.error }
+func init() { module.Run, arch.Draw = runModule, runFamily }
 
-func fail(format string, arguments ...any) { panic(fault{fmt.Errorf(format, arguments...)}) }
+func newBuilder(c *module.Call) *Builder {
+	return &Builder{call: c, attentions: map[string]int{}, caches: map[cached]*graph.Node{}}
+}
 
-func init() { module.Run = run }
+func runModule(function any, c *module.Call) (output *graph.Node, err error) {
+	b := newBuilder(c)
+	defer func() { b.call = nil }()
+	err = arch.Attempt(func() { output = b.returned("module", function.(Module)(b, Value{b, c.Input})) })
+	return output, err
+}
 
-func run(function any, c *module.Call) (output *graph.Node, err error) {
-	b := &Builder{call: c}
-	defer func() {
-		b.call = nil
-		if caught := recover(); caught != nil {
-			f, ok := caught.(fault)
-			if !ok {
-				panic(caught)
-			}
-			err = f.error
-		}
-	}()
-	result := function.(Module)(b, Value{b, c.Input})
+func (b *Builder) returned(by string, result Value) *graph.Node {
 	if result.builder != b {
-		return nil, errors.New("the module returns a Value that it did not make")
+		fail("the %s returns a Value that it did not make", by)
 	}
-	return result.node, nil
+	return result.node
 }
 
 func (b *Builder) graph() *module.Call {
@@ -88,12 +87,21 @@ func (b *Builder) made(op string, build func(g *graph.Builder) *graph.Node) Valu
 	return Value{b, n}
 }
 
-// Weight returns the weight of a name. Every weight that a module is given has to be read.
-func (b *Builder) Weight(name string) Value {
+// Weight returns the weight of a name, and checks its shape if that is given. Every weight has to be read.
+//
+// A family names it without the checkpoint's prefix, such as "model.", and within a layer without the layer's.
+// A name that begins with a slash is taken whole.
+func (b *Builder) Weight(name string, shape ...int) Value {
 	g := b.graph()
+	if b.family != nil {
+		return Value{b, g.Constant(b.family.Weight(name, shape))}
+	}
 	w := g.Weights[name]
 	if w == nil {
 		fail("there is no weight %q; the module was given %q", name, slices.Sorted(maps.Keys(g.Weights)))
+	}
+	if shape != nil && !slices.Equal(shape, w.Shape) {
+		fail("the weight %q has the shape %v, not %v", name, w.Shape, shape)
 	}
 	g.Used[name] = true
 	return Value{b, g.Constant(w)}
@@ -117,7 +125,7 @@ func (b *Builder) operand(op string, value any) *graph.Node {
 		if value == nil || value.Len() == 0 {
 			fail("%s: the tensor is nil or empty", op)
 		}
-		return g.Constant(weights.FromFloats("constant", value.Floats(), graph.Shape(value.Shape()).Padded(1)...))
+		return g.Constant(weights.FromFloats(arch.ConstantName, value.Floats(), graph.Shape(value.Shape()).Padded(1)...))
 	case int:
 		return g.Number(float32(value))
 	case float32:
@@ -132,8 +140,8 @@ func (b *Builder) operand(op string, value any) *graph.Node {
 // At returns [1], which is one at a position of the prompt and zero elsewhere. -1 is the prompt's last token.
 func (b *Builder) At(position int) Value {
 	g := b.graph()
-	if rows := g.Input.Rows; rows != graph.Tokens {
-		fail("At needs a module that is spliced in among tokens, but this one runs on %v", rows)
+	if b.family != nil || g.Input.Rows != graph.Tokens {
+		fail("At needs a module that is spliced in among tokens")
 	}
 	g.Positions = append(g.Positions, position)
 	return Value{b, g.InputOf(g.Input.Rows, module.PositionInput(position), 1)}
@@ -145,21 +153,39 @@ func (x Value) Shape() []int {
 	return slices.Clone(x.node.Shape)
 }
 
-// As returns the value under a name, at which it can be traced, edited and differentiated. Spliced in at
-// "layer.8.layer_in", "features" is "layer.8.layer_in.features". An edit changes what As returns, and not x.
+// Size is that of the last axis.
+func (x Value) Size() int { return x.builder.operand("Size", x).Last() }
+
+// prefix goes before the names that are given now.
+func (b *Builder) prefix() string {
+	if b.family != nil {
+		return b.family.LayerPrefix()
+	}
+	return b.graph().Prefix
+}
+
+// As returns the value under a name, at which it can be traced, edited and differentiated. In a module that is spliced
+// in at "layer.8.layer_in", "features" is "layer.8.layer_in.features", and an edit changes what As returns, and not x.
+// In a family's layer 3, "q_proj" is "layer.3.q_proj", and a first name is that of x itself.
 func (x Value) As(name string) Value {
 	g := x.builder.graph()
 	if name == "" || strings.ContainsAny(name, "* \t\n#") {
 		fail("As: %q cannot be a tensor's name", name)
 	}
-	if g.Nodes().Has(func(n *graph.Node) bool { return n.Name == g.Prefix+name }) {
+	n, whole := x.node, x.builder.prefix()+name
+	if g.Nodes().Has(func(n *graph.Node) bool { return n.Name == whole }) {
 		fail("As: two tensors are named %q", name)
 	}
-	n := x.node
+	if family := x.builder.family; family != nil {
+		if n.Rows == graph.Single {
+			fail("As: %q would be the same for every token, and a family names no such value", name)
+		}
+		return Value{x.builder, family.Named(n, name)}
+	}
 	if n.Rows == graph.Single {
 		n = g.Stretch(n, g.Slice(g.Reshape(g.Input, g.Input.Width(0)), 0, 1))
 	}
 	n = g.Alias(n, name)
-	n.Name = g.Prefix + name
+	n.Name = whole
 	return Value{x.builder, n}
 }

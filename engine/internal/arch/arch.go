@@ -1,5 +1,6 @@
-// Package arch turns a checkpoint's config and weights into a graph. Each family of transformers is one file here and
-// a preset in presets/models, and VAEs are in package vae. It knows no device, and leaves the weights in their files.
+// Package arch turns a checkpoint's config and weights into a graph. A family of transformers is a function written
+// with package nn, in package families or in a cell, and a preset in presets/models. VAEs are in package vae.
+// It knows no device, and leaves the weights in their files.
 package arch
 
 import (
@@ -7,8 +8,9 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/weights"
 )
 
-// The names that every transformer has at its end; Logits only with an output head, and Embedding only with a pooling.
+// The names that every transformer has at its ends; Logits only with an output head, and Embedding only with a pooling.
 const (
+	EmbedOut     = "embed_out"
 	PreFinalNorm = "pre_final_norm"
 	FinalNorm    = "final_norm"
 	Logits       = "logits"
@@ -19,6 +21,9 @@ const (
 type Source struct {
 	Config  []byte // config.json
 	Weights *weights.Set
+
+	Family *Family // in place of the preset's, or nil
+	Preset []byte  // in place of the one that the config picks, or nil
 
 	// Overrides are the user's values for keys of the config, where a dot reaches into an object.
 	// A key that the model does not read is an error.

@@ -7,60 +7,56 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
 )
 
-// families holds the code that a preset's "family" names.
-var families = map[string]func(*builder){
-	"bert":     bert,
-	"gemma":    gemma,
-	"gemma4":   gemma4,
-	"gpt2":     gpt2,
-	"idefics3": idefics3,
-	"qwen3_vl": qwen3VL,
-	"lfm2":     lfm2,
-	"llama":    llama,
-	"mixtral":  mixtral,
-	"qwen3_5":  qwen35,
-}
+// readers holds the code of the presets whose decoder, a Llama, also reads pictures.
+var readers = map[string]func(*Builder){"idefics3": idefics3, "qwen3_vl": qwen3VL}
 
-// builder is what a family writes its model with. The family fills in Config as it goes.
-type builder struct {
+// Builder is a model being built. A family draws a Sketch through package nn, from which the graph is made.
+type Builder struct {
 	*graph.Builder
 	Config
-	Name string
+	Name     string
+	Settings *Settings
+	Sketch   *graph.Builder
 
-	config   *settings
+	family   *Family
 	store    *scope
 	adapters *attached
 	pipeline *pipeline // nil for the family's own order
 	pooling  *Pooling
 	index    int // of the layer being built
+	drawn    drawn
 
 	headInputs bool // see Source
 
-	vision      *Vision
-	cachePrefix string                          // keeps a tower's caches apart from its language model's, with which it shares sessions
-	afterLayer  func(x *graph.Node) *graph.Node // what joins the stream between layers, or nil
+	vision     *Vision
+	admit      func(x *graph.Node) *graph.Node // what puts pictures among the embedded tokens, or nil
+	afterLayer func(x *graph.Node) *graph.Node // what joins the stream between layers, or nil
 }
 
 // refusal carries an error out of a family, so that the family reads without error handling.
 type refusal struct{ error }
 
-func fail(format string, args ...any) { panic(refusal{fmt.Errorf(format, args...)}) }
+func (r *refusal) Unwrap() error { return r.error }
+
+// Fail ends the work of an Attempt with an error.
+func Fail(format string, args ...any) { panic(&refusal{fmt.Errorf(format, args...)}) }
 
 func check(err error) {
 	if err != nil {
-		panic(refusal{err})
+		panic(&refusal{err})
 	}
 }
 
-// Attempt runs a part of a build, and returns the error with which it failed.
+// Attempt runs a part of a build, and returns the error with which it failed. That is the very value of the panic,
+// by which a notebook knows the line of a cell that it came through.
 func Attempt(work func()) (err error) {
 	defer func() {
 		if caught := recover(); caught != nil {
-			reason, ok := caught.(refusal)
+			reason, ok := caught.(*refusal)
 			if !ok {
 				panic(caught)
 			}
-			err = reason.error
+			err = reason
 		}
 	}()
 	work()
@@ -73,8 +69,8 @@ func Build(source Source) (*Model, error) {
 	err := Attempt(func() {
 		b := build(source)
 		model = b.describe()
-		b.config.requireOverridesRead(b.Name)
-		b.adapters.requireAllUsed(b.store.preset)
+		b.Settings.requireOverridesRead(b.Name)
+		b.adapters.requireAllUsed(b.Name, b.store.ignores)
 		model.Warnings = b.checkUnused(source)
 		if b.pooling != nil {
 			model.Warnings = append(model.Warnings, b.pooling.warnings...)
@@ -87,18 +83,20 @@ func Build(source Source) (*Model, error) {
 }
 
 // Accept refuses a config.json that no weights could make good, so that they need not be downloaded.
-func Accept(config []byte, overrides map[string]any) error {
-	return Attempt(func() { readSettings(config, overrides) })
+func Accept(source Source) error {
+	return Attempt(func() { readSettings(source) })
 }
 
-func build(source Source) *builder {
-	config, preset := readSettings(source.Config, source.Overrides)
+func build(source Source) *Builder {
+	settings, preset := readSettings(source)
 	adapters := attach(source.Adapters)
-	b := &builder{
+	adapters.inOut = settings.Has("linear_layout")
+	b := &Builder{
 		Builder:  graph.NewBuilder(graph.Tokens),
 		Config:   Config{Family: preset.id},
 		Name:     preset.Name,
-		config:   config,
+		Settings: settings,
+		family:   source.Family,
 		store:    newScope(NewStore(source, preset.Name), preset, adapters),
 		adapters: adapters,
 		pooling:  source.Pooling,
@@ -107,12 +105,29 @@ func build(source Source) *builder {
 	b.headInputs = source.HeadInputs
 	b.readPipeline(source.Pipeline)
 	b.readPooling()
-	families[preset.Family](b)
+	if read := readers[preset.Family]; read != nil {
+		read(b)
+	} else {
+		b.decoder(preset.Family)
+	}
+	b.family.requireSteady(source, b.drawn.fingerprint)
 	return b
 }
 
+// decoder builds the language model: the user's family, or else a built-in one.
+func (b *Builder) decoder(builtIn string) {
+	function := BuiltIn[builtIn]
+	if b.family != nil {
+		function = b.family.function
+	}
+	b.readDimensions()
+	b.pipeline.requireLayers(b.Layers)
+	b.Sketch = graph.NewBuilder(graph.Tokens)
+	b.replay(b.finishSketch(Draw(function, b)))
+}
+
 // describe returns the model that has been built.
-func (b *builder) describe() *Model {
+func (b *Builder) describe() *Model {
 	g, err := b.Graph()
 	check(err)
 	return &Model{
@@ -123,39 +138,45 @@ func (b *builder) describe() *Model {
 
 // checkUnused is Store.CheckUnused, but tensors that only the user's overrides left out, as by asking for fewer layers,
 // get a warning.
-func (b *builder) checkUnused(source Source) (warnings []string) {
-	err := b.store.CheckUnused(b.store.preset.ignores)
+func (b *Builder) checkUnused(source Source) (warnings []string) {
+	err := b.store.CheckUnused(b.store.ignores)
 	source.Overrides = nil
-	if err != nil && len(b.config.overrides) > 0 && Attempt(func() { build(source).checkUnused(source) }) == nil {
-		return []string{"with these config values the model does not use " + some(b.store.unused(b.store.preset.ignores))}
+	if err != nil && len(b.Settings.overrides) > 0 && Attempt(func() { build(source).checkUnused(source) }) == nil {
+		return []string{"with these config values the model does not use " + some(b.store.unused(b.store.ignores))}
+	}
+	if err != nil && b.family != nil {
+		Fail("%w, and have the family read them, or list those that it is meant to leave with Ignore", err)
 	}
 	check(err)
 	return nil
 }
 
-// eachLayer runs the layers in turn on the residual stream, whose name it gives before and after each.
-func (b *builder) eachLayer(x *graph.Node, layer func(x *graph.Node) *graph.Node) *graph.Node {
-	for b.index = range b.Layers {
-		b.Layer(b.index)
-		b.store.enter(b.index)
-		x = b.named(layer(b.Alias(x, "layer_in")), "layer_out")
-		if b.afterLayer != nil {
-			x = b.afterLayer(x)
-		}
-	}
-	b.index = graph.NoLayer
-	b.Layer(b.index)
-	b.store.enter(b.index)
-	return x
+// enter has what follows belong to a layer, or to graph.NoLayer.
+func (b *Builder) enter(index int) {
+	b.index = index
+	b.Layer(index)
+	b.store.enter(index)
 }
 
-// named gives x a name, or a further one.
-func (b *builder) named(x *graph.Node, name string) *graph.Node {
-	if x.Name == "" {
+// named gives x a name in the current layer, or a further one.
+func (b *Builder) named(x *graph.Node, name string) *graph.Node {
+	return named(b.Builder, b.index, x, name)
+}
+
+func named(b *graph.Builder, layer int, x *graph.Node, name string) *graph.Node {
+	switch {
+	case x.Layer == layer && ownName(x) == name:
+		return x
+	case x.Layer == layer && x.Name == "":
 		return x.As(name)
 	}
 	return b.Alias(x, name)
 }
+
+// ownName is a tensor's name within its layer.
+func ownName(n *graph.Node) string { return strings.TrimPrefix(n.Name, layerPrefix(n.Layer)) }
+
+func layerPrefix(layer int) string { return (&graph.Node{Layer: layer}).As("").Name }
 
 // some lists the first few names for a message.
 func some(names []string) string {

@@ -85,6 +85,10 @@ func TestEveryFamilyNamesItsResidualStream(t *testing.T) {
 		model := mustBuild(t, open(t, name))
 		for _, tensor := range []string{"layer_in", "post_input_norm", "o_proj", "post_attn", "ffn_in", "ffn_out", "layer_out"} {
 			node := model.Graph.Node("layer.1." + tensor)
+			if name == "gpt_neox" && tensor == "post_attn" {
+				assert.Nil(t, node, "no block reads the stream between parallel ones")
+				continue
+			}
 			if assert.NotNil(t, node, "%s of %s", tensor, name) {
 				assert.Equal(t, graph.Shape{model.Transformer.Width}, node.Shape)
 			}

@@ -14,7 +14,7 @@ func NamesHeadInputs(pattern string) bool { return headInputName.MatchString(pat
 
 // projectHeads applies a module to x, a normed stream, giving [heads, size]. With HeadInputs its long form gives each
 // head a copy of the stream before that norm, under a name.
-func (b *builder) projectHeads(x *graph.Node, p projection, name string, heads, size int) *graph.Node {
+func (b *Builder) projectHeads(x *graph.Node, p projection, name string, heads, size int) *graph.Node {
 	if !b.headInputs {
 		return b.project(x, p, heads, size)
 	}
@@ -29,15 +29,15 @@ func (b *builder) projectHeads(x *graph.Node, p projection, name string, heads, 
 		if norm != nil {
 			each = b.Norm(each, *norm).For("head_norm")
 		}
-		y := b.ExpertLinear(each, own, p.weight.Reshaped(heads, size, b.Width)).For("head_proj")
+		y := b.Builder.ExpertLinear(each, own, p.weight.Reshaped(heads, size, b.Width)).For("head_proj")
 		if p.bias != nil {
 			y = b.AddVector(y, p.bias)
 		}
 		for _, d := range p.deltas {
 			rank := d.down.Rows()
-			low := b.ExpertLinear(each, own, d.down.Reshaped(1, rank, b.Width)).For("head_proj") // all ids clamp to 0
+			low := b.Builder.ExpertLinear(each, own, d.down.Reshaped(1, rank, b.Width)).For("head_proj") // all ids clamp to 0
 			low = b.Scale(low, float32(d.scale))
-			y = b.Add(y, b.ExpertLinear(low, own, d.up.Reshaped(heads, size, rank)).For("head_proj"))
+			y = b.Add(y, b.Builder.ExpertLinear(low, own, d.up.Reshaped(heads, size, rank)).For("head_proj"))
 		}
 		return y
 	})

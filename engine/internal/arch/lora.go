@@ -63,7 +63,7 @@ func attach(adapters []ScaledAdapter) *attached {
 	a := &attached{adapters: adapters}
 	for _, adapter := range adapters {
 		if math.IsNaN(adapter.Scale) || math.IsInf(adapter.Scale, 0) {
-			fail("the scale of the adapter %s is %v, but must be a finite number", adapter.Adapter.source, adapter.Scale)
+			Fail("the scale of the adapter %s is %v, but must be a finite number", adapter.Adapter.source, adapter.Scale)
 		}
 		a.used = append(a.used, map[string]bool{})
 	}
@@ -71,30 +71,16 @@ func attach(adapters []ScaledAdapter) *attached {
 }
 
 // adapterNames lists what an adapter may call a module of the current layer: Doppler's name, and PEFT's under any prefix.
-func (b *builder) adapterNames(module, role string) []string {
+func (b *Builder) adapterNames(module, role string) []string {
 	var names []string
-	if b.config.scope == "" { // Doppler adapts only language models
+	if b.Settings.scope == "" { // Doppler adapts only language models
 		names = append(names, fmt.Sprintf("layer.%d.%s", b.index, role))
 	}
 	return append(names, b.store.aliases(module)...)
 }
 
-// skipModule lets the checkpoint and its adapters hold a linear module that the layer never runs.
-func (b *builder) skipModule(module, role string) {
-	b.store.skip(module+".weight", module+".bias")
-	b.adapters.skip(b.adapterNames(module, role))
-}
-
-func (a *attached) skip(names []string) {
-	for _, used := range a.used {
-		for _, name := range names {
-			used[name] = true
-		}
-	}
-}
-
 // adapt gives a module of the current layer its deltas.
-func (b *builder) adapt(module string, p projection) projection {
+func (b *Builder) adapt(module string, p projection) projection {
 	for i, scaled := range b.adapters.adapters {
 		for _, name := range b.adapterNames(module, p.role) {
 			d, ok := scaled.Adapter.deltas[name]
@@ -102,7 +88,7 @@ func (b *builder) adapt(module string, p projection) projection {
 				continue
 			}
 			if d.up.Rows() != p.weight.Rows() || d.down.Columns() != p.weight.Columns() {
-				fail("the adapter %s changes %s as a matrix of [%d %d], but this model's is %v; it was trained on another model",
+				Fail("the adapter %s changes %s as a matrix of [%d %d], but this model's is %v; it was trained on another model",
 					scaled.Adapter.source, name, d.up.Rows(), d.down.Columns(), p.weight.Shape)
 			}
 			b.adapters.used[i][name] = true
@@ -112,41 +98,41 @@ func (b *builder) adapt(module string, p projection) projection {
 		}
 	}
 	if p.deltas != nil {
-		b.store.noteDeltas(b.store.layer+module+".weight", p.deltas)
+		b.store.noteDeltas(b.store.aliases(module + ".weight")[0], p.deltas)
 	}
 	return p
 }
 
-func (a *attached) requireAllUsed(p *preset) {
+func (a *attached) requireAllUsed(model string, ignores func(name string) bool) {
 	for i, scaled := range a.adapters {
 		changed := scaled.Adapter.changed()
 		unused := slices.DeleteFunc(slices.Clone(changed), func(name string) bool { return a.used[i][name] })
 		if len(unused) < len(changed) { // it also adapts the language model, so it may adapt a vision tower
-			unused = slices.DeleteFunc(unused, p.ignores)
+			unused = slices.DeleteFunc(unused, ignores)
 		}
 		if len(unused) > 0 {
-			fail("the adapter %s changes %s, which this %s model has no linear module for, nor a weight",
-				scaled.Adapter.source, some(unused), p.Name)
+			Fail("the adapter %s changes %s, which this %s model has no linear module for, nor a weight",
+				scaled.Adapter.source, some(unused), model)
 		}
 	}
 }
 
 // lookUp gives each token its row of a module's table, with what adapters add to that row, all times scale.
-func (b *builder) lookUp(module string, table *weights.Tensor, scale float64) *graph.Node {
-	y := b.Lookup(graph.Lookup{Table: table, Scale: float32(scale)}).For("embed")
+func (b *Builder) lookUp(module string, table *weights.Tensor, scale float64) *graph.Node {
+	y := b.Builder.Lookup(graph.Lookup{Table: table, Scale: float32(scale)}).For("embed")
 	for _, d := range b.adapt(module, projection{role: "embed", weight: table}).deltas {
-		low := b.Lookup(graph.Lookup{Table: d.up, Scale: float32(scale * d.scale)}).For("lora_embed")
-		y = b.Add(y, b.Linear(low, d.down.Transposed(), nil, y.Shape...).For("lora_b")).For("lora_add")
+		low := b.Builder.Lookup(graph.Lookup{Table: d.up, Scale: float32(scale * d.scale)}).For("lora_embed")
+		y = b.Add(y, b.Builder.Linear(low, d.down.Transposed(), nil, y.Shape...).For("lora_b")).For("lora_add")
 	}
 	return y
 }
 
 // addDeltas adds to y, a module's own output, what its adapters make of its input x.
-func (b *builder) addDeltas(y, x *graph.Node, deltas []delta) *graph.Node {
+func (b *Builder) addDeltas(y, x *graph.Node, deltas []delta) *graph.Node {
 	for _, d := range deltas {
-		low := b.Linear(x, d.down, nil, d.down.Rows()).For("lora_a")
+		low := b.Builder.Linear(x, d.down, nil, d.down.Rows()).For("lora_a")
 		low = b.Scale(low, float32(d.scale)).For("lora_scale")
-		y = b.Add(y, b.Linear(low, d.up, nil, y.Shape...).For("lora_b")).For("lora_add")
+		y = b.Add(y, b.Builder.Linear(low, d.up, nil, y.Shape...).For("lora_b")).For("lora_add")
 	}
 	return y
 }

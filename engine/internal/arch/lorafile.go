@@ -41,14 +41,14 @@ func ReadAdapter(path string) (*Adapter, error) {
 	err = Attempt(func() {
 		switch {
 		case !exists(file) || filepath.Ext(file) != ".json":
-			fail("it must be a folder with PEFT's %s, or Doppler's JSON manifest", peftConfigFile)
+			Fail("it must be a folder with PEFT's %s, or Doppler's JSON manifest", peftConfigFile)
 		case filepath.Base(file) == peftConfigFile:
 			adapter.readPEFT(file)
 		default:
 			adapter.readDoppler(file)
 		}
 		if len(adapter.changed()) == 0 {
-			fail("it holds no tensors")
+			Fail("it holds no tensors")
 		}
 	})
 	if err != nil {
@@ -65,7 +65,7 @@ func exists(path string) bool {
 // within joins a path that a file names to that file's folder, which it must not leave.
 func within(folder, name string) string {
 	if !filepath.IsLocal(name) {
-		fail("the path %q leaves the folder %s", name, folder)
+		Fail("the path %q leaves the folder %s", name, folder)
 	}
 	return filepath.Join(folder, name)
 }
@@ -96,7 +96,7 @@ func (a *Adapter) pair(tensors map[string]*weights.Tensor, scale func(module str
 	for _, name := range slices.Sorted(maps.Keys(tensors)) {
 		match, t := halfName.FindStringSubmatch(name), tensors[name]
 		if match == nil || len(t.Shape) != 2 || t.Size() == 0 {
-			fail("the tensor %s, of shape %v, is not the lora_A or lora_B matrix of a linear module or a table; "+
+			Fail("the tensor %s, of shape %v, is not the lora_A or lora_B matrix of a linear module or a table; "+
 				"merge this adapter with PEFT instead", name, t.Shape)
 		}
 		d := halves[match[1]]
@@ -114,10 +114,10 @@ func (a *Adapter) pair(tensors map[string]*weights.Tensor, scale func(module str
 	for _, module := range slices.Sorted(maps.Keys(halves)) {
 		d := halves[module]
 		if d.down == nil || d.up == nil {
-			fail("%s has only one of lora_A and lora_B", module)
+			Fail("%s has only one of lora_A and lora_B", module)
 		}
 		if d.down.Rows() != d.up.Columns() {
-			fail("%s has halves of %v and %v, but needs [rank, in] and [out, rank]", module, d.down.Shape, d.up.Shape)
+			Fail("%s has halves of %v and %v, but needs [rank, in] and [out, rank]", module, d.down.Shape, d.up.Shape)
 		}
 		d.scale = scale(module, d.down.Rows())
 		a.put(module, d)
@@ -138,7 +138,7 @@ func (a *Adapter) put(module string, d delta) {
 		module = layer + kind + "_proj"
 	}
 	if _, ok := a.deltas[module]; ok {
-		fail("it changes %s twice", module)
+		Fail("it changes %s twice", module)
 	}
 	a.deltas[module] = d
 }
@@ -161,7 +161,7 @@ func (a *Adapter) readDoppler(file string) {
 	var manifest dopplerAdapter
 	check(jsonfile.Read(file, &manifest))
 	if manifest.Rank < 1 || manifest.Alpha <= 0 {
-		fail("the manifest has rank %d and alpha %v, but both must be positive", manifest.Rank, manifest.Alpha)
+		Fail("the manifest has rank %d and alpha %v, but both must be positive", manifest.Rank, manifest.Alpha)
 	}
 	tensors, content := manifest.inline()
 	if len(tensors) == 0 && manifest.WeightsPath != "" {
@@ -173,16 +173,16 @@ func (a *Adapter) readDoppler(file string) {
 	}
 	if manifest.Checksum != "" {
 		if algorithm := cmp.Or(manifest.ChecksumAlgorithm, "sha256"); algorithm != "sha256" {
-			fail("the checksumAlgorithm is %q, but only sha256 is supported", algorithm)
+			Fail("the checksumAlgorithm is %q, but only sha256 is supported", algorithm)
 		}
 		sum := sha256.Sum256(content)
 		if found := hex.EncodeToString(sum[:]); !strings.EqualFold(found, strings.TrimPrefix(manifest.Checksum, "sha256:")) {
-			fail("its weights have the checksum %s, but the manifest says %s", found, manifest.Checksum)
+			Fail("its weights have the checksum %s, but the manifest says %s", found, manifest.Checksum)
 		}
 	}
 	a.pair(tensors, func(module string, rank int) float64 {
 		if rank != manifest.Rank {
-			fail("%s has rank %d, but the manifest says %d", module, rank, manifest.Rank)
+			Fail("%s has rank %d, but the manifest says %d", module, rank, manifest.Rank)
 		}
 		return manifest.Alpha / float64(rank)
 	})
@@ -197,11 +197,11 @@ func (m *dopplerAdapter) inline() (tensors map[string]*weights.Tensor, content [
 			data = weights.Encode(weights.F32, t.Data)
 		}
 		if data == nil {
-			fail("the tensor %s has neither data nor base64; a url or a browser's opfsPath is not read", t.Name)
+			Fail("the tensor %s has neither data nor base64; a url or a browser's opfsPath is not read", t.Name)
 		}
 		if cmp.Or(t.Dtype, "f32") != "f32" || len(t.Shape) != 2 || slices.Min(t.Shape) < 1 || slices.Max(t.Shape) > maxCount ||
 			len(data) != 4*t.Shape[0]*t.Shape[1] {
-			fail("the tensor %s has dtype %q, shape %v and %d bytes, but must be a whole f32 matrix", t.Name, t.Dtype, t.Shape, len(data))
+			Fail("the tensor %s has dtype %q, shape %v and %d bytes, but must be a whole f32 matrix", t.Name, t.Dtype, t.Shape, len(data))
 		}
 		tensors[t.Name], content = weights.FromBytes(t.Name, weights.F32, data, t.Shape...), append(content, data...)
 	}

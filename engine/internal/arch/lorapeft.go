@@ -68,7 +68,7 @@ func (a *Adapter) readPEFT(file string) {
 		}
 	}
 	if len(config.Saved) > 0 && len(a.copies)+len(a.overwrites) == 0 && !config.savesOnlyTaskHeads() {
-		fail("%s has modules_to_save = %s, but %s holds none of them",
+		Fail("%s has modules_to_save = %s, but %s holds none of them",
 			peftConfigFile, show(config.Saved), filepath.Base(path))
 	}
 	a.pair(halves, config.scale)
@@ -80,11 +80,11 @@ func (a *Adapter) readPEFTConfig(file string) *peftConfig {
 	check(jsonfile.Read(file, config))
 	check(jsonfile.Read(file, &all))
 	if config.Type != "LORA" || config.Alpha == nil {
-		fail("%s has peft_type %q and lora_alpha %s, but needs LORA and a number",
+		Fail("%s has peft_type %q and lora_alpha %s, but needs LORA and a number",
 			peftConfigFile, config.Type, show(config.Alpha))
 	}
 	if start, ok := config.Start.(string); ok && !slices.Contains(plainStarts, strings.ToLower(start)) {
-		fail("%s has init_lora_weights = %q, which changes the base weights; have PEFT convert the adapter to plain LoRA",
+		Fail("%s has init_lora_weights = %q, which changes the base weights; have PEFT convert the adapter to plain LoRA",
 			peftConfigFile, start)
 	}
 	for _, key := range slices.Sorted(maps.Keys(all)) {
@@ -92,7 +92,7 @@ func (a *Adapter) readPEFTConfig(file string) *peftConfig {
 		case slices.Contains(peftUsed, key), slices.Contains(peftHarmless, key):
 		case value == "null", value == "false", value == "[]":
 		case slices.Contains(peftVariants, key):
-			fail("%s has %s = %s, which is not supported; merge this adapter with PEFT instead", peftConfigFile, key, value)
+			Fail("%s has %s = %s, which is not supported; merge this adapter with PEFT instead", peftConfigFile, key, value)
 		case value != "{}":
 			warning := fmt.Sprintf("%s has %s = %s, which is not known and has no effect", file, key, value)
 			a.Warnings = append(a.Warnings, warning)
@@ -113,7 +113,7 @@ var wholeName = regexp.MustCompile(
 func (a *Adapter) putWhole(stored string, t *weights.Tensor, config *peftConfig) {
 	match := wholeName.FindStringSubmatch(stored)
 	if match == nil {
-		fail("the tensor %q is no weight of a module", stored)
+		Fail("the tensor %q is no weight of a module", stored)
 	}
 	module, wrapper, name := match[1], match[2], match[1]+match[3]
 	saved := slices.ContainsFunc(config.Saved, func(end string) bool { return strings.HasSuffix(module, end) })
@@ -129,7 +129,7 @@ func (a *Adapter) putWhole(stored string, t *weights.Tensor, config *peftConfig)
 
 func (c *peftConfig) scale(module string, rank int) float64 {
 	if rank != c.Rank && len(c.RankPattern) == 0 {
-		fail("%s has rank %d, but %s says %d", module, rank, peftConfigFile, c.Rank)
+		Fail("%s has rank %d, but %s says %d", module, rank, peftConfigFile, c.Rank)
 	}
 	alpha := alphaFor(module, c.AlphaPattern, *c.Alpha)
 	if c.Stabilised {
@@ -157,7 +157,7 @@ func (a *Adapter) dropUntargeted(c *peftConfig) {
 	reason := fmt.Sprintf("the target_modules, exclude_modules or layers_to_transform of %s leave out %s",
 		filepath.Join(a.Folder, peftConfigFile), some(dropped))
 	if len(a.deltas) == 0 {
-		fail("%s, which is all that the adapter changes", reason)
+		Fail("%s, which is all that the adapter changes", reason)
 	}
 	a.Warnings = append(a.Warnings, reason+", so the adapter's tensors for those are not applied")
 }
@@ -186,13 +186,13 @@ func moduleTest(key string, value any) func(module string) bool {
 	}
 	re, err := regexp2.Compile(`^(?:`+pattern+`)$`, regexp2.RE2) // Go's own has no look-ahead
 	if err != nil {
-		fail("%s: %s: %w", peftConfigFile, key, err)
+		Fail("%s: %s: %w", peftConfigFile, key, err)
 	}
 	re.MatchTimeout = time.Second
 	return func(module string) bool {
 		matches, err := re.MatchString(module)
 		if err != nil {
-			fail("%s: %s: %w", peftConfigFile, key, err)
+			Fail("%s: %s: %w", peftConfigFile, key, err)
 		}
 		return matches
 	}
@@ -210,7 +210,7 @@ func alphaFor(module string, patterns json.RawMessage, fallback float64) float64
 		var alpha float64
 		matches, err := regexp.MatchString(fmt.Sprintf(`^(.*\.)?(%s)$`, pattern), module)
 		if err = cmp.Or(err, decoder.Decode(&alpha)); err != nil {
-			fail("%s: alpha_pattern %q: %w", peftConfigFile, pattern, err)
+			Fail("%s: alpha_pattern %q: %w", peftConfigFile, pattern, err)
 		}
 		if matches {
 			return alpha

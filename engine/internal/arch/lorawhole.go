@@ -46,7 +46,7 @@ func (a *attached) fitted(whole *weights.Tensor, w Weight) *weights.Tensor {
 		return whole
 	}
 	if !slices.Equal(squeezed(whole.Shape), squeezed(w.Tensor.Shape)) {
-		fail("an adapter holds %s with shape %v, but this model's is %v; it was trained on another model",
+		Fail("an adapter holds %s with shape %v, but this model's is %v; it was trained on another model",
 			w.Name, whole.Shape, w.Tensor.Shape)
 	}
 	if whole = whole.Reshaped(w.Tensor.Shape...); sameData(w.Tensor, whole) {

@@ -39,27 +39,27 @@ type step struct {
 const stateSlot = "state"
 
 // readPipeline takes the user's pipeline, or else the checkpoint's.
-func (b *builder) readPipeline(data []byte) {
+func (b *Builder) readPipeline(data []byte) {
 	var text json.RawMessage
 	if data != nil {
 		if err := jsonfile.Decode(data, &text); err != nil {
-			fail("layer pipeline: %w", err)
+			Fail("layer pipeline: %w", err)
 		}
-	} else if !b.config.decode("layer_pipeline", &text) {
+	} else if !b.Settings.Decode("layer_pipeline", &text) {
 		return
 	}
 	if err := jsonfile.DecodeStrictly(text, &b.pipeline); err != nil {
-		fail("layer pipeline: %w", err)
+		Fail("layer pipeline: %w", err)
 	}
 	if b.pipeline == nil {
 		return
 	}
 	if len(b.pipeline.Steps)+len(b.pipeline.Overrides) == 0 {
-		fail("the layer pipeline has neither steps nor overrides")
+		Fail("the layer pipeline has neither steps nor overrides")
 	}
 	for i, override := range b.pipeline.Overrides {
 		if len(override.Layers) == 0 || len(override.Steps) == 0 {
-			fail(`override %d of the layer pipeline needs both layers and steps; to skip a layer, give it [{"op": "noop"}]`, i+1)
+			Fail(`override %d of the layer pipeline needs both layers and steps; to skip a layer, give it [{"op": "noop"}]`, i+1)
 		}
 	}
 }
@@ -71,7 +71,7 @@ func (p *pipeline) requireLayers(count int) {
 	for _, override := range p.Overrides {
 		for _, index := range override.Layers {
 			if index < 0 || index >= count {
-				fail("the layer pipeline overrides layer %d, but the model has layers 0 to %d", index, count-1)
+				Fail("the layer pipeline overrides layer %d, but the model has layers 0 to %d", index, count-1)
 			}
 		}
 	}

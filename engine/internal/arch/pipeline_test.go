@@ -137,5 +137,5 @@ func TestBadPipelinesAreRefusedByCause(t *testing.T) {
 		assert.ErrorContains(t, err, want)
 	}
 	_, err := Build(piped(t, "bert", twoNormPipeline))
-	assert.ErrorContains(t, err, "BERT norms after each block")
+	assert.ErrorContains(t, err, "add two blocks to the stream in turn, which those of BERT do not")
 }

@@ -3,6 +3,7 @@ package arch
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
@@ -44,7 +45,7 @@ func (p *Pooling) setModes(names ...string) {
 	for _, name := range names {
 		mode, ok := poolings[name]
 		if !ok {
-			fail("the pooling mode %q is unknown; the modes are %s", name, sortedKeys(poolings))
+			Fail("the pooling mode %q is unknown; the modes are %s", name, sortedKeys(poolings))
 		}
 		p.modes = append(p.modes, mode)
 	}
@@ -56,22 +57,22 @@ func (p *Pooling) setWidth(truncateDim *int) {
 		return
 	}
 	if p.width = *truncateDim; p.width < 1 {
-		fail("truncate_dim is %d, and must be at least 1", p.width)
+		Fail("truncate_dim is %d, and must be at least 1", p.width)
 	}
 }
 
 func (p *Pooling) addDense(weight, bias *weights.Tensor, activation string) {
 	if activation != "identity" && activation != "tanh" {
-		fail("a dense module's activation is %q, but only identity and tanh are supported", activation)
+		Fail("a dense module's activation is %q, but only identity and tanh are supported", activation)
 	}
 	if len(weight.Shape) != 2 || bias != nil && !slices.Equal(bias.Shape, weight.Shape[:1]) {
-		fail("a dense module's weight %s has shape %v, but must be a matrix with a row for each value of any bias", weight.Name, weight.Shape)
+		Fail("a dense module's weight %s has shape %v, but must be a matrix with a row for each value of any bias", weight.Name, weight.Shape)
 	}
 	p.stages = append(p.stages, stage{weight: weight, bias: bias, tanh: activation == "tanh"})
 }
 
 // pool makes each text's embedding from its final states x [W].
-func (b *builder) pool(x *graph.Node) *graph.Node {
+func (b *Builder) pool(x *graph.Node) *graph.Node {
 	var skipped *graph.Node
 	if b.pooling.SkipsPrompt {
 		skipped = b.Supplied(graph.Input{Name: SkippedInput, Optional: true}, 0, 1)
@@ -84,11 +85,11 @@ func (b *builder) pool(x *graph.Node) *graph.Node {
 			continue
 		}
 		if s.weight.Columns() != x.Last() {
-			fail("a dense module's weight %s has shape %v, but its input has %d values", s.weight.Name, s.weight.Shape, x.Last())
+			Fail("a dense module's weight %s has shape %v, but its input has %d values", s.weight.Name, s.weight.Shape, x.Last())
 		}
 		dense++
 		name := fmt.Sprint("dense_", dense)
-		x = b.Linear(x, s.weight, s.bias, s.weight.Rows()).For("dense_proj")
+		x = b.Builder.Linear(x, s.weight, s.bias, s.weight.Rows()).For("dense_proj")
 		if s.tanh {
 			x = b.Activate(x.As(name+"_proj"), graph.Tanh).For("dense_activation")
 		}
@@ -101,28 +102,28 @@ func (b *builder) pool(x *graph.Node) *graph.Node {
 }
 
 // unit divides x by its length, or by 1e-12 if that is more, as PyTorch does.
-func (b *builder) unit(x *graph.Node) *graph.Node {
+func (b *Builder) unit(x *graph.Node) *graph.Node {
 	width := float64(x.Last())
-	return b.Scale(b.Norm(x, graph.Norm{Epsilon: float32(1e-24 / width)}).For("embedding_norm"), inverseRoot(width))
+	return b.Scale(b.Norm(x, graph.Norm{Epsilon: float32(1e-24 / width)}).For("embedding_norm"), float32(1/math.Sqrt(width)))
 }
 
 // readPooling settles the pooling, with the user's values for the two settings that sentence-transformers lets one set.
-func (b *builder) readPooling() {
+func (b *Builder) readPooling() {
 	if b.readModules(); b.pooling == nil {
 		return
 	}
 	p := *b.pooling // the folder's is shared with other variants
-	if b.config.overridden("truncate_dim") {
-		p.width = b.config.countOr("truncate_dim", 0)
+	if b.Settings.overridden("truncate_dim") {
+		p.width = b.Settings.CountOr("truncate_dim", 0)
 	}
-	if b.config.overridden("max_seq_length") {
-		p.MaxTokens, p.MaxTokensAs = b.config.count("max_seq_length"), nil
+	if b.Settings.overridden("max_seq_length") {
+		p.MaxTokens, p.MaxTokensAs = b.Settings.Count("max_seq_length"), nil
 	}
 	b.pooling = &p
 }
 
 // readModules takes the pooling from the config, where the readers of GGUF and RDRR put it, unless the folder had one.
-func (b *builder) readModules() {
+func (b *Builder) readModules() {
 	var stated struct {
 		Mode          string
 		IncludePrompt *bool `json:"include_prompt"`
@@ -130,10 +131,10 @@ func (b *builder) readModules() {
 		Width         *int `json:"truncate_dim"`
 		Dense         []struct{ Weight, Bias, Activation string }
 	}
-	if b.pooling != nil && !b.config.overridden("pooling") {
+	if b.pooling != nil && !b.Settings.overridden("pooling") {
 		return
 	}
-	if !b.config.decode("pooling", &stated) {
+	if !b.Settings.Decode("pooling", &stated) {
 		b.pooling = nil // the user's null turns the folder's off
 		return
 	}
@@ -149,7 +150,7 @@ func (b *builder) readModules() {
 	}
 	p.SkipsPrompt, p.stages = stated.IncludePrompt != nil && !*stated.IncludePrompt, nil
 	if stated.Mode == "" {
-		fail(`the key pooling replaces all of a checkpoint's modules, so it needs a mode, one of %s; `+
+		Fail(`the key pooling replaces all of a checkpoint's modules, so it needs a mode, one of %s; `+
 			`to keep them and shorten the embedding, use Config("truncate_dim", n)`, sortedKeys(poolings))
 	}
 	p.setModes(stated.Mode)

@@ -40,7 +40,7 @@ func requireEmbeddings(t *testing.T, name string, source Source) {
 
 // pooled runs a pooling alone, on the rows of one text whose first two tokens are a prompt's.
 func pooled(t *testing.T, p *Pooling, rows []float32, tokens int) (embedding []float32) {
-	b := &builder{Builder: graph.NewBuilder(graph.Tokens), pooling: p}
+	b := &Builder{Builder: graph.NewBuilder(graph.Tokens), pooling: p}
 	b.pool(b.Input("rows", len(rows)/tokens))
 	g, err := b.Graph()
 	require.NoError(t, err)

@@ -34,12 +34,12 @@ func ReadPooling(folder string) (*Pooling, error) {
 			case i > 1 && kind == "Normalize":
 				p.readNormalize(path)
 			default:
-				fail("module %d is %s in %q, but only a Transformer in the folder itself, then Pooling, then Dense and Normalize are supported",
+				Fail("module %d is %s in %q, but only a Transformer in the folder itself, then Pooling, then Dense and Normalize are supported",
 					i, module.Type, module.Path)
 			}
 		}
 		if p.modes == nil {
-			fail("it has no Pooling module")
+			Fail("it has no Pooling module")
 		}
 	})
 	if err != nil {
@@ -93,7 +93,7 @@ func (r routing) changesEmbedding(folder string) bool {
 	input := cmp.Or(r.Input, sentenceFeature)
 	writes := cmp.Or(r.Output, input) == sentenceFeature
 	if writes && input != sentenceFeature {
-		fail("%s makes the embedding from %s, which is not supported", folder, input)
+		Fail("%s makes the embedding from %s, which is not supported", folder, input)
 	}
 	return writes
 }
@@ -118,12 +118,12 @@ func (p *Pooling) readDense(folder string) {
 		return
 	}
 	if config.Residual {
-		fail("%s has a residual, which is not supported", folder)
+		Fail("%s has a residual, which is not supported", folder)
 	}
 	tensors := readTensors(folder)
 	weight, bias := tensors["linear.weight"], tensors["linear.bias"]
 	if weight == nil || config.Bias != (bias != nil) || len(tensors) > 2 || len(tensors) == 2 && bias == nil {
-		fail("%s holds %s, but needs linear.weight, and linear.bias if its config has a bias", folder, sortedKeys(tensors))
+		Fail("%s holds %s, but needs linear.weight, and linear.bias if its config has a bias", folder, sortedKeys(tensors))
 	}
 	p.addDense(weight, bias, strings.ToLower(lastName(config.Activation)))
 }

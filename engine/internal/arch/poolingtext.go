@@ -26,7 +26,7 @@ type arguments map[string]json.RawMessage
 func (a arguments) take(key string, value any) {
 	if stated, ok := a[key]; ok {
 		if err := jsonfile.Decode(stated, value); err != nil {
-			fail("%s: %v", key, err)
+			Fail("%s: %v", key, err)
 		}
 		delete(a, key)
 	}
@@ -90,7 +90,7 @@ func (p *Pooling) readTextSettings(folder string) {
 	}
 	s.Processor.take("truncation_side", &p.CutSide)
 	if p.CutSide != "" && p.CutSide != "left" && p.CutSide != "right" {
-		fail(`%s: truncation_side is %q, and must be "left" or "right"`, file, p.CutSide)
+		Fail(`%s: truncation_side is %q, and must be "left" or "right"`, file, p.CutSide)
 	}
 	p.LowerCase = s.LowerCase
 	p.warnOf(file, s.unapplied())
@@ -149,7 +149,7 @@ func (p *Pooling) readModelSettings(folder string) {
 	p.Prompts = s.Prompts
 	var ok bool
 	if p.Prompt, ok = p.Prompts[s.DefaultPrompt]; !ok && s.DefaultPrompt != "" {
-		fail("the default_prompt_name %q is not among the prompts", s.DefaultPrompt)
+		Fail("the default_prompt_name %q is not among the prompts", s.DefaultPrompt)
 	}
 	p.setWidth(s.Width)
 	if s.Type != "" && s.Type != "SentenceTransformer" {

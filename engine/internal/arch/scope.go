@@ -2,6 +2,8 @@ package arch
 
 import (
 	"bytes"
+	"cmp"
+	"regexp"
 	"runtime"
 	"slices"
 	"strconv"
@@ -19,13 +21,26 @@ type scope struct {
 	preset   *preset
 	adapters *attached
 	prefix   string // of the model's names in this checkpoint, such as "model."
+	layers   string // before a layer's number, such as "layers."
 	layer    string // such as "layers.3.", or empty outside the layers
+
+	prefixes []string // that other checkpoints of the family, and adapters, may have
+	ignored  []string // patterns of what the family is meant to leave unused
 }
 
+// wholeMark begins a name that has neither the checkpoint's prefix nor the layer's put before it.
+const wholeMark = "/"
+
 func newScope(store *Store, p *preset, adapters *attached) *scope {
-	s, names := &scope{Store: store, preset: p, adapters: adapters, prefix: p.Prefixes[0]}, store.set.Names()
-	for _, prefix := range p.Prefixes {
-		if slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(name, prefix+p.Layers) }) {
+	s := &scope{Store: store, preset: p, adapters: adapters, prefixes: p.Prefixes, layers: p.Layers}
+	names := store.set.Names()
+	prefix, layers := commonestLayers(names)
+	if len(s.prefixes) == 0 {
+		s.prefixes = []string{prefix}
+	}
+	s.prefix, s.layers, s.ignored = s.prefixes[0], cmp.Or(s.layers, layers), slices.Clone(p.Ignored)
+	for _, prefix := range s.prefixes {
+		if slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(name, prefix+s.layers) }) {
 			s.prefix = prefix
 			break
 		}
@@ -33,19 +48,47 @@ func newScope(store *Store, p *preset, adapters *attached) *scope {
 	return s
 }
 
+var layerName = regexp.MustCompile(`^((?:[^.]+\.)*?)([^.]+\.)\d+\.`)
+
+// commonestLayers finds what stands before the layers' numbers in most names, as "gpt_neox." and "layers." do.
+func commonestLayers(names []string) (prefix, layers string) {
+	counts, most := map[string]int{}, 0
+	for _, name := range names {
+		if parts := layerName.FindStringSubmatch(name); parts != nil {
+			key := parts[1] + parts[2]
+			if counts[key]++; counts[key] > most {
+				prefix, layers, most = parts[1], parts[2], counts[key]
+			}
+		}
+	}
+	return prefix, layers
+}
+
+func (s *scope) ignores(name string) bool {
+	return slices.ContainsFunc(s.ignored, func(pattern string) bool { return graph.Matches(pattern, name) })
+}
+
 func (s *scope) enter(layer int) {
 	s.layer = ""
 	if layer != graph.NoLayer {
-		s.layer = s.preset.Layers + strconv.Itoa(layer) + "."
+		s.layer = s.layers + strconv.Itoa(layer) + "."
 	}
 }
 
-func (s *scope) fullName(name string) string { return s.prefix + s.layer + name }
+func (s *scope) fullName(name string) string {
+	if whole, ok := strings.CutPrefix(name, wholeMark); ok {
+		return whole
+	}
+	return s.prefix + s.layer + name
+}
 
 // aliases lists what other checkpoints of the family, and adapters, may call something in the current layer.
 func (s *scope) aliases(name string) []string {
+	if strings.HasPrefix(name, wholeMark) {
+		return []string{s.fullName(name)}
+	}
 	names := []string{s.layer + name}
-	for _, prefix := range s.preset.Prefixes {
+	for _, prefix := range s.prefixes {
 		if prefix != "" {
 			names = append(names, prefix+s.layer+name)
 		}
@@ -54,14 +97,6 @@ func (s *scope) aliases(name string) []string {
 }
 
 func (s *scope) has(name string) bool { return s.set.Has(s.fullName(name)) }
-
-// skip lets the checkpoint hold tensors that the model has no use for.
-func (s *scope) skip(names ...string) {
-	for _, name := range names {
-		s.known[s.fullName(name)] = true
-		s.adapters.skip(s.aliases(name))
-	}
-}
 
 func (s *scope) get(name string, kind Kind, shape ...int) *weights.Tensor {
 	return s.adapted(name, s.stored(s.fullName(name), shape...), kind)
@@ -81,9 +116,9 @@ func (s *scope) adapted(name string, t *weights.Tensor, kind Kind) *weights.Tens
 // vocabulary returns the embedding table and the output head, both [tokens, width]. Tied ones may be stored under
 // either name or both. If both are stored and they differ, each is used, as transformers does.
 // The head is nil if it is neither wanted nor there.
-func (s *scope) vocabulary(tableName string, tokens, width int, tied, wanted bool) (table, head *weights.Tensor) {
+func (s *scope) vocabulary(tableName, headName string, tokens, width int, tied, wanted bool) (table, head *weights.Tensor) {
 	t := Weight{Name: s.fullName(tableName), Aliases: s.aliases(tableName), Kind: Table}
-	h := Weight{Name: "lm_head.weight", Aliases: s.aliases("lm_head.weight"), Kind: Table}
+	h := Weight{Name: strings.TrimPrefix(headName, wholeMark), Aliases: s.aliases(headName), Kind: Table}
 	if nested := strings.TrimSuffix(s.prefix, "model.") + h.Name; s.set.Has(nested) {
 		h.Name = nested
 	}
@@ -103,7 +138,7 @@ func (s *scope) vocabulary(tableName string, tokens, width int, tied, wanted boo
 		}
 	}
 	if head != nil && head.Rows() != table.Rows() {
-		fail("with its adapters the model has embeddings for %d tokens, but an output head for %d; "+
+		Fail("with its adapters the model has embeddings for %d tokens, but an output head for %d; "+
 			"an adapter that adds tokens must hold both", table.Rows(), head.Rows())
 	}
 	return table, head

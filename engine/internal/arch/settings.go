@@ -33,9 +33,9 @@ func flatten(object map[string]any) values {
 	return flat
 }
 
-// settings is a model's config. A value comes from the first of these to have it: the user's overrides,
+// Settings is a model's config. A value comes from the first of these to have it: the user's overrides,
 // the preset's constants, config.json, the preset's defaults. Null is a value, and means "off".
-type settings struct {
+type Settings struct {
 	overrides values
 	sources   []values
 	spellings map[string][]string
@@ -43,28 +43,28 @@ type settings struct {
 	scope     string // goes before each key, as "vision_config." does
 }
 
-func readSettings(data []byte, overrides map[string]any) (*settings, *preset) {
+func readSettings(source Source) (*Settings, *preset) {
 	var file map[string]any
-	if err := jsonfile.Decode(data, &file); err != nil {
-		fail("config.json: %w", err)
+	if err := jsonfile.Decode(source.Config, &file); err != nil {
+		Fail("config.json: %w", err)
 	}
-	s := &settings{overrides: readOverrides(overrides), read: map[string]bool{}}
+	s := &Settings{overrides: readOverrides(source.Overrides), read: map[string]bool{}}
 	stated := flatten(textConfig(file))
 	s.sources = []values{s.overrides, stated}
 	var architectures []string
-	s.decode("architectures", &architectures)
-	if class := s.value("_class_name"); class != nil && !s.has("model_type") {
-		fail("config.json describes diffusers' %v, not a language model; a VAE is opened by LoadVAE", class)
+	s.Decode("architectures", &architectures)
+	if class := s.value("_class_name"); class != nil && !s.Has("model_type") {
+		Fail("config.json describes diffusers' %v, not a language model; a VAE is opened by LoadVAE", class)
 	}
-	p := detect(s.text("model_type"), architectures)
+	p := choose(source, s.Text("model_type"), architectures)
 
 	for _, key := range slices.Sorted(maps.Keys(p.Required)) {
 		if value := s.value(key); value != nil && !reflect.DeepEqual(value, p.Required[key]) {
-			fail("config.json has %s = %s, but a %s model is supported only with %s", key, show(value), p.Name, show(p.Required[key]))
+			Fail("config.json has %s = %s, but a %s model is supported only with %s", key, show(value), p.Name, show(p.Required[key]))
 		}
 	}
-	if s.has("quantization_config") {
-		fail("config.json has a quantization_config (method %s), whose packing is not supported; "+
+	if s.Has("quantization_config") {
+		Fail("config.json has a quantization_config (method %s), whose packing is not supported; "+
 			"load the unquantised checkpoint with Quantize, or a GGUF file", show(s.value("quantization_config.quant_method")))
 	}
 	defaults := maps.Clone(p.Defaults)
@@ -98,7 +98,7 @@ func readOverrides(overrides map[string]any) values {
 	for key, value := range overrides {
 		data, err := json.Marshal(value)
 		if err != nil {
-			fail("the value for config key %s is not one that JSON can hold: %w", key, err)
+			Fail("the value for config key %s is not one that JSON can hold: %w", key, err)
 		}
 		var plain any
 		check(json.Unmarshal(data, &plain))
@@ -107,23 +107,23 @@ func readOverrides(overrides map[string]any) values {
 	return flatten(object)
 }
 
-func (s *settings) requireOverridesRead(model string) {
+func (s *Settings) requireOverridesRead(model string) {
 	for _, key := range slices.Sorted(maps.Keys(s.overrides)) {
 		object, _ := s.overrides[key].(map[string]any)
 		if len(object) == 0 && !s.read[key] {
 			near := suggest.Near(key, slices.Sorted(maps.Keys(s.read)))
-			fail("config key %q has no effect on this %s model; the nearest keys that it reads are %s", key, model, strings.Join(near, ", "))
+			Fail("config key %q has no effect on this %s model; the nearest keys that it reads are %s", key, model, strings.Join(near, ", "))
 		}
 	}
 }
 
-func (s *settings) overridden(key string) bool {
+func (s *Settings) overridden(key string) bool {
 	_, ok := s.overrides[key]
 	return ok
 }
 
 // spelling returns whichever of several keys for one thing is stated with the most authority, or else the first.
-func (s *settings) spelling(keys ...string) string {
+func (s *Settings) spelling(keys ...string) string {
 	for _, source := range s.sources {
 		found := ""
 		for _, key := range keys {
@@ -142,7 +142,7 @@ func (s *settings) spelling(keys ...string) string {
 }
 
 // find returns a key as the family spells it, and its value, which is nil if it is null or absent.
-func (s *settings) find(key string) (string, any) {
+func (s *Settings) find(key string) (string, any) {
 	key = s.scope + key
 	if own := s.spellings[key]; own != nil && !s.overridden(key) {
 		key = s.spelling(own...)
@@ -156,83 +156,87 @@ func (s *settings) find(key string) (string, any) {
 	return key, nil
 }
 
-func (s *settings) value(key string) any {
+func (s *Settings) value(key string) any {
 	_, value := s.find(key)
 	return value
 }
 
-func (s *settings) has(key string) bool { return s.value(key) != nil }
+// Has reports whether a key has a value other than null.
+func (s *Settings) Has(key string) bool { return s.value(key) != nil }
 
-// refuse fails, saying what a key holds and what it should.
-func (s *settings) refuse(key, wanted string) {
+// Refuse fails, saying what a key holds and what it should.
+func (s *Settings) Refuse(key, wanted string) {
 	key, value := s.find(key)
 	switch {
 	case s.overridden(key):
-		fail("config key %s was set to %s, but it must be %s", key, show(value), wanted)
+		Fail("config key %s was set to %s, but it must be %s", key, show(value), wanted)
 	case value == nil:
-		fail("config.json has no value for %s, which must be %s", key, wanted)
+		Fail("config.json has no value for %s, which must be %s", key, wanted)
 	}
-	fail("config.json has %s = %s, but it must be %s", key, show(value), wanted)
+	Fail("config.json has %s = %s, but it must be %s", key, show(value), wanted)
 }
 
-// whole returns a number that may be zero, as it is when absent.
-func (s *settings) whole(key string) int {
+// Whole returns a number that may be zero, as it is when absent.
+func (s *Settings) Whole(key string) int {
 	value := s.value(key)
 	number, ok := value.(float64)
 	if value != nil && (!ok || number != math.Trunc(number) || number < 0 || number > maxCount) {
-		s.refuse(key, "a whole number from 0 to "+show(maxCount))
+		s.Refuse(key, "a whole number from 0 to "+show(maxCount))
 	}
 	return int(number)
 }
 
-// count returns a size that must be stated.
-func (s *settings) count(key string) int {
-	n := s.whole(key)
+// Count returns a size that must be stated.
+func (s *Settings) Count(key string) int {
+	n := s.Whole(key)
 	if n == 0 {
-		s.refuse(key, "a positive whole number")
+		s.Refuse(key, "a positive whole number")
 	}
 	return n
 }
 
-func (s *settings) countOr(key string, fallback int) int {
-	if !s.has(key) {
+// CountOr is Count for a size that may be left out.
+func (s *Settings) CountOr(key string, fallback int) int {
+	if !s.Has(key) {
 		return fallback
 	}
-	return s.count(key)
+	return s.Count(key)
 }
 
-// number returns a positive number that must be stated.
-func (s *settings) number(key string) float64 {
+// Number returns a positive number that must be stated.
+func (s *Settings) Number(key string) float64 {
 	number, _ := s.value(key).(float64)
 	if number <= 0 || number > math.MaxFloat32 {
-		s.refuse(key, "a positive number")
+		s.Refuse(key, "a positive number")
 	}
 	return number
 }
 
-// numberOr takes zero, like null, for a number that is not stated.
-func (s *settings) numberOr(key string, fallback float64) float64 {
+// NumberOr takes zero, like null, for a number that is not stated.
+func (s *Settings) NumberOr(key string, fallback float64) float64 {
 	if value := s.value(key); value == nil || value == 0.0 {
 		return fallback
 	}
-	return s.number(key)
+	return s.Number(key)
 }
 
-func (s *settings) flag(key string) bool { return typed[bool](s, key, "true or false") }
+// Flag is false for a key with no value.
+func (s *Settings) Flag(key string) bool { return typed[bool](s, key, "true or false") }
 
-func (s *settings) text(key string) string { return typed[string](s, key, "a string") }
+// Text is empty for a key with no value.
+func (s *Settings) Text(key string) string { return typed[string](s, key, "a string") }
 
-func typed[T any](s *settings, key, wanted string) T {
+func typed[T any](s *Settings, key, wanted string) T {
 	value := s.value(key)
 	result, ok := value.(T)
 	if !ok && value != nil {
-		s.refuse(key, wanted)
+		s.Refuse(key, wanted)
 	}
 	return result
 }
 
-// decode reads a list or an object into target, and reports whether the key has a value.
-func (s *settings) decode(key string, target any) bool {
+// Decode reads a list or an object into target, and reports whether the key has a value.
+func (s *Settings) Decode(key string, target any) bool {
 	key, value := s.find(key)
 	if value == nil {
 		return false
@@ -241,12 +245,12 @@ func (s *settings) decode(key string, target any) bool {
 	check(err)
 	if !s.overridden(key) {
 		if err := jsonfile.Decode(data, target); err != nil {
-			fail("config.json has %s = %s: %w", key, show(value), err)
+			Fail("config.json has %s = %s: %w", key, show(value), err)
 		}
 		return true
 	}
 	if err := decodeStrictly(data, target); err != nil {
-		fail("config key %s was set to %s: %w", key, show(value), err)
+		Fail("config key %s was set to %s: %w", key, show(value), err)
 	}
 	for member := range s.overrides {
 		if strings.HasPrefix(member, key+".") {

@@ -59,8 +59,8 @@ func TestBadConfigsAreRefusedByCause(t *testing.T) {
 	}{
 		{"llama", object{"model_type": "mamba"}, `unknown architecture: model_type "mamba"`},
 		{"llama", object{"model_type": "llava", "text_config": object{"model_type": "llama"}}, `model_type "llava"`},
-		{"llama", object{"rope_scaling": object{"type": "longrope"}}, `rope_scaling.type = "longrope", but it must be a supported RoPE type`},
-		{"llama", object{"rope_parameters": object{"rope_type": "longrope"}}, `rope_parameters.rope_type = "longrope"`},
+		{"llama", object{"rope_scaling": object{"type": "spiral"}}, `rope_scaling.type = "spiral", but it must be a supported RoPE type`},
+		{"llama", object{"rope_parameters": object{"rope_type": "spiral"}}, `rope_parameters.rope_type = "spiral"`},
 		{"llama", object{"rope_scaling": object{"type": "linear"}}, "no value for rope_scaling.factor"},
 		{"llama", object{"rope_scaling": object{"factor": 2}}, "rope_scaling.factor = 2"},
 		{"llama", object{"rope_scaling": "yarn"}, `rope_scaling = "yarn", but it must be an object`},
@@ -80,16 +80,16 @@ func TestBadConfigsAreRefusedByCause(t *testing.T) {
 		{"llama", object{"tie_word_embeddings": "yes"}, "true or false"},
 		{"llama", object{"quantization_config": object{"quant_method": "awq"}}, `method "awq"`},
 		{"llama", object{"intermediate_size": 22}, "model.layers.0.mlp.gate_proj.weight has shape [21 30], but the config needs [22 30]"},
-		{"llama", object{"num_hidden_layers": 3}, "lacks the tensor model.layers.2.self_attn.q_proj.weight"},
+		{"llama", object{"num_hidden_layers": 3}, "lacks the tensor model.layers.2.input_layernorm.weight"},
 		{"llama", object{"num_hidden_layers": 1}, "does not use: model.layers.1.input_layernorm.weight"},
 		{"llama", object{"tie_word_embeddings": false}, "lacks the tensor lm_head.weight"},
 		{"qwen3", object{"model_type": "llama"}, "does not use: model.layers.0.self_attn.k_norm.weight"},
 		{"qwen3", object{"head_dim": nil}, "q_proj.weight has shape [48 18], but the config needs [18 18]"},
 		{"gemma2", object{"layer_types": []string{"full_attention"}}, "a list of 2 entries"},
 		{"gemma2", object{"layer_types": []string{"full_attention", "chunked_attention"}}, `"chunked_attention" for layer 1`},
-		{"mixtral", object{"num_experts_per_tok": 6}, "cannot use 6 of 5 experts"},
+		{"mixtral", object{"num_experts_per_tok": 6}, "the shape [5] is not a vector with 6 values"},
 		{"gemma4_experts", object{"per_layer_config": object{"1": object{"sliding_window": 3}}}, "per_layer_config"},
-		{"gemma4_experts", object{"num_kv_shared_layers": 1}, "layer 1 reads the keys and values of an earlier layer"},
+		{"gemma4_experts", object{"num_kv_shared_layers": 1}, "num_kv_shared_layers = 1, but it must be few enough"},
 		{"bert", object{"position_embedding_type": "relative_key"}, `position_embedding_type = "relative_key"`},
 	} {
 		source := open(t, c.model)
@@ -171,8 +171,8 @@ func TestFewerLayersWarnOfUnusedWeights(t *testing.T) {
 
 func TestAcceptNeedsNoWeights(t *testing.T) {
 	config := []byte(`{"model_type": "mamba"}`)
-	assert.ErrorContains(t, Accept(config, nil), "the known model types are bert, gemma2")
-	assert.NoError(t, Accept(config, object{"model_type": "llama"}))
+	assert.ErrorContains(t, Accept(Source{Config: config}), "the known model types are bert, gemma2")
+	assert.NoError(t, Accept(Source{Config: config, Overrides: object{"model_type": "llama"}}))
 }
 
 func TestYaRNStretchesTheContext(t *testing.T) {
@@ -195,7 +195,7 @@ func TestPresetsExtend(t *testing.T) {
 
 	for child, want := range map[string]string{
 		`{"extends": "child"}`: "child extends itself",
-		`{"extends": "uncle"}`: "uncle.json",
+		`{"extends": "uncle"}`: "there is no preset uncle; the presets are child, parent",
 		`{"default": {}}`:      `unknown field "default"`,
 		`{"family": "mamba", "detection": {"modelTypes": ["mamba"]}}`: `"mamba", which has no code`,
 	} {
@@ -208,11 +208,12 @@ func TestPresetsExtend(t *testing.T) {
 func TestOddValuesAreRefusedOrRun(t *testing.T) {
 	odd := []any{nil, 0, 1, 3, -1, 0.5, maxCount, true, "text", []int{}, []int{7}, object{}}
 	for _, name := range []string{
+		"phi3_long", "gpt_neox", "olmo2", "granite",
 		"llama3", "qwen2", "gpt2", "bert", "gemma3", "gemma4", "gemma4_experts", "lfm2", "qwen3_5", "qwen3_moe",
 		"../vision/idefics3", "../vision/qwen3_vl",
 	} {
 		source := open(t, name)
-		for _, key := range sortedNames(build(source).config.read) {
+		for _, key := range sortedNames(build(source).Settings.read) {
 			for _, value := range odd {
 				source.Overrides = object{key: value}
 				require.NotPanics(t, func() {

@@ -9,8 +9,8 @@ import (
 
 // stepper builds one layer from the steps of a pipeline.
 type stepper struct {
-	*builder
-	parts  layer
+	*replayer
+	parts  *parts
 	phases []graph.Phase // of the current step
 
 	slots    map[string][2]*graph.Node   // by phase; nil where nothing has been written
@@ -21,16 +21,16 @@ type stepper struct {
 	taken map[string]int // how often each name has been given
 }
 
-func (b *builder) runSteps(x *graph.Node, parts layer, steps []step) *graph.Node {
+func (r *replayer) runSteps(x *graph.Node, parts *parts, steps []step) *graph.Node {
 	s := &stepper{
-		builder: b, parts: parts,
+		replayer: r, parts: parts,
 		slots: map[string][2]*graph.Node{stateSlot: {x, x}}, unnormed: map[*graph.Node]*graph.Node{},
 		seen: map[*graph.Node]bool{}, taken: map[string]int{},
 	}
 	s.number(x)
 	for i, step := range steps {
 		if err := Attempt(func() { s.run(step) }); err != nil {
-			fail("layer pipeline, layer %d, step %d (%s): %w", b.index, i+1, step.Op, err)
+			Fail("layer pipeline, layer %d, step %d (%s): %w", r.index, i+1, step.Op, err)
 		}
 	}
 	s.phases = []graph.Phase{graph.Prefill, graph.Decode}
@@ -49,7 +49,7 @@ func (s *stepper) run(step step) {
 	}
 	s.number(result)
 	// A stage that the layer already has needs no second name, and the layer's result is named once it is whole.
-	if stage := step.ProbeStage; stage != "" && stage != "layer_out" && s.taken[s.fullName(stage)] == 0 {
+	if stage := step.ProbeStage; stage != "" && stage != "layer_out" && s.taken[s.LayerPrefix()+stage] == 0 {
 		result = s.Alias(result, stage)
 		s.number(result)
 	}
@@ -63,15 +63,13 @@ func (s *stepper) run(step step) {
 	s.slots[target] = slot
 }
 
-func (s *stepper) fullName(name string) string { return (&graph.Node{Layer: s.index}).As(name).Name }
-
 // read returns what a slot holds in the step's phases.
 func (s *stepper) read(name string) *graph.Node {
 	name = cmp.Or(name, stateSlot)
 	slot := s.slots[name]
 	for _, phase := range s.phases {
 		if slot[phase] == nil {
-			fail("the slot %q is read in %v before anything is written to it", name, phase)
+			Fail("the slot %q is read in %v before anything is written to it", name, phase)
 		}
 	}
 	if first, last := slot[s.phases[0]], slot[s.phases[len(s.phases)-1]]; first != last {
@@ -102,26 +100,25 @@ func (s *stepper) compute(step step) *graph.Node {
 	x := s.read(step.Src)
 	switch step.Op {
 	case "attention", "conv":
-		if s.parts.convolves != (step.Op == "conv") {
-			fail("the layer has no such block; give layers of each kind their own steps in overrides")
+		if s.parts.convolves() != (step.Op == "conv") {
+			Fail("the layer has no such block; give layers of each kind their own steps in overrides")
 		}
 		if step.Op == "attention" && !step.SkipInputNorm {
-			x = s.normed(x, s.parts.inputNorm, inputNormSite)
+			x = s.parts.run("post_input_norm", x)
 		}
-		x, s.mixing = s.parts.mixer(x), true
+		x, s.mixing = s.parts.run("o_proj", x), true
 	case "rmsnorm":
-		norm, at := s.norm(step.Weight)
-		normed := s.normed(x, norm, at)
+		normed := s.parts.run(s.norm(step.Weight), x)
 		s.unnormed[normed], x = x, normed
 	case "ffn":
 		own := "dense"
-		if s.parts.routes {
+		if s.parts.nodes.Has(graph.Is[graph.ExpertLinear]) {
 			own = "moe"
 		}
 		if variant := cmp.Or(step.Variant, "auto"); variant != "auto" && variant != own {
-			fail("the variant is %q, but in this layer it must be auto or %s", variant, own)
+			Fail("the variant is %q, but in this layer it must be auto or %s", variant, own)
 		}
-		x, s.mixing = s.parts.ffn(x, s.beforeNorm(x)), false
+		x, s.mixing = s.parts.run("ffn_out", x, s.beforeNorm(x)), false
 	case "cast":
 		if step.ToDtype == "f16" {
 			x = s.RoundHalf(x).For("cast")
@@ -143,23 +140,23 @@ func (s *stepper) sum(x *graph.Node, slot string) *graph.Node {
 	return x.For("ffn_residual")
 }
 
-// norm finds a norm by Doppler's name for it. post_attn is the checkpoint's post_attention_layernorm,
+// norm finds a norm's tensor by Doppler's name for it. post_attn is the checkpoint's post_attention_layernorm,
 // which follows the mixer in a layer with four norms, and leads into the feed-forward block in one with two.
-func (s *stepper) norm(name string) (*graph.Norm, site) {
+func (s *stepper) norm(name string) string {
 	switch {
 	case name == "input":
-		return s.parts.inputNorm, inputNormSite
-	case name == "post_attn" && s.parts.mixerNorm != nil:
-		return s.parts.mixerNorm, mixerNormSite
+		return "post_input_norm"
+	case name == "post_attn" && s.parts.named["o_norm"] != nil:
+		return "o_norm"
 	case name == "post_attn" || name == "pre_ffn":
-		return s.parts.ffnNorm, ffnNormSite
-	case name == "post_ffn" && s.parts.ffnOutNorm != nil:
-		return s.parts.ffnOutNorm, ffnOutNormSite
+		return "ffn_in"
+	case name == "post_ffn" && s.parts.named["ffn_out_norm"] != nil:
+		return "ffn_out_norm"
 	case name == "post_ffn":
-		fail("a %s layer has no norm after its feed-forward block", s.Name)
+		Fail("a %s layer has no norm after its feed-forward block", s.Name)
 	}
-	fail("the weight is %q, but must be input, post_attn, pre_ffn or post_ffn", name)
-	return nil, site{}
+	Fail("the weight is %q, but must be input, post_attn, pre_ffn or post_ffn", name)
+	return ""
 }
 
 // number keeps names apart when a block runs more than once: its second ffn_out is ffn_out_2, and so with its caches.

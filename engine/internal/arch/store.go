@@ -52,13 +52,13 @@ func (s *Store) unused(ignores func(name string) bool) []string {
 // stored returns a tensor as the checkpoint has it. Axes of length one do not count, since formats differ in keeping them.
 func (s *Store) stored(name string, shape ...int) *weights.Tensor {
 	if !s.set.Has(name) {
-		fail("%s lacks the tensor %s, which a %s model with this config needs; "+
+		Fail("%s lacks the tensor %s, which a %s model with this config needs; "+
 			"check that the download is whole and that config.json belongs to it", s.set.Source, name, s.architecture)
 	}
 	t, err := s.set.Get(name)
 	check(err)
 	if !slices.Equal(squeezed(t.Shape), squeezed(shape)) {
-		fail("%s: tensor %s has shape %v, but the config needs %v", s.set.Source, name, t.Shape, shape)
+		Fail("%s: tensor %s has shape %v, but the config needs %v", s.set.Source, name, t.Shape, shape)
 	}
 	s.known[name] = true
 	return t.Reshaped(shape...)
@@ -78,7 +78,7 @@ func (s *Store) use(w Weight, whole *weights.Tensor) Weight {
 	}
 	shape, replaced := w.Tensor.Shape, s.offer(w)
 	if !slices.Equal(squeezed(replaced.Shape), squeezed(shape)) {
-		fail("weight %s has shape %v, so a tensor of shape %v cannot replace it", w.Name, shape, replaced.Shape)
+		Fail("weight %s has shape %v, so a tensor of shape %v cannot replace it", w.Name, shape, replaced.Shape)
 	}
 	w.Tensor = replaced.Reshaped(shape...)
 	if w.base == replaced { // the caller's own tensor beats both

@@ -16,6 +16,8 @@ type RoPE struct {
 type DynamicRoPE struct {
 	Trained     int
 	Frequencies func(length int) []float32
+	// Switches says that all such sequences have the same ones, and that one which grows past Trained runs again.
+	Switches bool
 }
 
 // Cache is state that outlives a batch: one row of Shape for each slot. It grows on demand.

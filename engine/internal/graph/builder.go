@@ -78,17 +78,22 @@ func (b *Builder) LongForm(build func() *Node) *Node {
 	return long
 }
 
-// Copy adds some nodes again, with no names, as they follow from another input. It returns the last.
-func (b *Builder) Copy(nodes Nodes, input, replacement *Node) *Node {
+// Copy adds a node again, and all between it and an input, with no names, as they follow from another input.
+func (b *Builder) Copy(n, input, replacement *Node) *Node {
 	copies := map[*Node]*Node{input: replacement}
-	for _, old := range nodes {
-		inputs := make([]*Node, len(old.Inputs))
-		for i, input := range old.Inputs {
-			inputs[i] = copies[input]
+	var copyOf func(old *Node) *Node
+	copyOf = func(old *Node) *Node {
+		if copies[old] == nil {
+			inputs := make([]*Node, len(old.Inputs))
+			for i, input := range old.Inputs {
+				inputs[i] = copyOf(input)
+			}
+			copies[old] = b.add(old.Op, old.Shape, inputs...).For(old.Role)
+			copies[old].Rows = old.Rows
 		}
-		copies[old] = b.add(old.Op, old.Shape, inputs...).For(old.Role)
+		return copies[old]
 	}
-	return copies[nodes[len(nodes)-1]]
+	return copyOf(n)
 }
 
 // Require records a fault unless ok.

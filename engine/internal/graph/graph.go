@@ -20,6 +20,8 @@ type Graph struct {
 	Outputs []string
 	// Unstretched, if not zero, is the length past which a sequence needs a Request with a Stretch.
 	Unstretched int
+	// Switches is that of the rotations which have one.
+	Switches bool
 
 	named map[string]*Node
 }
@@ -32,7 +34,7 @@ func New(nodes Nodes, rows Axis, causal bool, outputs []string) *Graph {
 			g.named[n.Name] = n
 		}
 		if op, ok := n.Op.(RoPE); ok && op.Dynamic != nil {
-			g.Unstretched = op.Dynamic.Trained
+			g.Unstretched, g.Switches = op.Dynamic.Trained, op.Dynamic.Switches
 		}
 	}
 	g.Outputs = slices.DeleteFunc(slices.Clone(outputs), func(name string) bool { return g.named[name] == nil })
@@ -41,6 +43,17 @@ func New(nodes Nodes, rows Axis, causal bool, outputs []string) *Graph {
 
 // Stretches reports whether a sequence of that length changes the graph's rotations.
 func (g *Graph) Stretches(length int) bool { return g.Unstretched > 0 && length > g.Unstretched }
+
+// Stretch is that of the Request for a sequence of some length.
+func (g *Graph) Stretch(length int) int {
+	switch {
+	case !g.Stretches(length):
+		return 0
+	case g.Switches:
+		return g.Unstretched + 1
+	}
+	return length
+}
 
 // Node returns the tensor of that name, or nil.
 func (g *Graph) Node(name string) *Node { return g.named[name] }

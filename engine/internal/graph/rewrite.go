@@ -83,7 +83,7 @@ func (g *Graph) From(name string) *Graph {
 		case n.Name == name:
 			n.Op, n.Inputs, n.Long = Input{Name: name}, nil, nil
 			return n.For(n.Op.Kind())
-		case len(n.Inputs) == 0:
+		case len(n.Inputs) == 0 && !Is[Constant](n):
 			return nil
 		}
 		return n

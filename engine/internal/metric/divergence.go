@@ -80,7 +80,7 @@ func (b *Bound) bindReference(ctx context.Context, m *model.Model, s *call.Setti
 	// Its head would run here just as it does there, so only that head's input has to cross the host.
 	fromStates := func(builder *graph.Builder, logits *graph.Node) *graph.Node {
 		states := builder.InputOf(graph.Picked, referenceInput, head[0].Shape...)
-		return divergence(builder, builder.Copy(head[1:], head[0], states), logits)
+		return divergence(builder, builder.Copy(other.Given().Node(arch.Logits), head[0], states), logits)
 	}
 	return "divergence from " + other.Runner.Group, fromStates, b.runReference(ctx, head[0].Inputs[0].Name, s)
 }

@@ -56,6 +56,7 @@ func (m *Model) buildForm(ctx context.Context, parent *Model) (*Form, error) {
 	adapters, adapted, warnings := m.adapted(files.Checkpoint)
 	described, err := m.Kind.build(arch.Source{
 		Config: files.Config, Weights: files.Weights, Pooling: files.pooling,
+		Family: m.Family, Preset: m.Preset,
 		Overrides: m.Overrides, Pipeline: m.layerPipeline(), Adapters: adapters, HeadInputs: m.headInputs,
 		Replace: func(w arch.Weight) *weights.Tensor {
 			maps.DeleteFunc(unplaced, func(name string, _ replacement) bool { return w.Named(name) })

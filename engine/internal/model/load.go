@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 
 	"github.com/dopplernb/dopplernb/engine/internal/arch"
+	_ "github.com/dopplernb/dopplernb/engine/internal/arch/families" // the code of the presets
 	"github.com/dopplernb/dopplernb/engine/internal/arch/vae"
 	"github.com/dopplernb/dopplernb/engine/internal/arch/vae/demo"
 	"github.com/dopplernb/dopplernb/engine/internal/backend"
@@ -76,7 +77,9 @@ func (v *Variant) Fetch(ctx context.Context, source string, options checkpoint.O
 }
 
 func openTransformer(ctx context.Context, source string, v *Variant) (*files, error) {
-	accept := func(config []byte) error { return arch.Accept(config, v.Overrides) }
+	accept := func(config []byte) error {
+		return arch.Accept(arch.Source{Config: config, Overrides: v.Overrides, Family: v.Family, Preset: v.Preset})
+	}
 	path, err := v.Fetch(ctx, source, checkpoint.Options{Accept: accept})
 	if err != nil {
 		return nil, err

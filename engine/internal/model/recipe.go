@@ -16,6 +16,9 @@ type Recipe struct {
 	Quantize  *weights.Type
 	Overrides map[string]any
 	Pipeline  []byte
+	Preset    []byte
+	Family    *arch.Family
+	familyID  int64
 	replaced  map[string]replacement
 	adapters  []adapter
 
@@ -39,6 +42,11 @@ func (r *Recipe) SetWeight(name string, t *weights.Tensor) {
 	r.replaced[name] = replacement{serial.Add(1), t}
 }
 
+// SetFamily has an nn.Family describe the model.
+func (r *Recipe) SetFamily(function any) {
+	r.Family, r.familyID = arch.NewFamily(function), serial.Add(1)
+}
+
 // layerPipeline is the user's layer pipeline, or else the kernel path's.
 func (v *Variant) layerPipeline() []byte {
 	if v.Pipeline == nil && v.Path != nil {
@@ -50,6 +58,7 @@ func (v *Variant) layerPipeline() []byte {
 // formKey is equal for variants whose graphs are.
 func (v *Variant) formKey() string {
 	key := fmt.Appendf(nil, "%#v %s %s %t", v.Overrides, v.layerPipeline(), v.Kind.name, v.headInputs)
+	key = fmt.Appendf(key, " %s %d", v.Preset, v.familyID)
 	if v.Quantize != nil {
 		key = fmt.Append(key, " ", *v.Quantize)
 	}

@@ -151,9 +151,7 @@ func (p *packer) runAlone(ctx context.Context, s *Sequence) error {
 	}
 	// Cut into batches, it would lose the derivatives that go back through earlier keys.
 	request, length := p.work.request(), len(s.Tokens)
-	if request.Together = true; p.model.Graph.Stretches(length) {
-		request.Stretch = length
-	}
+	request.Together, request.Stretch = true, p.model.Graph.Stretch(length)
 	plan, err := p.model.Plan(ctx, request)
 	if err != nil {
 		return err

@@ -24,6 +24,9 @@ type Run struct {
 	owner   string // if set, the next run of that variant may reuse the caches
 	appends bool   // every cache is rewound by starting at an earlier slot
 	marked  int
+
+	filled   int  // the stretch with which the last slots ran
+	refilled bool // the caches were filled again since the mark, which is lost
 }
 
 // Work says what is wanted from some rows. Its functions may be nil.
@@ -119,6 +122,11 @@ func (r *Run) Feed(ctx context.Context, end int, work Work) error {
 	}
 	for {
 		stretch, until := r.stretch(end, work.Phase)
+		if r.done < until {
+			if err := r.refill(ctx, stretch); err != nil {
+				return err
+			}
+		}
 		if err := r.feed(ctx, until, stretch, work); err != nil || until == end {
 			return err
 		}
@@ -178,7 +186,7 @@ func (r *Run) report(share float64) {
 
 // Mark saves the run as it is, in place of any earlier mark.
 func (r *Run) Mark() error {
-	r.marked = 0
+	r.marked, r.refilled = 0, false
 	if r.done == 0 {
 		return nil
 	}
@@ -192,7 +200,10 @@ func (r *Run) Mark() error {
 // Rewind goes back to the mark, or with none to the start.
 func (r *Run) Rewind() error {
 	r.done = r.marked
-	if r.marked == 0 {
+	if r.refilled {
+		r.filled = stale
+	}
+	if r.marked == 0 || r.refilled {
 		return nil
 	}
 	return r.session.Restore()

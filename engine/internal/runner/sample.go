@@ -48,20 +48,27 @@ func (r *Run) Decode(
 	ctx context.Context, token, limit int, work Work, sampling backend.Sampling, emit func(token int) bool,
 ) error {
 	work.Phase = graph.Decode
-	mayRunAhead := len(work.Keep) == 0 && work.Timed == nil && work.Sampled == nil && !r.model.Edits() &&
-		!r.model.Graph.Stretches(r.done+limit) // each such step has a plan of its own
-	for ; limit > 0; limit-- {
+	mayRunAhead := len(work.Keep) == 0 && work.Timed == nil && work.Sampled == nil && !r.model.Edits()
+	more := true
+	take := func(next int) bool {
+		token, more = next, emit(next)
+		limit--
+		return more
+	}
+	for more && limit > 0 {
 		r.Append(token)
-		if mayRunAhead && sampling.Bans.Over(r.prompt.Length) {
-			if able, err := r.runAhead(ctx, limit, sampling, emit); able || err != nil {
+		if steps := r.steady(limit); mayRunAhead && steps > 0 && sampling.Bans.Over(r.prompt.Length) {
+			var err error
+			if mayRunAhead, err = r.runAhead(ctx, steps, sampling, take); err != nil {
 				return err
 			}
-			mayRunAhead = false
+			continue
 		}
-		var err error
-		if token, err = r.Sample(ctx, work, sampling); err != nil || !emit(token) {
+		next, err := r.Sample(ctx, work, sampling)
+		if err != nil {
 			return err
 		}
+		take(next)
 	}
 	return nil
 }
@@ -70,7 +77,7 @@ func (r *Run) Decode(
 func (r *Run) runAhead(
 	ctx context.Context, limit int, sampling backend.Sampling, emit func(token int) bool,
 ) (able bool, err error) {
-	plan, err := r.model.Plan(ctx, graph.Request{Phase: graph.Decode, Keep: r.model.Graph.Outputs[:1]})
+	plan, err := r.model.Plan(ctx, graph.Request{Phase: graph.Decode, Keep: r.model.Graph.Outputs[:1], Stretch: r.filled})
 	if err != nil {
 		return false, err
 	}

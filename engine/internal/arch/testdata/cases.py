@@ -49,6 +49,7 @@ GEMMA4 = {
     },
 }
 GPT2 = {"model_type": "gpt2", "vocab_size": VOCABULARY, "n_embd": 15, "n_head": 3, "n_layer": 2, "n_positions": 160}
+NEOX = {"hidden_size": 24, "num_key_value_heads": None}
 QWEN35 = {
     "head_dim": 24,
     "linear_num_key_heads": 3,
@@ -278,6 +279,39 @@ CASES = {
         ),
         respelled=True,
         stacked_experts=True,
+    ),
+    "gpt_neox": Case(
+        "GPTNeoXForCausalLM", sized("gpt_neox", **NEOX, rotary_pct=0.5, rotary_emb_base=300), dtype="float16"
+    ),
+    "gpt_neox_serial": Case(
+        "GPTNeoXForCausalLM",
+        sized("gpt_neox", **NEOX, use_parallel_residual=False, attention_bias=False, hidden_act="gelu_fast"),
+        respelled=True,
+    ),
+    "phi3": Case("Phi3ForCausalLM", sized("phi3", rope_theta=400.0, sliding_window=6)),
+    "phi3_long": Case(
+        "Phi3ForCausalLM",
+        sized(
+            "phi3",
+            hidden_size=24,
+            partial_rotary_factor=0.75,
+            rope_theta=90.0,
+            original_max_position_embeddings=30,
+            rope_scaling={"type": "longrope", "short_factor": [1.0, 1.3, 1.9], "long_factor": [1.5, 4.0, 11.0]},
+            tie_word_embeddings=True,
+        ),
+    ),
+    "olmo2": Case("Olmo2ForCausalLM", sized("olmo2", hidden_size=24, num_attention_heads=4, num_key_value_heads=2)),
+    "granite": Case(
+        "GraniteForCausalLM",
+        sized(
+            "granite",
+            embedding_multiplier=3.0,
+            attention_multiplier=0.2,
+            residual_multiplier=0.6,
+            logits_scaling=2.5,
+            tie_word_embeddings=True,
+        ),
     ),
     "bert": Case(
         "BertModel",

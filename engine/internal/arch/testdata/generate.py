@@ -37,9 +37,9 @@ HOOKS = [
     ("post_input_norm", "out", r"input_layernorm|operator_norm|ln_1"),
     ("k_proj", "out", r"self_attn\.k_proj|attention\.self\.key"),
     ("q_norm", "out", r"self_attn\.q_(layer)?norm"),
-    ("attn_out", "in", r"(self|linear)_attn\.(o|out)_proj|attn\.c_proj|attention\.output\.dense"),
-    ("o_proj", "out", r"(self_attn|linear_attn|conv)\.(o|out)_proj|attn\.c_proj|attention\.output\.dense"),
-    ("ffn_act", "in", r"mlp\.(down|c)_proj|feed_forward\.w2|output\.dense"),
+    ("attn_out", "in", r"(self|linear)_attn\.(o|out)_proj|attn\.c_proj|attention(\.output)?\.dense"),
+    ("o_proj", "out", r"(self_attn|linear_attn|conv)\.(o|out)_proj|attn\.c_proj|attention(\.output)?\.dense"),
+    ("ffn_act", "in", r"mlp\.(down_proj|c_proj|dense_4h_to_h)|feed_forward\.w2|output\.dense"),
     ("expert_ids", "ids", r"mlp\.gate|router"),
     ("expert_weights", "shares", r"mlp\.gate|router"),
     ("linear_core_out", "in", r"linear_attn\.norm"),
@@ -175,6 +175,16 @@ def write_reference(folder: Path, model: Any, tokens: list[int], hooked: bool) -
     save_file({name: value.contiguous() for name, value in kept.items()}, folder / "expected/reference.safetensors")
 
 
+def write_long_generation(folder: Path, model: Any, tokens: list[int]) -> None:
+    """Writes a greedy generation that passes the length at which longrope switches, each step run with no cache."""
+    ids, steps = list(tokens), []
+    for _ in range(14):
+        steps.append(model(torch.tensor([ids]), use_cache=False).logits[0, -1])
+        ids.append(int(steps[-1].argmax()))
+    kept = {"tokens": torch.tensor(ids, dtype=torch.float32), "logits": torch.stack(steps)}
+    save_file(kept, folder / "expected/generation.safetensors")
+
+
 def write_embeddings(folder: Path, case: Case) -> None:
     """Writes sentence-transformers' modules in the layout of released models."""
     width = case.config["hidden_size"]
@@ -286,7 +296,10 @@ def main(names: list[str]) -> None:
         else:
             folder, case = fresh(HERE / "models" / name), CASES[name]
             write_checkpoint(folder, case)
-            write_reference(folder, load(folder, case), write_tokenizer(folder).encode(TEXT).ids, True)
+            tokens = write_tokenizer(folder).encode(TEXT).ids
+            write_reference(folder, load(folder, case), tokens, True)
+            if name == "phi3_long":
+                write_long_generation(folder, load(folder, case), tokens)
             if case.pooling:
                 write_embeddings(folder, case)
 

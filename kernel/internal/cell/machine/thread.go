@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"errors"
 	"reflect"
 	"sync"
 	"time"
@@ -82,13 +83,26 @@ func (t *thread) caught(value any) *crash {
 	t.pending = nil
 	type words [2]unsafe.Pointer // the value may be of a type that == refuses
 	if found == nil || *(*words)(unsafe.Pointer(&found.value)) != *(*words)(unsafe.Pointer(&value)) {
-		found = &crash{value: value, cause: Raised, frame: t.top}
+		found = &crash{value: value, cause: Raised, frame: found.origin(value, t.top)}
 	}
 	if _, ok := value.(stopped); ok {
 		found.cause = Interrupted
 	}
 	t.setUnwinding(found.cause != Interrupted)
 	return found
+}
+
+// origin is where a value was raised: at the top frame, unless it wraps the error of a crash that compiled code
+// recovered from a callback.
+func (c *crash) origin(value any, top *Frame) *Frame {
+	if c == nil || c.cause != Raised {
+		return top
+	}
+	outer, _ := value.(error)
+	if inner, ok := c.value.(error); ok && errors.Is(outer, inner) {
+		return c.frame
+	}
+	return top
 }
 
 func (t *thread) setUnwinding(unwinding bool) {
