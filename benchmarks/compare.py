@@ -15,6 +15,7 @@ from typing import Any
 
 import overheads
 import studies
+import study_rows
 import torch
 from checkpoint import DEFAULT_FOLDER, Checkpoint, ProgramError, run_program
 from overheads import Overheads, verdict
@@ -34,7 +35,7 @@ TARGETS: dict[str, dict[str, float]] = {
 }
 OVERHEADS = ["sampling", "cell", "start", "cublas", "transformers"]
 OVERHEADS_SHAPE = "qwen3-0.6b"
-ROWS = [*TARGETS, *OVERHEADS, *studies.ROWS]
+ROWS = [*TARGETS, *OVERHEADS, *study_rows.ROWS]
 # SmolLM2's and studies-cpu's targets are those of the cpu backend, and transformers takes minutes to compile.
 DEFAULT_ROWS = [name for name in ROWS if not name.startswith(("smollm2", "studies-cpu", "transformers"))]
 
@@ -94,8 +95,8 @@ class Comparison:
                     checkpoint.quantised(mix)
 
         rows, of_studies = (
-            [row for row in rows if row not in studies.ROWS],
-            [row for row in rows if row in studies.ROWS],
+            [row for row in rows if row not in study_rows.ROWS],
+            [row for row in rows if row in study_rows.ROWS],
         )
         with ThreadPoolExecutor(max(1, 2 * len(rows))) as pool:
             for name, checkpoint in {self.checkpoint(row).name: self.checkpoint(row) for row in rows}.items():
@@ -106,7 +107,7 @@ class Comparison:
                     pool.submit(write_ggufs, checkpoint, [mix for mix in formats if mix])
         for row in of_studies:
             with self.attempt(f"writing the model of {row}"):
-                studies.write_checkpoints(row, self.options)
+                study_rows.write_checkpoints(row, self.options)
         torch.cuda.empty_cache()  # the engines need the GPU's memory
 
     def print_rows(self, what: str, measure: Callable[..., Iterator[list[str]]], *arguments: object) -> None:
@@ -184,7 +185,7 @@ class Comparison:
     def print_studies(self, names: list[str]) -> None:
         print(studies.HEADER, flush=True)
         for name in names:
-            self.print_rows(name, studies.measure, name, self.options, self.setups)
+            self.print_rows(name, study_rows.measure, name, self.options, self.setups)
         print(f"\n{studies.LEGEND}\n", flush=True)
 
 
@@ -233,7 +234,7 @@ def parse_options() -> argparse.Namespace:
 def main() -> None:
     options = parse_options()
     comparison = Comparison(options)
-    groups = (TARGETS, OVERHEADS, studies.ROWS)
+    groups = (TARGETS, OVERHEADS, study_rows.ROWS)
     ratios, extras, of_studies = ([name for name in options.rows if name in group] for group in groups)
     comparison.write_checkpoints(options.rows)
 

@@ -29,8 +29,8 @@ HEADER = """\
 | Work | dopplernb | Against | Its figure | Ratio | Target | Results differ by |
 |---|--:|---|--:|--:|---|---|"""
 LEGEND = """\
-Seconds are medians (fastest-slowest). Against a peer, the ratio is its time over ours; for TraceEach, it is the longer
-corpus's figure over the shorter's. Results differ by the norm of their difference, over that of the other side's."""
+Seconds are medians (fastest-slowest). Against a peer, the ratio is its time over ours; against our own work, it is
+the first figure over the second. Results differ by the norm of their difference, over that of the other side's."""
 
 CORES = 2
 ROUNDS = 10  # the times that TraceEach's longer corpus holds the shorter
@@ -73,6 +73,17 @@ def random_prompts(count: int, length: int, vocabulary: int, seed: int = 0) -> t
     ids = torch.randint(vocabulary, (count, length), generator=generator)
     ids[:, 0] = torch.randperm(vocabulary, generator=generator)[:count]
     return ids
+
+
+def paired_prompts(count: int, length: int, vocabulary: int) -> Inputs:
+    """Returns prompts, a source for each, and a right and a wrong answer."""
+    right, wrong = random_prompts(2 * count, 1, vocabulary, seed=2).reshape(2, count)
+    return {
+        "prompts": random_prompts(count, length, vocabulary),
+        "sources": random_prompts(count, length, vocabulary, seed=1),
+        "right": right.clone(),
+        "wrong": wrong.clone(),
+    }
 
 
 def difference(ours: Outcome, theirs: Outcome) -> float:
@@ -181,13 +192,7 @@ class Studies:
 
     def patching(self, target: float) -> Rows:
         count, length, gpt2 = self.size(32, 4), 15, self.gpt2
-        right, wrong = random_prompts(2 * count, 1, gpt2.vocabulary, seed=2).reshape(2, count)
-        inputs = {
-            "prompts": random_prompts(count, length, gpt2.vocabulary),
-            "sources": random_prompts(count, length, gpt2.vocabulary, seed=1),
-            "right": right.clone(),
-            "wrong": wrong.clone(),
-        }
+        inputs = paired_prompts(count, length, gpt2.vocabulary)
         ours = self.run_cell(study_cells.PATCHING, inputs, gpt2.folder())
         dtypes = ["f32"] if self.on_cpu else ["f32", "bf16"]
         theirs = {dtype: self.run_pytorch("patching", inputs, gpt2.folder(), dtype, ours) for dtype in dtypes}
@@ -243,37 +248,3 @@ class Studies:
             theirs = self.run_pytorch("matmul", inputs, None, "f32", ours)
             row = race(f"`MatMul`, {m} × {k} × {n}", ours.seconds, "PyTorch in f32", theirs.seconds, target)
             yield from checked(row, difference(ours, theirs), STRICT)
-
-
-ROWS: dict[str, Callable[[Studies], Rows]] = {
-    "studies/last-layer": lambda studies: studies.last_layer("bf16", target=1.0),
-    "studies/last-layer-exact": lambda studies: studies.last_layer("f32", target=0.9),
-    "studies/patching": lambda studies: studies.patching(target=6),
-    "studies/generation": lambda studies: studies.generation(target=1.5),
-    "studies/trace-each": Studies.trace_each,
-    "studies-cpu/patching": lambda studies: studies.patching(target=1.5),
-    "studies-cpu/matmul": lambda studies: studies.matmul(target=0.7),
-    "studies-cpu/trace-each": Studies.trace_each,
-}
-
-
-def write_checkpoints(name: str, options: argparse.Namespace) -> None:
-    """Writes the files that a row reads, so that this can be done before any timing."""
-    studies = Studies(options, {}, on_cpu=False)
-    if name in ("studies/patching", "studies-cpu/patching", "studies-cpu/trace-each"):
-        studies.gpt2.folder()
-    elif name.startswith("studies/"):
-        studies.qwen.folder()
-    if name == "studies/generation":
-        studies.qwen.f16()
-
-
-def measure(name: str, options: argparse.Namespace, setups: dict[str, None]) -> Rows:
-    """Yields a row's lines of the table, and adds the hardware that ran it to setups."""
-    setups[f"the processor: {processor_name()}"] = None
-    if name.startswith("studies/"):
-        yield from ROWS[name](Studies(options, setups, on_cpu=False))
-        return
-    with on_few_cores():
-        for work, *figures in ROWS[name](Studies(options, setups, on_cpu=True)):
-            yield [f"{work}, on `cpu`", *figures]

@@ -113,6 +113,72 @@ report["host_bytes"], report["device_bytes"] = hostPeak, devicePeak
 finish(m.Device().String(), doppler.TensorFromFloats(norms, len(norms)))
 """
 
+ATTRIBUTION = """\
+corrupted, clean := prompts("prompts"), prompts("sources")
+metric := doppler.LogitDifference(inputs["right"].Ints(), inputs["wrong"].Ints())
+forward := func() { m.Measure(corrupted, metric, doppler.Quiet()) }
+timed(forward, forward)
+report["forward_seconds"] = report["seconds"]
+var effect *doppler.Tensor
+work := func() {
+    effect = m.Attribute(corrupted, clean, "layer.*.attn_out", metric, doppler.By("head"), doppler.Quiet()).Effect
+}
+timed(work, work)
+finish(m.Device().String(), effect)
+"""
+
+AUTOENCODER = """\
+weights := nn.Weights{}
+for _, name := range []string{"W_enc", "b_enc", "W_dec", "b_dec"} {
+    weights[name] = inputs[name]
+}
+func encode(b *nn.Builder, x nn.Value) nn.Value {
+    return x.Sub(b.Weight("b_dec")).MatMul(b.Weight("W_enc")).Add(b.Weight("b_enc")).ReLU()
+}
+func decode(b *nn.Builder, features nn.Value) nn.Value {
+    return features.MatMul(b.Weight("W_dec")).Add(b.Weight("b_dec"))
+}
+"""
+
+# Steps are timed as the difference between a longer training and a shorter, which leaves out moving the weights.
+TRAINING = """\
+func loss(b *nn.Builder, x nn.Value) nn.Value {
+    features := encode(b, x)
+    return decode(b, features).Sub(x).Square().Sum().Add(features.Sum())
+}
+data := inputs["data"]
+var training *doppler.Training
+func train(steps int) float64 {
+    start := time.Now()
+    options := []doppler.Option{doppler.Steps(steps), doppler.BatchSize(data.Dim(0)), doppler.Backend(backend)}
+    training = doppler.Train(loss, weights, data, append(options, doppler.Quiet())...)
+    return time.Since(start).Seconds()
+}
+train(1)
+var seconds []float64
+for range runs {
+    shorter := train(1)
+    seconds = append(seconds, (train(1+steps)-shorter)/float64(steps))
+}
+report["seconds"] = seconds
+finish("a training on "+backend, training.Losses)
+"""
+
+SPLICING = """\
+sae := func(b *nn.Builder, x nn.Value) nn.Value { return decode(b, encode(b, x)) }
+func decodeSeconds(m *doppler.Model) (seconds []float64) {
+    for range 1 + runs {
+        g := m.Generate(
+            []int{1}, doppler.MaxTokens(tokens), doppler.Temperature(0), doppler.EndTokens(), doppler.Quiet())
+        seconds = append(seconds, g.Stats.Decode.Seconds())
+    }
+    return seconds[1:]
+}
+report["plain_seconds"] = decodeSeconds(m)
+report["seconds"] = decodeSeconds(m.With(doppler.Splice(name, sae, weights)))
+finish(m.Device().String(), doppler.Full(float64(tokens), 1))
+"""
+
 MATMUL = """\
 left, right := inputs["left"], inputs["right"]
 var product *doppler.Tensor

@@ -67,6 +67,53 @@ def patching(model: Any, inputs: Inputs) -> torch.Tensor:
     return torch.stack(effects, dim=1).unflatten(1, (-1, heads)).cpu()
 
 
+def attribution(model: Any, inputs: Inputs) -> torch.Tensor:
+    """Returns (source - own) · gradient for each head, [prompts, layers, heads], with the weights frozen."""
+    layers, heads = model.base_model.layers, model.config.num_attention_heads
+    answers = torch.stack([inputs["right"], inputs["wrong"]], dim=1)
+    seen: list[torch.Tensor] = []
+
+    def keep(_module: object, arguments: tuple[torch.Tensor]) -> None:
+        seen.append(arguments[0].requires_grad_(torch.is_grad_enabled()))
+
+    hooks, effects = [layer.self_attn.o_proj.register_forward_pre_hook(keep) for layer in layers], []
+    for prompts, sources, pairs in zip(
+        *(x.split(BATCH) for x in (inputs["prompts"], inputs["sources"], answers)), strict=True
+    ):
+        seen.clear()
+        model.base_model(sources, use_cache=False)
+        with torch.enable_grad():
+            logits = model(prompts, use_cache=False, logits_to_keep=1).logits[:, -1].gather(1, pairs).float()
+            clean, own = seen[: len(layers)], seen[len(layers) :]
+            gradients = torch.autograd.grad((logits[:, 0] - logits[:, 1]).sum(), own)
+        products = [
+            ((a - b) * g).float().unflatten(-1, (heads, -1)).sum((1, 3))
+            for a, b, g in zip(clean, own, gradients, strict=True)
+        ]
+        effects.append(torch.stack(products, dim=1))
+    for hook in hooks:
+        hook.remove()
+    return torch.cat(effects).cpu()
+
+
+def training(inputs: Inputs, options: argparse.Namespace) -> tuple[list[float], torch.Tensor]:
+    """Returns the seconds of each of an autoencoder's steps after the first, and every loss. bf16 is by autocast."""
+    weights = {name: inputs[name].requires_grad_() for name in ("W_enc", "b_enc", "W_dec", "b_dec")}
+    adam, data, losses = torch.optim.Adam(weights.values(), fused=True), inputs["data"], []
+
+    def step() -> None:
+        with torch.enable_grad(), torch.autocast(options.device.type, torch.bfloat16, options.dtype == "bf16"):
+            features = torch.addmm(weights["b_enc"], data - weights["b_dec"], weights["W_enc"]).relu()
+            error = torch.addmm(weights["b_dec"], features, weights["W_dec"]) - data
+            loss = (error.square().sum(1) + features.sum(1)).mean()
+        adam.zero_grad()
+        loss.backward()
+        adam.step()
+        losses.append(loss.item())
+
+    return timed(step, options.runs)[0], torch.tensor(losses)
+
+
 def timed(work: Callable[[], Any], runs: int) -> tuple[list[float], Any]:
     """Returns the seconds of each run after a warm-up, and the last result. Work must end on the host."""
     result, seconds = work(), []
@@ -80,6 +127,10 @@ def timed(work: Callable[[], Any], runs: int) -> tuple[list[float], Any]:
 def run_job(options: argparse.Namespace, inputs: Inputs) -> tuple[list[float], torch.Tensor]:
     if options.job == "matmul":
         return timed(lambda: inputs["left"] @ inputs["right"], options.runs)
+    if options.job == "training":
+        return training(inputs, options)
+    if options.job == "attribution":
+        return timed(partial(attribution, load_model(options).requires_grad_(False), inputs), options.runs)
     if options.job == "patching":
         return timed(partial(patching, load_model(options), inputs), options.runs)
     seconds, outputs = timed(partial(last_layer, load_model(options), inputs), options.runs)
@@ -88,7 +139,7 @@ def run_job(options: argparse.Namespace, inputs: Inputs) -> tuple[list[float], t
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("job", choices=["last-layer", "patching", "matmul"])
+    parser.add_argument("job", choices=["last-layer", "patching", "matmul", "attribution", "training"])
     parser.add_argument("folder", type=Path)
     parser.add_argument("--model", help="a Hugging Face folder")
     parser.add_argument("--device", type=torch.device, required=True)
@@ -102,7 +153,7 @@ def main() -> None:
         torch.set_num_threads(options.threads)
     stored = load_file(options.folder / "inputs.safetensors")
     inputs = {name: tensor.to(options.device, copy=True) for name, tensor in stored.items()}
-    with torch.inference_mode():
+    with torch.no_grad() if options.job in ("attribution", "training") else torch.inference_mode():
         seconds, result = run_job(options, inputs)
 
     on_gpu = options.device.type == "cuda"

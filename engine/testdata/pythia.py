@@ -1,4 +1,4 @@
-"""Writes pythia.safetensors beside itself: a greedy generation by the released Pythia, with some of each step's logits."""
+"""Writes pythia.safetensors beside itself: a greedy generation by the released Pythia, with some of its logits."""
 
 from pathlib import Path
 

@@ -28,14 +28,21 @@ func (r *run) computeAcross(n *graph.Node, out vector.Matrix) bool {
 	case graph.Spread:
 		r.spread(n.Shape[0], results, vector.Dense(r.input(n, 0).Data, r.batch.Keys()), runs(1))
 	case graph.Held:
-		clear(out.Data[copy(out.Data, r.session.held[op.Name]):])
 	case graph.Hold:
-		copy(out.Data, r.input(n, 0).Data)
-		r.session.held[op.Name] = append(r.session.held[op.Name][:0], out.Data...)
+		x := runs(0)
+		r.eachRow(results, func(i int, run []float32) { copy(run, x.Row(i)) })
 	default:
 		return false
 	}
 	return true
+}
+
+// holding returns the values that the session holds under a name, which start as zeros.
+func (s *session) holding(name string, count int) []float32 {
+	if len(s.held[name]) != count {
+		s.held[name] = make([]float32, count)
+	}
+	return s.held[name]
 }
 
 // byPanels sets out to x times a matrix, of which panel gives the transpose of a part: some of its columns, at a depth.

@@ -80,6 +80,12 @@ func (r *run) step(index int, n *graph.Node) error {
 // value returns a node's rows.
 func (r *run) value(n *graph.Node) vector.Matrix {
 	width := n.Width(r.batch.Keys())
+	switch op := n.Op.(type) { // these can be large, so they are not copied for each batch
+	case graph.Held:
+		return vector.Dense(r.session.holding(op.Name, width), width)
+	case graph.Hold:
+		return vector.Dense(r.session.holding(op.Name, width), width)
+	}
 	return vector.Dense(r.session.buffer(r.buffers[n], r.batch.Count(n)*width), width)
 }
 
