@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"path/filepath"
 	"time"
 
@@ -25,13 +26,37 @@ type RunOptions struct {
 	Timeout time.Duration
 	// AllowErrors goes on past a cell that fails, though not past one that is stopped.
 	AllowErrors bool
+	// KeepGoing does too, but the run then fails.
+	KeepGoing bool
+	// JUnit, if not empty, is the file that gets a report with a test for each code cell, however the run ends.
+	JUnit string
 	// Hurry may be closed once the context has ended. The run then waits for neither its cell nor Console,
-	// and still writes Output.
+	// and still writes Output and JUnit.
 	Hurry <-chan struct{}
 }
 
 // Run executes a notebook from top to bottom in its own folder, with no Python.
 func Run(ctx context.Context, file string, options RunOptions) error {
+	if options.JUnit != "" {
+		if sameFile(options.JUnit, file) || sameFile(options.JUnit, options.Output) {
+			return fmt.Errorf("the JUnit report would replace the notebook %s: give it another file", options.JUnit)
+		}
+		if err := notebook.CheckWritable(options.JUnit); err != nil {
+			return err
+		}
+	}
+	report := &notebook.Report{File: file, Parameters: options.Parameters, Started: time.Now()}
+	err := run(ctx, file, options, report)
+	if options.JUnit != "" { // also if nothing ran, or an earlier run's report would speak for this one
+		err = errors.Join(err, report.WriteJUnit(options.JUnit, err))
+	}
+	if err == nil {
+		fmt.Fprintf(options.Console, "Ran %s in %.1f s.\n", file, time.Since(report.Started).Seconds())
+	}
+	return err
+}
+
+func run(ctx context.Context, file string, options RunOptions, report *notebook.Report) error {
 	book, err := notebook.Read(file)
 	if err != nil {
 		return err
@@ -49,12 +74,13 @@ func Run(ctx context.Context, file string, options RunOptions) error {
 		return err
 	}
 
-	started := time.Now()
 	err = book.Run(ctx, notebook.RunOptions{
 		Kernel:      session.Options{Command: options.Worker, Directory: folder},
 		Console:     notebook.NewConsole(options.Console),
 		Timeout:     options.Timeout,
 		AllowErrors: options.AllowErrors,
+		KeepGoing:   options.KeepGoing,
+		Report:      report,
 		Hurry:       options.Hurry,
 	})
 	if err != nil {
@@ -63,8 +89,15 @@ func Run(ctx context.Context, file string, options RunOptions) error {
 	if options.Output != "" {
 		err = errors.Join(err, book.Write(options.Output))
 	}
-	if err == nil {
-		fmt.Fprintf(options.Console, "Ran %s in %.1f s.\n", file, time.Since(started).Seconds())
-	}
 	return err
+}
+
+// sameFile reports whether two paths lead to one file, which need not exist yet.
+func sameFile(a, b string) bool {
+	same := func(a, b string) bool {
+		first, errFirst := os.Stat(a)
+		second, errSecond := os.Stat(b)
+		return errFirst == nil && errSecond == nil && os.SameFile(first, second)
+	}
+	return same(a, b) || filepath.Base(a) == filepath.Base(b) && same(filepath.Dir(a), filepath.Dir(b))
 }

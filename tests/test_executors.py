@@ -12,6 +12,7 @@ import sys
 import termios
 import time
 from pathlib import Path
+from xml.etree import ElementTree
 
 import nbformat
 import pytest
@@ -113,6 +114,20 @@ def test_failures_keep_the_outputs_so_far(tmp_path):
     assert notebook.cells[0].outputs[0].ename == "Interrupted" and "time-out of 300ms" in done.stderr
 
 
+def test_a_run_that_keeps_going_reports_every_gate(tmp_path: Path) -> None:
+    gates = ('doppler.Assert(false, "a <b> & c")', 'fmt.Print("\\x00\\x1b[1mgo]]>")', 'doppler.Assert(1 > 2, "slow")')
+    path, report = write_notebook(tmp_path / "gates.ipynb", *gates), tmp_path / "report.xml"
+    _, done = run(path, "--keep-going", "--junit", report, status=1)
+    assert "2 cells failed" in done.stderr and "cell 3 failed" in done.stderr
+    suite = ElementTree.parse(report).getroot()[0]
+    assert [suite.get(key) for key in ("tests", "failures", "errors", "skipped")] == ["3", "2", "0", "0"]
+    assert suite.findall("*/failure")[0].attrib["message"].endswith("assertion failed: a <b> & c")
+    assert suite.findtext("*/system-out") == "\ufffdgo]]>"
+
+    assert dopplernb("run", tmp_path / "missing.ipynb", "--junit", report).returncode == 1
+    assert "no such file" in ElementTree.parse(report).findall("*/*/error")[0].attrib["message"]
+
+
 def start_run(path: Path, hangup: signal.Handlers = signal.SIG_DFL) -> subprocess.Popen[str]:
     """Runs a notebook in place. A child inherits an ignored SIGHUP, so that must not depend on how the tests began."""
     before = signal.signal(signal.SIGHUP, hangup)
@@ -187,6 +202,10 @@ def test_a_terminal_gets_progress_in_place_and_pictures(sample):
         (["run", "missing.ipynb"], 1, "missing.ipynb: no such file"),
         (["run", "sample.ipynb", "-o", "no/folder.ipynb"], 1, "no/folder.ipynb"),
         (["run", "sample.ipynb", "-p", "step=1"], 1, "it has: label, steps"),
+        (["run", "sample.ipynb", "--keep-going", "--allow-errors"], 2, "not both"),
+        (["run", "sample.ipynb", "--junit", "no/folder.xml"], 1, "no/folder.xml"),
+        (["run", "sample.ipynb", "--junit", "./sample.ipynb"], 1, "would replace the notebook"),
+        (["run", "sample.ipynb", "--junit", "new", "-o", "./new"], 1, "would replace the notebook"),
         (["kernel"], 2, "-f is missing"),
         (["kernel", "-f", "sample.ipynb"], 1, "not a Jupyter connection file"),
         (["serve", "--addr", "8888"], 2, "missing port"),

@@ -17,7 +17,9 @@ func runNotebook(ctx context.Context, flags *flag.FlagSet, arguments []string) e
 	options := kernel.RunOptions{Console: os.Stdout}
 	flags.StringVar(&options.Output, "o", "", "write the notebook with its outputs to `FILE`, also if a cell fails")
 	parameters := repeated(flags, "p", "set a variable of the cell tagged \"parameters\", as `name=value`")
-	flags.BoolVar(&options.AllowErrors, "allow-errors", false, "go on past cells that fail")
+	flags.BoolVar(&options.AllowErrors, "allow-errors", false, "go on past cells that fail, and exit 0")
+	flags.BoolVar(&options.KeepGoing, "keep-going", false, "go on past cells that fail, and then exit 1")
+	flags.StringVar(&options.JUnit, "junit", "", "write a JUnit report to `FILE`, with a test for each code cell")
 	flags.DurationVar(&options.Timeout, "timeout", 0, "stop at a cell that takes longer than this, such as 90s or 10m")
 	operands, err := parse(flags, arguments, 1)
 	if err != nil {
@@ -26,7 +28,10 @@ func runNotebook(ctx context.Context, flags *flag.FlagSet, arguments []string) e
 	if options.Timeout < 0 {
 		return usageError{errors.New("--timeout cannot be negative")}
 	}
-	if options.Output != "" {
+	if options.AllowErrors && options.KeepGoing {
+		return usageError{errors.New("give --allow-errors, which exits 0 after a failure, or --keep-going, not both")}
+	}
+	if options.Output != "" || options.JUnit != "" {
 		// A reader that goes away, as `head` does, must not cost the file.
 		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	}

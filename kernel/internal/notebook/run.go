@@ -3,6 +3,7 @@ package notebook
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math"
 	"strings"
@@ -22,6 +23,10 @@ type RunOptions struct {
 	Timeout time.Duration
 	// AllowErrors goes on past a cell that fails, though not past one that is stopped.
 	AllowErrors bool
+	// KeepGoing does too, but the run then fails.
+	KeepGoing bool
+	// Report, if not nil, is told what becomes of each cell.
+	Report *Report
 	// Console shows the run as it goes.
 	Console *Console
 	// Hurry is closed when a stopped cell is not to be awaited any longer. Its process is then ended.
@@ -46,6 +51,10 @@ func (n *Notebook) CheckLanguage() error {
 // Run executes the code cells in a new kernel. If it fails, the notebook holds the outputs so far and no older ones.
 func (n *Notebook) Run(ctx context.Context, options RunOptions) error {
 	r := &runner{RunOptions: options, inbox: outbox.New[protocol.Message](math.MaxInt)}
+	results := n.results()
+	if options.Report != nil {
+		options.Report.results = results
+	}
 	var err error
 	if r.session, err = session.Start(options.Kernel, r.receive); err != nil {
 		return err
@@ -63,19 +72,40 @@ func (n *Notebook) Run(ctx context.Context, options RunOptions) error {
 		}
 	}
 
-	for _, c := range n.cells {
+	var failures []error
+	for index, c := range n.cells {
 		switch {
 		case ctx.Err() != nil:
-			return context.Cause(ctx)
+			return errors.Join(together(failures), context.Cause(ctx))
 		case c["cell_type"] == "markdown":
 			options.Console.markdown(c.source())
-		case c.isCode() && strings.TrimSpace(c.source()) != "" && !c.hasTag("skip-execution"):
-			if err := r.run(ctx, c); err != nil {
-				return err
+		case c.hasCode() && !c.hasTag(skipTag):
+			if err := r.run(ctx, c, &results[index]); err != nil {
+				failures = append(failures, cellError{err})
+				if !options.KeepGoing || results[index].outcome == stopped {
+					return together(failures)
+				}
 			}
 		}
 	}
-	return nil
+	return together(failures)
+}
+
+const skipTag = "skip-execution"
+
+func (c cell) hasCode() bool { return c.isCode() && strings.TrimSpace(c.source()) != "" }
+
+// cellError is a run's error that its Report has among the cells' results.
+type cellError struct{ error }
+
+func (e cellError) Unwrap() error { return e.error }
+
+// together makes one error of the cells' errors, with a line for each.
+func together(failures []error) error {
+	if len(failures) < 2 {
+		return errors.Join(failures...)
+	}
+	return fmt.Errorf("%d cells failed:\n%w", len(failures), errors.Join(failures...))
 }
 
 // runner is a Jupyter client in the same process as its session.
@@ -88,7 +118,7 @@ type runner struct {
 
 func (r *runner) receive(message protocol.Message) { r.inbox.Put(message, message.Size()) }
 
-func (r *runner) run(ctx context.Context, c cell) error {
+func (r *runner) run(ctx context.Context, c cell, result *result) error {
 	if r.Timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeoutCause(ctx, r.Timeout, fmt.Errorf("it ran past the time-out of %v", r.Timeout))
@@ -96,21 +126,26 @@ func (r *runner) run(ctx context.Context, c cell) error {
 	}
 	r.count++
 	r.Console.code(r.count, c.source())
+	started := time.Now()
 	area, failure := r.execute(ctx, c.source())
 	r.Console.endCell()
 	c["outputs"], c["execution_count"] = area.saved(), r.count
+	result.took, result.outputs, result.failure = time.Since(started), area.outputs, failure
 
 	switch {
-	case failure == nil:
-		return nil
-	case ctx.Err() != nil:
+	case failure != nil && ctx.Err() != nil:
+		result.outcome, result.summary = stopped, context.Cause(ctx).Error()
 		return fmt.Errorf("cell %d was stopped: %w", r.count, context.Cause(ctx))
-	case r.AllowErrors || c.hasTag("raises-exception"):
+	case failure == nil || c.hasTag("raises-exception"):
+		result.outcome = passed
 		return nil
-	default:
-		summary, _, _ := strings.Cut(failure.Message, "\n")
-		return fmt.Errorf("cell %d failed: %s", r.count, strings.TrimPrefix(summary, fmt.Sprintf("cell %d, ", r.count)))
 	}
+	summary, _, _ := strings.Cut(failure.Message, "\n")
+	result.outcome, result.summary = failed, strings.TrimPrefix(summary, fmt.Sprintf("cell %d, ", r.count))
+	if r.AllowErrors {
+		return nil
+	}
+	return fmt.Errorf("cell %d failed: %s", r.count, result.summary)
 }
 
 func (r *runner) closeWhenHurried(cellEnded <-chan struct{}) {
