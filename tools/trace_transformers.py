@@ -7,14 +7,16 @@ It needs torch, transformers and safetensors.
 
 Families give one name to modules with different jobs, so a module's name only says where to look. A tensor is saved
 if its values show that it is what the name means in dopplernb, and the script lists those that it left out.
+
+With --modules it also saves any module's output under the module's own path, for Compare's option MapNames to line up.
 """
 
 import argparse
 import json
 import re
 import sys
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -41,6 +43,8 @@ STAGES = [
     *("attn_scores", "attn_probs", "attn_out", "head_out", "o_proj", "o_norm", "post_attn"),
     *("ffn_in", "ffn_gate", "ffn_up", "ffn_act", "ffn_out", "ffn_out_norm", "layer_out"),
 ]
+# What Compare would take for a tensor of ours, if a module had it as its path.
+OUR_NAMES = r"embed_out|(token|position)_embed|(pre_)?final_norm|(uncapped_)?logits|pooled|embedding|layer\.\d+\.\w+"
 # These are missed only in a layer that has such a module.
 OPTIONAL = {
     "q_norm": r".*\.q(uery)?_(layer)?norm",
@@ -122,6 +126,7 @@ class Call:
 class Attention:
     """One run of a family's attention function."""
 
+    module: Any
     q: Tensor  # [H, T, D]
     k: Tensor  # [cache heads, T, D]
     v: Tensor
@@ -341,6 +346,12 @@ def spy(path: str, module: Any, receive: Callable[[Call], None]) -> Any:
     return mock.patch.object(module, "forward", wrapper)
 
 
+def families_of(modules: Iterable[Any]) -> list[Any]:
+    """Returns the Python modules that define these and have an attention function."""
+    families = {sys.modules[type(module).__module__] for module in modules}
+    return [family for family in families if "eager_attention_forward" in vars(family)]
+
+
 def spy_on_attention(family: Any, receive: Callable[[Attention], None]) -> Any:
     """Reaches tensors that are no module's input or output, by wrapping a family's attention function."""
     attend = family.eager_attention_forward
@@ -348,7 +359,7 @@ def spy_on_attention(family: Any, receive: Callable[[Attention], None]) -> Any:
     def wrapper(module: Any, q: Tensor, k: Tensor, v: Tensor, *rest: Any, **options: Any) -> Any:
         result = attend(module, q, k, v, *rest, **options)
         mask = rest[0] if rest else options.get("attention_mask")
-        receive(Attention(q[0], k[0], v[0], snapshot(mask), options, result[0][0], snapshot(result[1])))
+        receive(Attention(module, q[0], k[0], v[0], snapshot(mask), options, result[0][0], snapshot(result[1])))
         return result
 
     return mock.patch.object(family, "eager_attention_forward", wrapper)
@@ -423,6 +434,16 @@ class Tracer:
         return " ".join(names)
 
 
+def text_modules(model: Any) -> dict[str, Any]:
+    return {path: module for path, module in model.named_modules() if not re.search("vision|visual|audio", path)}
+
+
+def layers_of(model: Any) -> list[str]:
+    """Returns the paths of the layers, or none unless they are a single list."""
+    layers = [path for path in text_modules(model) if re.fullmatch(r"(\D+\.)?(layers?|h|blocks)\.\d+", path)]
+    return layers if len({path.rpartition(".")[0] for path in layers}) == 1 else []
+
+
 def trace(model: Any, ids: list[int], pattern: str | None = None) -> Labels:
     """Returns the tensors that match a pattern, or else all but the large ones. Attention must be eager."""
 
@@ -430,10 +451,7 @@ def trace(model: Any, ids: list[int], pattern: str | None = None) -> Labels:
         return any(fnmatchcase(name, one) for one in pattern.split()) if pattern else not name.endswith(LARGE)
 
     tracer = Tracer(len(ids), wanted)
-    text = {path: module for path, module in model.named_modules() if not re.search("vision|visual|audio", path)}
-    layers = {path: module for path, module in text.items() if re.fullmatch(r"(\D+\.)?(layers?|h|blocks)\.\d+", path)}
-    if len({path.rpartition(".")[0] for path in layers}) != 1:
-        raise SystemExit(f"found no single list of layers in {type(model).__name__}")
+    text, layers = text_modules(model), layers_of(model)
     with ExitStack() as spies, torch.no_grad():
         for path, module in text.items():
             owner = next((layer for layer in layers if path.startswith(layer + ".")), None)
@@ -443,19 +461,76 @@ def trace(model: Any, ids: list[int], pattern: str | None = None) -> Labels:
                 spies.enter_context(spy(path.removeprefix(owner + "."), module, tracer.calls.append))
             elif is_norm(module):
                 spies.enter_context(spy(path, module, tracer.end_norm))
-        for family in {sys.modules[type(module).__module__] for module in text.values()}:
-            if "eager_attention_forward" in vars(family):
-                spies.enter_context(spy_on_attention(family, tracer.attentions.append))
+        for family in families_of(text.values()):
+            spies.enter_context(spy_on_attention(family, tracer.attentions.append))
         tracer.end_model(model, model(torch.tensor([ids]), use_cache=False))
     if tracer.left_out:
         print(f"left out, as the model lacks them or they could not be verified: {tracer.summary()}", file=sys.stderr)
     return tracer.tensors
 
 
+def run_modules(model: Any, ids: list[int], pattern: str) -> Labels:
+    """Returns what the modules that match a pattern give or take, in the order in which they do."""
+    paths = {module: path for path, module in model.named_modules() if path}
+    tensors: Labels = {}
+    runs: Counter[str] = Counter()
+
+    def keep(module: Any, part: str, value: Any) -> None:
+        name = paths.get(module, "") + part
+        wanted = any(fnmatchcase(name, one) and (":" in one) == bool(part) for one in pattern.split())
+        if not wanted or not torch.is_tensor(value) or value.is_complex():
+            return
+        if re.fullmatch(OUR_NAMES, name):  # a head called embed_out must not pass for our embeddings
+            name += ":output"
+        runs[name] += 1
+        tensors[name if runs[name] == 1 else f"{name}#{runs[name]}"] = snapshot(value)
+
+    def before(module: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> None:
+        keep(module, ":input", arguments[0] if arguments else options.get("hidden_states"))
+
+    def after(module: Any, _: Any, result: Any) -> None:
+        results = list(result.values()) if isinstance(result, dict) else result
+        for index, value in enumerate(results if isinstance(results, tuple | list) else [results]):
+            keep(module, f":{index}" if index else "", value)
+
+    def attended(attention: Attention) -> None:
+        for part, value in {":query": attention.q, ":key": attention.k, ":value": attention.v}.items():
+            keep(attention.module, part, value[None])
+
+    with ExitStack() as spies, torch.no_grad():
+        for module in paths:
+            spies.enter_context(module.register_forward_pre_hook(before, with_kwargs=True))
+            spies.enter_context(module.register_forward_hook(after))
+        for family in families_of(paths):
+            spies.enter_context(spy_on_attention(family, attended))
+        model(torch.tensor([ids]), use_cache=False)
+    return tensors
+
+
+def trace_modules(model: Any, ids: list[int], pattern: str) -> Labels:
+    """Returns modules' tensors under their own paths, each with its tokens as the first axis."""
+    # An axis may have the prompt's length by chance. That of the tokens also follows another prompt's.
+    length = 2 if len(ids) == 3 else 3
+    tensors, others = run_modules(model, ids, pattern), run_modules(model, (ids * 3)[:length], pattern)
+    kept, left_out = {}, []
+    for name in list(tensors):
+        value = tensors.pop(name)
+        sizes = list(zip(value.shape, others[name].shape if name in others else (), strict=False))
+        changes = [pair for pair in sizes if pair[0] != pair[1]]
+        if changes != [(len(ids), length)] or value.dim() != others[name].dim() or not value.numel():
+            left_out.append(re.sub(r"(?<=\.)\d+(?=[.:#]|$)|(?<=#)\d+", "*", name))
+            continue
+        value = value.movedim(sizes.index(changes[0]), 0)
+        kept[name] = (value if value.dim() > 1 else value[:, None]).contiguous()
+    if left_out:
+        print(f"left out, as they have no one axis of tokens: {' '.join(dict.fromkeys(left_out))}", file=sys.stderr)
+    return kept
+
+
 def save(path: str, tensors: dict[str, Any], ids: list[int], pieces: list[str], positions: list[int] | None) -> None:
     entries, stored = [], {}
     for name, tensor in tensors.items():
-        by_key = name.endswith(("attn_scores", "attn_probs"))  # [heads, tokens, keys]
+        by_key = bool(re.fullmatch(r"layer\.\d+\.attn_(scores|probs)", name))  # [heads, tokens, keys]
         entry: dict[str, Any] = {"name": name, "by_key": by_key}
         if positions:
             entry["positions"] = [range(len(ids))[position] for position in positions]
@@ -466,11 +541,15 @@ def save(path: str, tensors: dict[str, Any], ids: list[int], pieces: list[str], 
     save_file(stored, path, {"dopplernb.trace": json.dumps(header)})
 
 
-def load(source: str) -> Any:
+def load(source: str, trust_remote_code: bool = False) -> Any:
     """Loads a checkpoint as the class that its config names."""
-    names = transformers.AutoConfig.from_pretrained(source).architectures or ["AutoModelForCausalLM"]
-    eager = {"attn_implementation": "eager", "experts_implementation": "eager"}
-    return getattr(transformers, names[0]).from_pretrained(source, dtype=torch.float32, **eager).eval()
+    config = transformers.AutoConfig.from_pretrained(source, trust_remote_code=trust_remote_code)
+    options: dict[str, Any] = {"attn_implementation": "eager", "experts_implementation": "eager"}
+    own = [name for name in ("AutoModelForCausalLM", "AutoModel") if name in getattr(config, "auto_map", {})]
+    names = config.architectures or ["AutoModelForCausalLM"]
+    if own and (trust_remote_code or not hasattr(transformers, names[0])):
+        names, options["trust_remote_code"] = own, trust_remote_code
+    return getattr(transformers, names[0]).from_pretrained(source, dtype=torch.float32, **options).eval()
 
 
 def main() -> None:
@@ -483,6 +562,11 @@ def main() -> None:
     parser.add_argument(
         "--names", help=f'patterns, such as "layer.*.layer_out logits" (default: all but {", ".join(LARGE)})'
     )
+    parser.add_argument(
+        "--modules",
+        help='patterns of modules to save under their own paths too, such as "*" or "*.mlp *.mlp:input *attn:query"',
+    )
+    parser.add_argument("--trust-remote-code", action="store_true", help="run the Python that comes with the model")
     parser.add_argument("--positions", type=int, nargs="+", help="the tokens to keep; -1 is the last (default: all)")
     arguments = parser.parse_args()
 
@@ -496,10 +580,21 @@ def main() -> None:
         pieces = [tokenizer.decode([token]) for token in ids]
     if not ids or any(not -len(ids) <= position < len(ids) for position in arguments.positions or []):
         parser.error(f"the prompt has {len(ids)} tokens, which is too few")
-    tensors = trace(load(arguments.model), ids, arguments.names)
+    model, modules = load(arguments.model, arguments.trust_remote_code), arguments.modules
+    if not modules and not arguments.names and not layers_of(model):
+        print("found no single list of layers, so every module is saved under its own path", file=sys.stderr)
+        modules = "*"
+    tensors = trace(model, ids, arguments.names)
     for one in (arguments.names or "").split():
         if not any(fnmatchcase(name, one) for name in tensors):
-            parser.error(f"no tensor matches {one}")
+            parser.error(f"no tensor matches {one}; --modules takes the model's own names")
+    if modules:
+        own = trace_modules(model, ids, modules)
+        for one in modules.split():
+            if not any(fnmatchcase(name.removesuffix(":output"), one) for name in own):
+                paths = dict.fromkeys(re.sub(r"\.\d+\b", ".*", path) for path, _ in model.named_modules() if path)
+                parser.error(f"no module with a row for each token matches {one}; the model has {' '.join(paths)}")
+        tensors = own | tensors  # the logits stay last
     save(arguments.output, tensors, ids, pieces, arguments.positions)
     print(f"wrote {len(tensors)} tensors of {len(ids)} tokens to {arguments.output}")
 

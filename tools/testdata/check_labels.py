@@ -13,7 +13,7 @@ import torch
 import transformers
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
-from trace_transformers import trace
+from trace_transformers import trace, trace_modules
 
 HEADS, SIZE = 4, 8
 Tensors = dict[str, Any]
@@ -122,16 +122,20 @@ CASES: list[tuple[Any, dict[str, Any], str]] = [
 ]
 
 
-def check(layer_of: Any, settings: dict[str, Any], left_out: list[str], ids: list[int]) -> None:
+def tiny(family: str, settings: dict[str, Any]) -> Any:
     sizes = {"hidden_size": HEADS * SIZE, "num_attention_heads": HEADS, "intermediate_size": 48, "num_hidden_layers": 2}
     tokens = {"vocab_size": 50, "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}
-    config = transformers.AutoConfig.for_model(layer_of.__name__, **sizes, **tokens, **settings)
-    model = transformers.AutoModelForCausalLM.from_config(config, attn_implementation="eager").eval()
+    config = transformers.AutoConfig.for_model(family, **sizes, **tokens, **settings)
+    return transformers.AutoModelForCausalLM.from_config(config, attn_implementation="eager").eval()
+
+
+def check(layer_of: Any, settings: dict[str, Any], left_out: list[str], ids: list[int]) -> None:
+    model = tiny(layer_of.__name__, settings)
     with redirect_stderr(io.StringIO()) as said:
         saved = trace(model, ids, "*")
 
     base = model.base_model
-    x = model.get_input_embeddings()(torch.tensor(ids)) * getattr(config, "embedding_multiplier", 1)
+    x = model.get_input_embeddings()(torch.tensor(ids)) * getattr(model.config, "embedding_multiplier", 1)
     wanted = {"embed_out": x}
     for index, layer in enumerate(base.layers):
         tensors = {"layer_in": x} | layer_of(model, layer, x)
@@ -146,9 +150,51 @@ def check(layer_of: Any, settings: dict[str, Any], left_out: list[str], ids: lis
     assert said.getvalue().partition(":")[2].split() == [f"layer.*.{stage}" for stage in left_out], said.getvalue()
 
 
+def check_modules(ids: list[int]) -> None:
+    """What Cohere's layer has no name of ours for is saved under its own."""
+    model = tiny("cohere", GROUPED)
+    layer, x = model.model.layers[0], model.get_input_embeddings()(torch.tensor(ids))
+    t = cohere(model, layer, x)
+    wanted = {
+        "model.layers.0:input": x,
+        "model.layers.0.self_attn.q_proj": t["q_proj"].flatten(1),
+        "model.layers.0.self_attn:query": t["q_rope"],
+        "model.layers.0.self_attn:key": t["k_rope"],
+        "model.layers.0.self_attn": t["o_proj"],
+        "model.layers.0": t["layer_out"],
+    }
+    with redirect_stderr(io.StringIO()) as said:
+        saved = trace_modules(model, ids, " ".join([*wanted, "*attn:1"]))
+    torch.testing.assert_close(saved, wanted, rtol=1e-4, atol=1e-6)
+    assert list(saved) == list(wanted)
+    assert said.getvalue().endswith(": model.layers.*.self_attn:1\n"), said.getvalue()  # the attention maps
+
+
+class Odd(torch.nn.Module):
+    """A model with no layers, a module that runs twice, and a head with one of our names."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.table, self.mix, self.embed_out = torch.nn.Embedding(9, 4), torch.nn.Conv1d(4, 4, 1), torch.nn.Linear(4, 9)
+
+    def forward(self, ids: Any, use_cache: bool) -> Any:
+        return self.embed_out(self.mix(self.mix(self.table(ids).mT)).mT)
+
+
+def check_odd_modules() -> None:
+    model, ids = Odd(), [1, 2, 3, 4]
+    x = model.table(torch.tensor(ids))
+    twice = model.mix(model.mix(x.T)).T
+    wanted = {"table": x, "mix": model.mix(x.T).T, "mix#2": twice, "embed_out:output": model.embed_out(twice)}
+    torch.testing.assert_close(trace_modules(model, ids, "*"), wanted)
+
+
 if __name__ == "__main__":
     torch.manual_seed(0)
     torch.set_grad_enabled(False)
+    check_odd_modules()
+    for length in (1, 3, HEADS, SIZE):
+        check_modules(list(range(3, 3 + length)))
     for layer_of, settings, left_out in CASES:
         print(layer_of.__name__, settings)
         check(layer_of, settings, left_out.split(), list(range(3, 23)))
