@@ -82,14 +82,15 @@ func Compare(ctx context.Context, reference, candidate Subject, prompt any, opti
 		if err != nil {
 			return nil, err
 		}
-		return compare.Run(ctx, traces[0], traces[1], nil, &call.Settings{Tolerance: s.Tolerance, Steps: s.Steps})
+		ofTraces := &call.Settings{Tolerance: s.Tolerance, Steps: s.Steps, NameMap: s.NameMap}
+		return compare.Run(ctx, traces[0], traces[1], nil, ofTraces)
 	})
 	if err != nil {
 		return nil, err
 	}
 	c := &Comparison{Tolerance: r.Tolerance, KL: r.KL, Top1: r.Top1, Notes: r.Notes, Unchecked: r.Unchecked}
 	c.Tensors = convert(r.Tensors, func(d compare.Difference) Difference { return Difference(d) })
-	c.First = r.Missing
+	c.First, c.Suggestions = r.Missing, r.Suggestions
 	if r.First != nil {
 		c.First, c.Phase, c.Kernel = r.First.Name, r.First.Phase, r.First.Kernel
 	}
@@ -98,13 +99,17 @@ func Compare(ctx context.Context, reference, candidate Subject, prompt any, opti
 }
 
 // Comparison says where two runs part. OK is the verdict, First names the first tensor at fault, with its Phase and
-// Kernel, Tensors has every tensor's error, and KL and Top1 measure the effect on logits.
+// Kernel and Suggestions of its cause, Tensors has every tensor's error, and KL and Top1 measure the effect
+// on logits.
 type Comparison struct {
 	OK        bool
 	First     string // the first tensor at fault; empty if OK
 	Phase     Phase  // First's
 	Kernel    string // the one that computed First
 	Tolerance float64
+	// Suggestions names the usual mistakes that account for all of First's error: a constant factor, a missing bias or
+	// +1, a transposed or permuted axis, another RoPE. It is empty if none does.
+	Suggestions []string
 
 	Tensors []Difference // in the model's order: prefill's, then decode's
 	// KL is the mean divergence of the candidate's next-token distribution from the reference's, in nats, and
@@ -158,6 +163,9 @@ func (c *Comparison) String() string {
 			fmt.Fprintf(&text, ", kernel %s", c.Kernel)
 		}
 		fmt.Fprintf(&text, "; %d of %d tensors are out of tolerance\n", len(shown), len(c.Tensors))
+		for _, suggestion := range c.Suggestions {
+			fmt.Fprintf(&text, "this fits the numbers: %s\n", suggestion)
+		}
 	}
 	rows := []string{"tensor\tphase\talone\ttolerance\taccumulated\tkernel"}
 	for _, d := range shown[:min(most, len(shown))] {

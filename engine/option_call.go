@@ -3,7 +3,9 @@ package engine
 import (
 	"cmp"
 	"image"
+	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/dopplernb/dopplernb/engine/internal/call"
@@ -190,6 +192,29 @@ func listed(indices []int) error {
 func Tolerance(relative float64) Option {
 	fault := finite(relative, relative >= 0, "finite and at least 0")
 	return option("Tolerance", fault, func(s *call.Settings) { s.Tolerance = &relative })
+}
+
+// MapNames pairs tensors that the two sides of a comparison name differently. A key is the reference's name and its
+// value the candidate's, as in {"model.layers.*.mlp": "layer.*.ffn_out"}: a * stands for the same text in both.
+// Other tensors still pair by name. Keep and the result use the candidate's names, or the model's if only the
+// candidate is a trace. An entry that pairs nothing is an error. Maps add up.
+//
+// For Compare.
+func MapNames(names map[string]string) Option {
+	names = maps.Clone(names)
+	var fault error
+	for _, from := range slices.Sorted(maps.Keys(names)) {
+		to := names[from]
+		single := from != "" && to != "" && !strings.ContainsAny(from+to, " \t\r\n")
+		fault = cmp.Or(fault,
+			unless(single, "%q and %q must each be one name or pattern", from, to),
+			unless(strings.Count(from, "*") == strings.Count(to, "*"), "%q and %q must have equally many *", from, to))
+	}
+	return option("MapNames", fault, func(s *call.Settings) {
+		for from, to := range names {
+			s.NameMap = with(s.NameMap, from, to)
+		}
+	})
 }
 
 // Steps is the number of decode steps that run after the prompt; 4 by default.

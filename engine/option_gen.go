@@ -28,6 +28,7 @@ var callsOf = map[string][]string{
 	"LearningRate":         {"Train", "TrainSplice", "TrainLoRA"},
 	"LoRA":                 {"Load", "With"},
 	"LoRAScale":            {"Load", "With"},
+	"MapNames":             {"Compare"},
 	"MaxTokens":            {"Generate", "Chat", "GenerateAll", "ChatAll", "Bench"},
 	"OnProgress":           {"LoadAutoencoder", "Bench", "Check", "Compare", "TopExamples", "Generate", "Chat", "ChatPrompt", "Gradients", "GradientsAll", "Attribute", "SaveKernel", "TraceAll", "TraceEach", "LogitsAll", "GenerateAll", "ChatAll", "Measure", "Load", "With", "Apply", "LogitParts", "Plan", "Profile", "LogProbs", "Perplexity", "Score", "ScoreAll", "PatchEach", "Embed", "Trace", "Logits", "Cache", "Unembed", "Probe", "Activations", "Train", "TrainSplice", "TrainLoRA", "Tune", "LoadVAE", "VAE.With", "VAE.Decode", "VAE.Encode", "VAE.Trace", "VAE.Profile"},
 	"OnText":               {"Generate", "Chat"},

@@ -75,8 +75,8 @@ type KernelCase = engine.KernelCase
 type KernelFault = engine.KernelFault
 
 // Comparison says where two runs part. OK is the verdict, First names the first tensor at fault,
-// with its Phase and Kernel, Tensors has every tensor's error, and KL and Top1 measure the effect on
-// logits.
+// with its Phase and Kernel and Suggestions of its cause, Tensors has every tensor's error, and KL and
+// Top1 measure the effect on logits.
 type Comparison struct{ *engine.Comparison }
 
 func wrapComparison(x *engine.Comparison) *Comparison {
@@ -424,7 +424,7 @@ func (c *KernelCheck) Require() {
 //
 // It fails only if nothing could be concluded. Runs that differ give a Comparison that is not OK.
 //
-// Options: Backward, HoldPatches, Image, Keep, Layers, Quiet, Steps, Tolerance.
+// Options: Backward, HoldPatches, Image, Keep, Layers, MapNames, Quiet, Steps, Tolerance.
 func Compare(reference Subject, candidate Subject, prompt any, options ...Option) *Comparison {
 	return wrapComparison(must(engine.Compare(Context(), unwrapSubject(reference), unwrapSubject(candidate), prompt, reporting("Compare", options)...)))
 }
@@ -1037,6 +1037,17 @@ func PositionsEach(lists [][]int) Option {
 // For Compare and Check.
 func Tolerance(relative float64) Option {
 	return engine.Tolerance(relative)
+}
+
+// MapNames pairs tensors that the two sides of a comparison name differently. A key is the reference's
+// name and its value the candidate's, as in {"model.layers.*.mlp": "layer.*.ffn_out"}: a * stands for
+// the same text in both. Other tensors still pair by name. Keep and the result use the candidate's
+// names, or the model's if only the candidate is a trace. An entry that pairs nothing is an error.
+// Maps add up.
+//
+// For Compare.
+func MapNames(names map[string]string) Option {
+	return engine.MapNames(names)
 }
 
 // Steps is the number of decode steps that run after the prompt; 4 by default. Compared with a trace,

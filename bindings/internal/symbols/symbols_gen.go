@@ -35,7 +35,7 @@ func Packages() []extension.Package {
 				"KernelCheck": (*doppler.KernelCheck)(nil), "KernelFault": (*doppler.KernelFault)(nil), "KernelPath": (*doppler.KernelPath)(nil),
 				"Labels": (*doppler.Labels)(nil), "Layers": doppler.Layers, "LearningRate": doppler.LearningRate, "Limits": (*doppler.Limits)(nil),
 				"LoRA": doppler.LoRA, "LoRAScale": doppler.LoRAScale, "Load": doppler.Load, "LoadVAE": doppler.LoadVAE, "LogProbability": doppler.LogProbability,
-				"Logit": doppler.Logit, "LogitDifference": doppler.LogitDifference, "Loss": doppler.Loss, "Markdown": doppler.Markdown,
+				"Logit": doppler.Logit, "LogitDifference": doppler.LogitDifference, "Loss": doppler.Loss, "MapNames": doppler.MapNames, "Markdown": doppler.Markdown,
 				"Markup": (*doppler.Markup)(nil), "MaxTokens": doppler.MaxTokens, "Message": (*doppler.Message)(nil), "Metric": (*doppler.Metric)(nil),
 				"MetricOf": doppler.MetricOf, "Model": (*doppler.Model)(nil), "ModelConfig": (*doppler.ModelConfig)(nil), "NewPicture": doppler.NewPicture,
 				"NewTensor": doppler.NewTensor, "Noise": doppler.Noise, "Option": (*doppler.Option)(nil), "Parts": (*doppler.Parts)(nil),

@@ -41,7 +41,7 @@ func Comparison(of *engine.Comparison) *figure.Figure {
 	if slices.Contains(c.Unchecked, c.First) {
 		content.Notes = append(content.Notes, "Give it one, or choose what to compare with Keep.")
 	}
-	for _, note := range c.Notes {
+	for _, note := range slices.Concat(c.Suggestions, c.Notes) {
 		content.Notes = append(content.Notes, sentence(note))
 	}
 

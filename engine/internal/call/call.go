@@ -52,6 +52,7 @@ type Settings struct {
 
 	Tolerance *float64
 	Steps     *int
+	NameMap   map[string]string
 
 	PromptTokens, Repeats int
 	Depth                 *int

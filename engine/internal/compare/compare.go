@@ -25,6 +25,8 @@ type side struct {
 	Subject
 	prompt runner.Prompt
 	graph  *graph.Graph // the model's, for that prompt
+
+	aliases, owns map[string]string // from a given model's names to the comparison's, and back
 }
 
 // pairing is a comparison under way. One side is given: a trace if there is one, else the reference.
@@ -46,6 +48,7 @@ type pairing struct {
 	differences map[place]*Difference
 	kernels     *kernels
 	rounding    *rounding
+	evidence    *evidence
 	tolerance   float64 // of a tensor alone, in f32
 	failure     error   // of the cpu backend, in taking rounding out of a row
 	choice      choice
@@ -125,7 +128,7 @@ func (s *side) tokens() []int {
 // shape is that of a row of one of the side's tensors, with graph.Keys for an axis of keys.
 func (s *side) shape(name string) graph.Shape {
 	if s.Model != nil {
-		return s.prompt.Shape(s.graph.Node(name))
+		return s.prompt.Shape(s.graph.Node(s.own(name)))
 	}
 	record, _ := s.Trace.Find(name) // it is one of names
 	if record.Layout == runner.ByKey {

@@ -67,6 +67,9 @@ func (p *pairing) runMany(ctx context.Context, listener runner.Listener) error {
 
 	rounds := []bool{false}
 	if p.tested.Model.Generates() && p.given.Model.Generates() {
+		if !slices.Contains(p.names, arch.Logits) {
+			return errors.New("many prompts are continued by their logits, so MapNames must leave those paired")
+		}
 		rounds = append(rounds, true)
 	}
 	const passes = 3
@@ -87,7 +90,7 @@ func (p *pairing) runMany(ctx context.Context, listener runner.Listener) error {
 		} {
 			sequences := make([]*runner.Sequence, len(m.prompts))
 			for i := range sequences {
-				sequences[i] = p.sequence(i, continued, pass.visit)
+				sequences[i] = p.sequence(pass.side, i, continued, pass.visit)
 				tally.Count(sequences[i], 1)
 			}
 			var err error
@@ -104,8 +107,18 @@ func (p *pairing) runMany(ctx context.Context, listener runner.Listener) error {
 	return nil
 }
 
+// positionInPrompt is where a row of the one long text lies in its own prompt.
+func (p *pairing) positionInPrompt(row int) int {
+	m := p.many
+	if decoded := row - p.prompt; decoded >= 0 {
+		return len(m.prompts[decoded/m.steps].Tokens) + decoded%m.steps
+	}
+	next, _ := slices.BinarySearch(m.starts, row+1)
+	return row - m.starts[next-1]
+}
+
 // sequence returns one of a prompt. If it is continued, that is by the given side's likeliest tokens.
-func (p *pairing) sequence(index int, continued bool, visit visitor) *runner.Sequence {
+func (p *pairing) sequence(of *side, index int, continued bool, visit visitor) *runner.Sequence {
 	m, length := p.many, len(p.many.prompts[index].Tokens)
 	place := func(position int) int {
 		if position < length {
@@ -115,6 +128,7 @@ func (p *pairing) sequence(index int, continued bool, visit visitor) *runner.Seq
 	}
 	s := &runner.Sequence{Prompt: index, Tokens: m.prompts[index].Tokens}
 	s.Observe = func(rows runner.Rows) error {
+		rows = of.aliased(rows)
 		for i, position := range rows.Positions {
 			visit(rows.Name, place(position), rows.Row(i))
 		}

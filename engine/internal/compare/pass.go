@@ -22,6 +22,7 @@ func (visit visitor) all(record *runner.Record) {
 // pass is one of the runs that a comparison keeps in step. It is shown a row only after its leader has been.
 type pass struct {
 	*runner.Run
+	side   *side
 	work   runner.Work
 	visit  visitor
 	leader *pass
@@ -59,6 +60,7 @@ func (p *pass) feed(ctx context.Context, end int) error {
 	p.fed = end
 	run := func(yield func(name string) bool) {
 		p.work.Observe = func(rows runner.Rows) error {
+			rows = p.side.aliased(rows)
 			if err := p.leader.reach(rows.Name); err != nil {
 				return err
 			}

@@ -18,6 +18,7 @@ import (
 func (p *pairing) run(ctx context.Context, listener runner.Listener) error {
 	p.differences, p.kernels, p.rounding = map[place]*Difference{}, newKernels(), newRounding()
 	defer p.rounding.closePlans()
+	p.evidence = p.newEvidence()
 	p.choice = choice{divergences: map[int]float64{}, agreements: map[int]bool{}}
 	if p.tested.Trace != nil {
 		p.reset()
@@ -108,7 +109,7 @@ func (p *pairing) checkBatch(ctx context.Context, forced *pass) error {
 	}
 	var bytes int64
 	for _, name := range p.names {
-		if p.given.graph.Node(name).Rows != graph.Picked { // those are few, or the batch is small
+		if p.given.graph.Node(p.given.own(name)).Rows != graph.Picked { // those are few, or the batch is small
 			bytes += int64(4 * rows * p.shapes[name].Width(rows))
 		}
 	}
@@ -128,7 +129,11 @@ func (p *pairing) visitTrace(t *trace.Trace, visit visitor) {
 
 // work keeps the compared tensors of a side, and notes what computes them.
 func (p *pairing) work(s *side) runner.Work {
-	return runner.Work{Keep: p.names, Planned: func(program *graph.Program, steps []backend.Step) {
+	keep := make([]string, len(p.names))
+	for i, name := range p.names {
+		keep[i] = s.own(name)
+	}
+	return runner.Work{Keep: keep, Planned: func(program *graph.Program, steps []backend.Step) {
 		p.kernels.note(s.Model, program, steps, s == p.given)
 		p.rounding.note(program, steps, s == p.given)
 	}}
@@ -155,7 +160,7 @@ func (p *pairing) newPass(s *side, listener runner.Listener, visit visitor) *pas
 	}
 	return &pass{
 		Run:  s.Model.Runner.Begin(prompt, listener),
-		work: p.work(s), visit: visit, seen: map[string]bool{},
+		side: s, work: p.work(s), visit: visit, seen: map[string]bool{},
 	}
 }
 
@@ -191,6 +196,7 @@ func (p *pairing) force(ctx context.Context, name string, position int, row []fl
 	d := p.difference(p.phase(position), name)
 	at, alone := place{d.Phase, name}, runner.RowError(p.shapes[name], reference, candidate)
 	p.keepForced(at, position, p.wanted[name][position])
+	p.hold(at, position, row)
 	if alone > p.tolerance && d.Alone <= p.tolerance && p.failure == nil { // one row that fails is enough
 		alone, p.failure = p.unrounded(ctx, at, position, row, alone)
 	}

@@ -98,30 +98,46 @@ func (p *pairing) settleSteps(asked *int) error {
 
 // settleNames finds the tensors to compare, in the tested side's order: a model's is the one in which faults arise.
 func (p *pairing) settleNames(s *call.Settings) (err error) {
-	given, tested := p.given.names(), p.tested.names()
-	common := slices.DeleteFunc(slices.Clone(tested), func(name string) bool { return !slices.Contains(given, name) })
 	ours, theirs := p.reference.names(), p.candidate.names()
-	if len(common) == 0 {
-		return fmt.Errorf("the two sides have no tensor names in common: the reference has %v…, and the candidate %v…",
-			ours[:min(3, len(ours))], theirs[:min(3, len(theirs))])
+	pairs, err := pairNames(ours, theirs, s.NameMap)
+	if err != nil {
+		return err
 	}
-	p.noteUnchecked(ours, theirs, s.Keep != "")
+	if len(pairs) == 0 {
+		return fmt.Errorf("the two sides have no tensor names in common: the reference has %v…, "+
+			"and the candidate %v…; pair them with MapNames", ours[:min(3, len(ours))], theirs[:min(3, len(theirs))])
+	}
+	p.noteUnchecked(ours, theirs, pairs, s.Keep != "")
+	gates := []string{p.gate(), pairs[p.gate()]}
+	if p.given == p.candidate {
+		pairs, gates = inverse(pairs), gates[:1]
+	}
+	paired := inverse(pairs)
+	common := slices.DeleteFunc(slices.Clone(p.tested.names()), func(name string) bool { return paired[name] == "" })
+	if len(s.NameMap) > 0 {
+		p.given.alias(pairs)
+	}
 	if s.Keep == "" && len(p.models) == 2 {
 		common = slices.DeleteFunc(common, p.unasked)
 	}
 
-	pattern, gate := cmp.Or(s.Keep, "*"), p.gate()
+	pattern := cmp.Or(s.Keep, "*")
 	switch {
 	case len(p.models) > 0:
 		first := p.models[0]
+		if first.aliases != nil {
+			first = p.tested
+		}
 		p.names, err = first.Model.Choose(first.graph, pattern, common, s.Layers)
 	case s.Layers != nil:
 		err = errors.New("the option Layers needs a model: choose among two traces' tensors with Keep")
 	default:
 		p.names, err = names.Match(pattern, common)
 	}
-	if slices.Contains(common, gate) && !slices.Contains(p.names, gate) {
-		p.names = append(p.names, gate)
+	for _, gate := range gates {
+		if slices.Contains(common, gate) && !slices.Contains(p.names, gate) {
+			p.names = append(p.names, gate)
+		}
 	}
 	return err
 }
@@ -139,14 +155,14 @@ func (p *pairing) gate() string {
 
 // noteUnchecked names the reference's tensors that the candidate lacks. If the output is one, the comparison fails,
 // unless the user has chosen what to compare, or the reference is a model that embeds, whose head is beside the point.
-func (p *pairing) noteUnchecked(ours, theirs []string, chosen bool) {
-	p.unchecked = slices.DeleteFunc(slices.Clone(ours), func(name string) bool { return slices.Contains(theirs, name) })
+func (p *pairing) noteUnchecked(ours, theirs []string, pairs map[string]string, chosen bool) {
+	p.unchecked = slices.DeleteFunc(slices.Clone(ours), func(name string) bool { return pairs[name] != "" })
 	gate, m := p.gate(), p.reference.Model
 	switch {
 	case len(p.unchecked) > 0:
 		p.notes = append(p.notes, fmt.Sprintf("not checked, since the candidate lacks them: %d of the reference's %d tensors, %s",
 			len(p.unchecked), len(ours), names.Summary(p.unchecked)))
-	case slices.Contains(theirs, gate) && !slices.Contains(ours, gate):
+	case slices.Contains(theirs, gate) && inverse(pairs)[gate] == "":
 		p.notes = append(p.notes, fmt.Sprintf("the candidate's %s is not checked, since the reference lacks it", gate))
 	}
 	if slices.Contains(p.unchecked, gate) && !chosen && (m == nil || m.Pooling == nil) {
@@ -157,7 +173,8 @@ func (p *pairing) noteUnchecked(ours, theirs []string, chosen bool) {
 // unasked reports whether a tensor is compared only on request, as long forms and sparse ones are, and is not patched.
 func (p *pairing) unasked(name string) bool {
 	for _, one := range p.models {
-		if slices.ContainsFunc(one.Model.Runner.Changes, func(c runner.Change) bool { return c.Name == name }) {
+		own := one.own(name)
+		if slices.ContainsFunc(one.Model.Runner.Changes, func(c runner.Change) bool { return c.Name == own }) {
 			return false
 		}
 	}

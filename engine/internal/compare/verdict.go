@@ -21,13 +21,14 @@ const (
 
 // Result is what a comparison found.
 type Result struct {
-	Tolerance float64
-	Tensors   []Difference
-	First     *Difference // the tensor at fault, or nil
-	KL, Top1  float64
-	Notes     []string
-	Unchecked []string // the reference's tensors that the candidate lacks
-	Missing   string   // the one of those that is its output, which fails the comparison
+	Tolerance   float64
+	Tensors     []Difference
+	First       *Difference // the tensor at fault, or nil
+	Suggestions []string    // the causes that explain First
+	KL, Top1    float64
+	Notes       []string
+	Unchecked   []string // the reference's tensors that the candidate lacks
+	Missing     string   // the one of those that is its output, which fails the comparison
 }
 
 // Difference is a tensor's error in one phase.
@@ -90,7 +91,9 @@ func (p *pairing) conclude(tolerance *float64) (*Result, error) {
 		r.Notes = append(r.Notes, fmt.Sprintf("past %g, but allowed %g since f16 factors reach them through an attention or a "+
 			"tensor that is not compared: %s. Check holds a kernel closer", alone, cached, names.Summary(loosened)))
 	}
-	r.blame()
+	if r.blame(); r.First != nil {
+		r.Suggestions = p.suggest(r.First)
+	}
 	unchecked := func(n *graph.Node) bool { return n.Sparse && n.Name != "" && p.shapes[n.Name] == nil }
 	if r.First != nil && len(p.models) == 2 && p.tested.graph.Has(unchecked) {
 		r.Notes = append(r.Notes, `a fault in the connector shows where its result is used: Keep("*") looks inside it`)
