@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Builds dist/dopplernb-VERSION-OS-ARCH.tar.gz: the binary, the current WebGPU runtime, the manual, the examples
-# and the licences of all that is linked in.
+# Builds dist/dopplernb-VERSION-OS-ARCH.tar.gz: the binary, the current WebGPU runtime, the manual, the examples,
+# the source and the licences of all that is linked in.
 source "$(dirname "$0")/common.sh"
 
 binding=$(go list -m -f '{{.Path}}@{{.Version}}' github.com/cogentcore/webgpu)
@@ -23,6 +23,10 @@ cp -r README.md LICENSE NOTICE-wgpu docs "$stage/$name"
 "$stage/$name/dopplernb" examples "$stage/$name/notebooks" >/dev/null
 mkdir "$stage/$name/tools"
 cp tools/*.py "$stage/$name/tools"
+# `dopplernb build` compiles this.
+mkdir "$stage/$name/source"
+git ls-files -z -- . ':!docs' ':!tests' ':!benchmarks' ':!*_test.go' ':!*/testdata/*' |
+	tar -c --null -T - | tar -x -C "$stage/$name/source"
 
 # notice TITLE FOLDER: prints a module's licence files, and fails if it has none.
 notice() {

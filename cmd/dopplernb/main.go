@@ -28,6 +28,7 @@ type command struct {
 
 var commands = map[string]command{
 	"bench":    {"MODEL [--json] [--backend B] [--path P] [--quantize Q]", "measure a model's prefill and decode speed", runBench},
+	"build":    {"PACKAGE[@VERSION]... [-o FILE]", "build a kernel that has more Go packages compiled in", runBuild},
 	"cluster":  {"> run_on_cluster.py", "print the script that runs a notebook on a Dask cluster", runCluster},
 	"doctor":   {"", "check adapters, drivers, XLA, Jupyter and the model cache", runDoctor},
 	"examples": {"DIR", "write out the example notebooks", runExamples},
@@ -119,18 +120,24 @@ type usageError struct{ error }
 
 func (e usageError) Unwrap() error { return e.error }
 
-// parse reads flags on either side of the operands, of which there must be count.
-func parse(flags *flag.FlagSet, arguments []string, count int) (operands []string, err error) {
+// parseAny reads flags on either side of the operands.
+func parseAny(flags *flag.FlagSet, arguments []string) (operands []string, err error) {
 	for {
 		if err := flags.Parse(arguments); err != nil {
 			return nil, usageError{err}
 		}
 		if flags.NArg() == 0 {
-			break
+			return operands, nil
 		}
 		operands, arguments = append(operands, flags.Arg(0)), flags.Args()[1:]
 	}
-	switch {
+}
+
+// parse is parseAny for a command that takes count operands.
+func parse(flags *flag.FlagSet, arguments []string, count int) (operands []string, err error) {
+	switch operands, err = parseAny(flags, arguments); {
+	case err != nil:
+		return nil, err
 	case len(operands) < count:
 		return nil, usageError{errors.New("an argument is missing")}
 	case len(operands) > count:

@@ -62,7 +62,8 @@ func (s *Session) describeFault(prefix string, fault syntax.Error) []string {
 		}
 		return ' '
 	}, before)
-	return []string{fmt.Sprintf("%scell %d, line %d: %s", prefix, location.Count, number, message), indent + line, indent + padding + "^"}
+	heading := fmt.Sprintf("%s%s, line %d: %s", prefix, location.Name(), number, message)
+	return []string{heading, indent + line, indent + padding + "^"}
 }
 
 // failureError returns nil if the failure is nil or a successful exit.
@@ -101,7 +102,7 @@ func describeCause(failure *machine.Failure) (name, message string) {
 	return Panic, fmt.Sprint(failure.Value)
 }
 
-// describeTrace lists the calls that are in cells, innermost first.
+// describeTrace lists the calls that are in cells and libraries, innermost first.
 func (s *Session) describeTrace(trace []machine.Call) (lines []string) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
@@ -136,14 +137,14 @@ func (s *Session) describeTrace(trace []machine.Call) (lines []string) {
 	return lines
 }
 
-// describeCall returns nothing for a call that is in no cell.
+// describeCall returns nothing for a call that is in no cell or library.
 func (s *Session) describeCall(call machine.Call) (heading, line string) {
 	location := s.scope.Files.Locate(token.Pos(call.Position))
 	if location.Source == nil {
 		return "", ""
 	}
 	number, line, _ := location.Line()
-	heading = fmt.Sprintf("cell %d, line %d", location.Count, number)
+	heading = fmt.Sprintf("%s, line %d", location.Name(), number)
 	if call.Function != "" {
 		heading += ", in " + call.Function
 	}

@@ -2,7 +2,8 @@
 //
 // A cell passes through the packages below this one: syntax splits and parses it, check type-checks it against the
 // earlier cells, lower rewrites it for the yaegi interpreter, and machine runs it. host, bind and stdlib supply the
-// compiled packages, and forge makes the cell's types real at run time. docs/go-differences.md has the user's view.
+// compiled packages, library those that are source, and forge makes the cell's types real at run time.
+// docs/go-differences.md has the user's view.
 package cell
 
 import (
@@ -32,7 +33,7 @@ type Package = host.Package
 
 // Options configure a Session. Cells print straight to os.Stdout and os.Stderr.
 type Options struct {
-	// Packages come on top of the standard library and gonum plot. Each imports itself under its name.
+	// Packages come on top of the standard library and gonum. Each imports itself under its name.
 	Packages []Package
 	// Show receives the value of a cell's last expression, once for each value. Nil drops them.
 	Show func(value any)
@@ -96,10 +97,23 @@ func (s *Session) Define(name string, value any) error {
 func (s *Session) Close() { s.machine.Close() }
 
 func (s *Session) run(ctx context.Context, source *syntax.Source, natives map[types.Object]any) error {
-	unit, cell, err := s.compile(source, natives)
+	libraries, err := s.startReload(source)
 	if err != nil {
 		return err
 	}
+	if failure, err := libraries.initialise(ctx); failure != nil || err != nil {
+		libraries.revert()
+		if report := s.failureError(failure); report != nil {
+			return report
+		}
+		return err
+	}
+	unit, cell, err := s.compile(source, natives)
+	if err != nil {
+		libraries.revert()
+		return err
+	}
+	libraries.keep()
 	failure := s.machine.Run(ctx, cell.Run)
 
 	s.mutex.Lock()
@@ -125,9 +139,7 @@ func (s *Session) compile(source *syntax.Source, natives map[types.Object]any) (
 		return nil, nil, s.compileError(err)
 	}
 	s.release(s.scope.Commit(unit))
-	for _, warning := range unit.Warnings {
-		s.warn(s.describeFault("warning: ", warning))
-	}
+	s.warnOf(unit.Warnings)
 	s.running++
 	return unit, cell, nil
 }
@@ -154,6 +166,12 @@ func (s *Session) shower(shown check.Shown) func(...any) {
 func raise(err error) {
 	if err != nil {
 		panic(err)
+	}
+}
+
+func (s *Session) warnOf(warnings syntax.Errors) {
+	for _, warning := range warnings {
+		s.warn(s.describeFault("warning: ", warning))
 	}
 }
 

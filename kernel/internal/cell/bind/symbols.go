@@ -37,7 +37,7 @@ func Packages() []extension.Package {
 // Constants need no entry, since the checker folds them.
 func symbolTables(packageName string, bound []*packages.Package) ([]byte, error) {
 	var imports, tables strings.Builder
-	taken := map[string]int{"extension": 1, "archive": 1}
+	taken := map[string]int{"extension": 1, "archive": 1, "any": 1, "string": 1, "nil": 1, "init": 1}
 	for _, pkg := range bound {
 		alias := pkg.Name
 		if taken[pkg.Name]++; taken[pkg.Name] > 1 {
@@ -46,6 +46,8 @@ func symbolTables(packageName string, bound []*packages.Package) ([]byte, error)
 		entries := tableEntries(alias, pkg.Types.Scope())
 		if entries != "" {
 			fmt.Fprintf(&imports, "%s %q\n", alias, pkg.PkgPath)
+		} else if pkg.Module != nil { // a driver or a decoder, which registers itself
+			fmt.Fprintf(&imports, "_ %q\n", pkg.PkgPath)
 		}
 		fmt.Fprintf(&tables, "{Path: %q, Name: %q, Archive: archive, Symbols: func() map[string]any {\n", pkg.PkgPath, pkg.Name)
 		fmt.Fprintf(&tables, "return map[string]any{\n%s}\n}},\n", entries)

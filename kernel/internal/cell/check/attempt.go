@@ -24,6 +24,8 @@ type attempt struct {
 	info    *types.Info
 	imports importTable
 	body    body
+	// importedNames is those that the cell's imports declare.
+	importedNames []string
 	// declared is the cell's top-level names, with methods as Type.Name.
 	declared map[string]bool
 	// changed adds the earlier names that are checked again.
@@ -187,25 +189,35 @@ func (a *attempt) finish() *Unit {
 	}
 	for _, node := range unit.Declarations {
 		a.raiseDroppedErrors(node)
-		if declared, ok := node.(*ast.FuncDecl); ok && declared.Name.Name != "_" {
-			if object := a.info.Defs[declared.Name].(*types.Func); !isGeneric(object) {
-				unit.Functions = append(unit.Functions, object)
-			}
-		}
-		for _, name := range declaredIdentifiers(node) {
-			if variable, ok := a.info.Defs[name].(*types.Var); ok {
-				unit.Variables = append(unit.Variables, Variable{variable, sameLayout(variable, a.Objects[name.Name]), a.declared[name.Name]})
-			} else if named, ok := a.info.Defs[name].Type().(*types.Named); ok && named.TypeParams().Len() == named.TypeArgs().Len() {
-				unit.Types = append(unit.Types, named)
-			}
-		}
+		unit.addMembers(node, func(variable *types.Var) Variable {
+			return Variable{variable, sameLayout(variable, a.Objects[variable.Name()]), a.declared[variable.Name()]}
+		})
 	}
 	// A whole program runs as it would outside a notebook, unless the cell calls main itself.
 	if main, ok := a.pkg.Scope().Lookup("main").(*types.Func); ok && a.declared["main"] && !a.uses(a.body.function, a.pkg.Scope())["main"] {
 		unit.Entries = append(unit.Entries, main)
 	}
-	unit.Shown, unit.Warnings = a.showLastCall(), slices.Concat(a.introspectionWarnings(), a.earlyUseWarnings(), a.closureWarnings())
+	unit.Shown = a.showLastCall()
+	unit.Warnings = slices.Concat(
+		introspectionWarnings(a.info, a.files[0], a.files[2]), a.earlyUseWarnings(), a.closureWarnings())
 	return unit
+}
+
+// addMembers lists what a declaration declares. place says where a variable's memory comes from.
+func (unit *Unit) addMembers(node ast.Decl, place func(*types.Var) Variable) {
+	if declared, ok := node.(*ast.FuncDecl); ok && declared.Name.Name != "_" {
+		if object := unit.Info.Defs[declared.Name].(*types.Func); !host.IsGeneric(object) {
+			unit.Functions = append(unit.Functions, object)
+		}
+	}
+	for _, name := range declaredIdentifiers(node) {
+		object := unit.Info.Defs[name]
+		if variable, ok := object.(*types.Var); ok {
+			unit.Variables = append(unit.Variables, place(variable))
+		} else if named, ok := object.Type().(*types.Named); ok && named.TypeParams().Len() == named.TypeArgs().Len() {
+			unit.Types = append(unit.Types, named)
+		}
+	}
 }
 
 // sameLayout returns the earlier object if it is a variable whose memory can hold the new one.

@@ -103,7 +103,8 @@ func (a *attempt) recordDeclarations() {
 		if len(names) > 0 {
 			added = append(added, &declaration{
 				source: a.source, index: i, names: names, generic: a.genericFunction(node) != nil,
-				uses: a.uses(node, a.pkg.Scope()), predeclared: a.uses(node, types.Universe), imports: imports,
+				uses:        a.addLibraries(a.uses(node, a.pkg.Scope()), node),
+				predeclared: a.uses(node, types.Universe), imports: imports,
 			})
 		}
 	}
@@ -127,15 +128,11 @@ func (a *attempt) restorePredeclared() {
 // genericFunction returns nil unless a checked declaration is a generic function, or a method of a generic type.
 func (a *attempt) genericFunction(node ast.Decl) *types.Func {
 	if declared, ok := node.(*ast.FuncDecl); ok {
-		if function := a.info.Defs[declared.Name].(*types.Func); isGeneric(function) {
+		if function := a.info.Defs[declared.Name].(*types.Func); host.IsGeneric(function) {
 			return function
 		}
 	}
 	return nil
-}
-
-func isGeneric(function *types.Func) bool {
-	return function.Signature().TypeParams().Len()+function.Signature().RecvTypeParams().Len() > 0
 }
 
 // uses returns the names of a scope that checked syntax refers to.

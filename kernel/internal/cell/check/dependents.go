@@ -44,6 +44,9 @@ func (a *attempt) includeDependents(found findings) {
 	for name := range a.declared {
 		s.change(name)
 	}
+	for _, version := range a.Libraries.Pending {
+		s.change(version.Package.Path())
+	}
 	for _, name := range a.unsettled {
 		s.extend(name)
 		for d := range a.declarations.byUse[name] {
@@ -111,7 +114,7 @@ func (s *search) include(d *declaration) {
 func hasMemory(object types.Object) bool {
 	function, isFunction := object.(*types.Func)
 	_, isVariable := object.(*types.Var)
-	return isVariable || isFunction && !isGeneric(function)
+	return isVariable || isFunction && !host.IsGeneric(function)
 }
 
 func (a *attempt) parseAgain() {
@@ -189,6 +192,9 @@ func (a *attempt) mentionsChanged(typ types.Type) bool {
 }
 
 func (a *attempt) isChanged(named *types.Named) bool {
+	if typeid.IsLibrary(named.Obj().Pkg()) {
+		return a.changed[changeKey(named.Obj())]
+	}
 	return a.changed[named.Obj().Name()] && a.Objects[named.Obj().Name()] == named.Obj()
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"go/ast"
 	"go/token"
+	"go/types"
 	"maps"
 	"slices"
 	"strconv"
@@ -25,11 +26,11 @@ func (a *attempt) resolveImports() {
 	maps.Copy(a.imports.explicit, a.Scope.imports.explicit)
 	maps.Copy(a.imports.guessed, a.Scope.imports.guessed)
 	for _, spec := range a.cell.Imports {
-		path, _ := strconv.Unquote(spec.Path.Value)
-		if _, err := a.Importer.Import(path); err != nil {
+		if pkg, err := a.imported(spec); err != nil {
 			a.fail(spec.Path.Pos(), "%v", err)
-		} else if name := a.importName(spec); name != "_" {
-			a.imports.explicit[name] = path
+		} else if name := importName(spec, pkg); name != "_" {
+			a.imports.explicit[name] = pkg.Path()
+			a.importedNames = append(a.importedNames, name)
 		}
 	}
 
@@ -54,14 +55,21 @@ func (a *attempt) resolveImports() {
 	}
 }
 
-func (a *attempt) importName(spec *ast.ImportSpec) string {
+func (a *attempt) imported(spec *ast.ImportSpec) (*types.Package, error) {
 	path, _ := strconv.Unquote(spec.Path.Value)
+	path, err := a.Libraries.Resolve(path)
+	if err != nil {
+		return nil, err
+	}
+	return a.Importer.Import(path)
+}
+
+func importName(spec *ast.ImportSpec, pkg *types.Package) string {
 	switch {
 	case spec.Name == nil:
-		pkg, _ := a.Importer.Import(path) // already loaded
 		return pkg.Name()
 	case spec.Name.Name == ".":
-		return "." + path
+		return "." + pkg.Path()
 	}
 	return spec.Name.Name
 }

@@ -7,6 +7,8 @@ import (
 	"go/types"
 	"slices"
 	"strconv"
+
+	"github.com/dopplernb/dopplernb/kernel/internal/cell/typeid"
 )
 
 // retyped is an earlier variable whose type is declared again. It keeps its value and gets the new type, if the two
@@ -50,6 +52,8 @@ func (a *attempt) spell(typ types.Type) ast.Expr {
 		name := ast.Expr(ast.NewIdent(typ.Obj().Name()))
 		if !a.isChanged(typ) {
 			name = a.alias(typ.Origin())
+		} else if typeid.IsLibrary(typ.Obj().Pkg()) {
+			name = a.spellSuccessor(typ)
 		}
 		if typ.TypeArgs().Len() == 0 {
 			return name

@@ -13,6 +13,7 @@ import (
 	"slices"
 
 	"github.com/dopplernb/dopplernb/kernel/internal/cell/host"
+	"github.com/dopplernb/dopplernb/kernel/internal/cell/library"
 	"github.com/dopplernb/dopplernb/kernel/internal/cell/syntax"
 	"github.com/dopplernb/dopplernb/kernel/internal/cell/typeid"
 )
@@ -25,6 +26,8 @@ const BodyName = "·cell"
 type Scope struct {
 	Files    *syntax.Files
 	Importer *host.Importer
+	// Libraries holds the packages that are source. A cell is checked against those that its update has put in place.
+	Libraries *library.Set
 	// Objects holds the names, and Docs their comments under the keys of host.DocKey.
 	Objects map[string]types.Object
 	Docs    map[string]string
@@ -42,7 +45,7 @@ type Scope struct {
 	unsettled []string
 }
 
-// Unit is a checked cell, with the earlier declarations that it affects.
+// Unit is a checked cell, with the earlier declarations that it affects, or a checked library.
 type Unit struct {
 	Positions    *token.FileSet
 	Package      *types.Package
@@ -81,6 +84,7 @@ func NewScope(packages []host.Package) *Scope {
 	s.Show = nativeFunction(s.pkg, "·show", types.NewSlice(types.Universe.Lookup("any").Type()), true)
 	s.Raise = nativeFunction(s.pkg, "·raise", errorType, false)
 	s.Importer = host.NewImporter(packages, s.Files.Positions)
+	s.Libraries = library.NewSet(s.Files, s.Importer)
 	return s
 }
 
@@ -131,8 +135,8 @@ func (s *Scope) Commit(unit *Unit) (replaced []types.Object) {
 	a := unit.attempt
 	s.imports, s.unsettled = a.imports, nil
 	s.closureUses.apply(a.closures)
-	for _, spec := range a.cell.Imports {
-		replaced = s.bind(replaced, a.importName(spec), nil)
+	for _, name := range a.importedNames {
+		replaced = s.bind(replaced, name, nil)
 	}
 	a.recordDeclarations()
 	for _, node := range unit.Declarations {
@@ -196,7 +200,7 @@ func (s *Scope) bind(replaced []types.Object, name string, object types.Object) 
 func fileByType(object types.Object, file func(typeName string, variable *types.Var)) {
 	if variable, ok := object.(*types.Var); ok {
 		for _, named := range typeid.Mentioned(variable.Type()) {
-			file(named.Obj().Name(), variable)
+			file(changeKey(named.Obj()), variable)
 		}
 	}
 }

@@ -19,11 +19,11 @@ var introspective = []string{
 	"runtime/debug.PrintStack", "log.Lshortfile", "log.Llongfile",
 }
 
-func (a *attempt) introspectionWarnings() (warnings syntax.Errors) {
-	for _, file := range []*ast.File{a.files[0], a.files[2]} {
+func introspectionWarnings(info *types.Info, files ...*ast.File) (warnings syntax.Errors) {
+	for _, file := range files {
 		for node := range ast.Preorder(file) {
 			name, _ := node.(*ast.Ident)
-			if object := a.info.Uses[name]; object != nil && object.Pkg() != nil && object.Parent() != nil {
+			if object := info.Uses[name]; object != nil && object.Pkg() != nil && object.Parent() != nil {
 				if full := object.Pkg().Path() + "." + object.Name(); slices.Contains(introspective, full) {
 					warnings = append(warnings, syntax.Error{Position: name.Pos(), Message: full + " sees the interpreter's functions and lines, not the cell's"})
 				}
@@ -94,6 +94,7 @@ func (a *attempt) firstUser(variable string, before token.Pos) *ast.Ident {
 // function cannot be compiled again when the name changes its meaning.
 type closureUse struct {
 	holder  string
+	key     string // the name, or the path of its library
 	name    *ast.Ident
 	meaning string
 }
@@ -107,11 +108,11 @@ type closureChanges struct{ ended, started []closureUse }
 func (uses closureUses) apply(changes closureChanges) {
 	for _, use := range changes.ended {
 		uses.byHolder.remove(use.holder, use)
-		uses.byName.remove(use.name.Name, use)
+		uses.byName.remove(use.key, use)
 	}
 	for _, use := range changes.started {
 		uses.byHolder.add(use.holder, use)
-		uses.byName.add(use.name.Name, use)
+		uses.byName.add(use.key, use)
 	}
 }
 
@@ -124,7 +125,7 @@ func (a *attempt) meaning(object types.Object) string {
 	if constant, ok := object.(*types.Const); ok {
 		return meaning + constant.Val().ExactString()
 	}
-	if function, ok := object.(*types.Func); ok && isGeneric(function) {
+	if function, ok := object.(*types.Func); ok && host.IsGeneric(function) {
 		return meaning + a.Files.Locate(function.Pos()).Text // its instances were compiled into the literal
 	}
 	return meaning
@@ -135,13 +136,9 @@ func (a *attempt) closureWarnings() (warnings syntax.Errors) {
 	for name := range a.declared {
 		a.closures.ended = slices.AppendSeq(a.closures.ended, maps.Keys(a.closureUses.byHolder[name]))
 	}
-	for name := range a.changed {
-		if a.closureUses.byName[name] == nil {
-			continue
-		}
-		meaning := a.meaning(a.pkg.Scope().Lookup(name))
-		for use := range a.closureUses.byName[name] {
-			if use.meaning != meaning && !a.declared[use.holder] {
+	for key := range a.changed {
+		for use := range a.closureUses.byName[key] {
+			if name := use.name.Name; use.meaning != a.meaning(a.successor(key, name)) && !a.declared[use.holder] {
 				message := fmt.Sprintf("this function literal keeps the earlier %s until its cell is run again", name)
 				warnings = append(warnings, syntax.Error{Position: use.name.Pos(), Message: message})
 				a.closures.ended = append(a.closures.ended, use)
@@ -167,7 +164,7 @@ func (a *attempt) closureWarnings() (warnings syntax.Errors) {
 
 // noteClosures takes the first name in an assignment as the holder of its function literals.
 func (a *attempt) noteClosures(assignment ast.Node) {
-	holder, seen := "", map[string]bool{}
+	holder, seen := "", map[types.Object]bool{}
 	ast.PreorderStack(assignment, nil, func(node ast.Node, stack []ast.Node) bool {
 		name, ok := node.(*ast.Ident)
 		if !ok {
@@ -177,15 +174,18 @@ func (a *attempt) noteClosures(assignment ast.Node) {
 			holder = name.Name
 		}
 		inLiteral := slices.ContainsFunc(stack, func(outer ast.Node) bool { _, is := outer.(*ast.FuncLit); return is })
-		if object := a.info.Uses[name]; inLiteral && !seen[name.Name] && object != nil && a.isTopLevel(object) {
-			seen[name.Name] = true
-			a.closures.started = append(a.closures.started, closureUse{holder, name, a.meaning(object)})
+		if object := a.info.Uses[name]; inLiteral && !seen[object] && object != nil && a.isTopLevel(object) {
+			seen[object] = true
+			a.closures.started = append(a.closures.started, closureUse{holder, changeKey(object), name, a.meaning(object)})
 		}
 		return true
 	})
 }
 
 func (a *attempt) isTopLevel(object types.Object) bool {
+	if typeid.IsLibrary(object.Pkg()) {
+		return object.Parent() == object.Pkg().Scope()
+	}
 	variable, ok := object.(*types.Var)
 	return object.Pkg() == a.pkg && (object.Parent() == a.pkg.Scope() || ok && variable.Kind() == types.PackageVar)
 }

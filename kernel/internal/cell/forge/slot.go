@@ -76,3 +76,8 @@ var SelfTest = sync.OnceValue(func() error {
 	}
 	return nil
 })
+
+// Function returns what the slot holds now, which is a nil function until it is set.
+func (s *Slot) Function(typ reflect.Type) reflect.Value {
+	return reflect.ValueOf(s.Pointer(typ).Elem().Interface())
+}

@@ -57,7 +57,7 @@ type Importer struct {
 	positions *token.FileSet
 	packages  map[string]Package
 	byName    map[string][]string
-	moved     map[string]string         // from a package's former path to its path
+	moved     map[string]string         // from a package's former or short path to its path
 	compiled  map[string]*types.Package // as the export data has them
 	imported  map[string]*types.Package // as cells see them
 	symbols   map[string]map[string]any
@@ -81,6 +81,9 @@ func NewImporter(packages []Package, positions *token.FileSet) *Importer {
 		if pkg.FormerPath != "" {
 			importer.moved[pkg.FormerPath] = pkg.Path
 		}
+		if strings.HasPrefix(pkg.Path, OwnModule) { // as in `import "doppler"`
+			importer.moved[pkg.Name] = pkg.Path
+		}
 	}
 	return importer
 }
@@ -99,7 +102,7 @@ func (m *Importer) Import(path string) (*types.Package, error) {
 	}
 	bound, ok := m.packages[path]
 	if !ok {
-		return nil, fmt.Errorf("package %q is not built into this kernel; cells can import gonum.org/v1/plot and the portable part of the standard library", path)
+		return nil, refusal(path)
 	}
 	data, err := bound.Archive.read(TypesPrefix + path)
 	if err != nil {
@@ -114,6 +117,51 @@ func (m *Importer) Import(path string) (*types.Package, error) {
 	}
 	m.imported[path], m.symbols[path] = pkg, bound.Symbols()
 	return pkg, nil
+}
+
+func refusal(path string) error {
+	const format = "package %q is not built into this kernel: %s"
+	switch {
+	case path == "C" || path == "embed":
+		return fmt.Errorf(format, path, "only compiled code can use it, so give its module to `dopplernb build`")
+	case !strings.Contains(path, "."):
+		return fmt.Errorf(format, path, "check its spelling; `dopplernb build` adds packages, given a Go toolchain")
+	}
+	return fmt.Errorf(format, path, "with a Go toolchain, `dopplernb build "+path+"` makes a kernel that has it")
+}
+
+// IsBuiltIn reports whether a path names a compiled package.
+func (m *Importer) IsBuiltIn(path string) bool {
+	_, ok := m.packages[cmp.Or(m.moved[path], path)]
+	return ok || path == "unsafe"
+}
+
+// Offer makes a package that was checked from source importable, in the place of any with its path.
+func (m *Importer) Offer(pkg *types.Package, files []*ast.File, info *types.Info) {
+	docs := map[string]string{}
+	for _, file := range files {
+		docs[""] = cmp.Or(docs[""], file.Doc.Text())
+		for _, declaration := range file.Decls {
+			maps.Copy(docs, DocComments(declaration))
+			if function, ok := declaration.(*ast.FuncDecl); ok {
+				if object, ok := info.Defs[function.Name].(*types.Func); ok && IsGeneric(object) {
+					m.Bodies[object] = Body{function, info}
+				}
+			}
+		}
+	}
+	m.imported[pkg.Path()], m.docs[pkg.Path()] = pkg, docs
+}
+
+// Withdraw undoes Offer.
+func (m *Importer) Withdraw(path string) {
+	delete(m.imported, path)
+	delete(m.docs, path)
+}
+
+// IsGeneric reports whether a function has type parameters, or is a method of a type that has.
+func IsGeneric(function *types.Func) bool {
+	return function.Signature().TypeParams().Len()+function.Signature().RecvTypeParams().Len() > 0
 }
 
 // extend returns a package in which generic source and system constants stand in for their compiled namesakes.

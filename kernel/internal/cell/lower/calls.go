@@ -129,7 +129,7 @@ func (f *function) callee(common *ssa.CallCommon) (callee operand, arguments []o
 	parameters := slices.Collect(signature.Ins())
 	parameters[0] = reflect.TypeFor[unsafe.Pointer]()
 	method := reflect.FuncOf(parameters, results, false)
-	declared, _ := arguments[0].typ.MethodByName(common.Method.Name())
+	declared := interfaceMethod(arguments[0].typ, common.Method)
 	replaced := methodStandIns(common.Method.Name())
 	return f.bindHelper(func(in values) values {
 		if len(replaced) > 0 {
@@ -144,8 +144,19 @@ func (f *function) callee(common *ssa.CallCommon) (callee operand, arguments []o
 	}, arguments, results), arguments
 }
 
+// interfaceMethod tells apart the unexported methods that two packages give one name.
+func interfaceMethod(typ reflect.Type, wanted *types.Func) reflect.Method {
+	for method := range typ.Methods() {
+		if method.Name == wanted.Name() && method.PkgPath == privatePath(wanted) {
+			return method
+		}
+	}
+	method, _ := typ.MethodByName(wanted.Name())
+	return method
+}
+
 func (f *function) isCompiled(fn *ssa.Function) bool {
-	return fn.Blocks == nil && (fn.Object().Pkg() != f.unit.Package || f.natives[fn.Object()] != nil)
+	return fn.Blocks == nil && (!typeid.IsUsersPackage(fn.Object().Pkg()) || f.natives[fn.Object()] != nil)
 }
 
 // callable returns a declared function, a method with its receiver first, or a closure that captures nothing.

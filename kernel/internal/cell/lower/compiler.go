@@ -11,6 +11,7 @@ import (
 	"go/token"
 	"go/types"
 	"reflect"
+	"slices"
 
 	"golang.org/x/tools/go/ssa"
 	"golang.org/x/tools/go/types/typeutil"
@@ -30,8 +31,8 @@ type Compiler struct {
 	types       typeutil.Map            // to reflect.Type
 	forged      map[string]reflect.Type // by typeid.Identity
 	versions    versions
-	boxed       map[reflect.Type]bool // the forms that some code puts in an interface, other than to print it
-	functions   map[string]declaredFunction
+	boxed       map[reflect.Type]bool        // the forms that some code puts in an interface, other than to print it
+	functions   map[string]declaredFunction  // by full name
 	methodSlots map[string]*forge.Slot       // by name, signature and receiver
 	storage     map[*types.Var]reflect.Value // pointers
 	// worthEntering picks the types in which an upgrade can find an interface.
@@ -66,16 +67,19 @@ type build struct {
 	queue    []func()
 	effects  []func()
 	undo     []func()
+	reverts  []func() // of a library's effects
 	newTypes []types.Type
 	// stale is the earlier forms of the types whose methods change, if interfaces may hold values of them.
 	stale []reflect.Type
 }
 
-// Cell is a compiled cell.
+// Cell is a compiled cell or library.
 type Cell struct {
 	entries []*forge.Slot
 	reached reflect.Value
 	undo    []func() // each puts back the value of a variable that was zeroed
+	// Revert, which only a library has, puts its earlier version back.
+	Revert func()
 }
 
 // Run runs the cell, on a goroutine of the machine.
@@ -134,7 +138,22 @@ func (c *Compiler) Compile(unit *check.Unit, natives map[types.Object]any) (cell
 	if b.stale != nil {
 		unit.Warnings = append(unit.Warnings, b.upgradeVariables()...)
 	}
+	if typeid.IsLibrary(unit.Package) {
+		return &Cell{entries: entries, Revert: b.revert}, nil
+	}
 	return &Cell{entries: entries, reached: b.Variable(unit.Reached), undo: b.undo}, nil
+}
+
+func (b *build) onRevert(action func()) { b.reverts = append(b.reverts, action) }
+
+func (b *build) revert() {
+	b.stale = nil
+	for _, action := range slices.Backward(slices.Concat(b.undo, b.reverts)) {
+		action()
+	}
+	if b.stale != nil {
+		b.upgradeVariables() // its warnings were given when the library was compiled
+	}
 }
 
 func (b *build) abandon(failure any) error {
@@ -173,10 +192,13 @@ func (c *Compiler) Variable(variable *types.Var) reflect.Value { return c.storag
 
 // Release lets the collector have a variable or a function that no later cell can name.
 func (c *Compiler) Release(object types.Object) {
-	if variable, ok := object.(*types.Var); ok {
-		delete(c.storage, variable)
-	} else if c.functions[object.Name()].object == object {
-		delete(c.functions, object.Name())
+	switch object := object.(type) {
+	case *types.Var:
+		delete(c.storage, object)
+	case *types.Func:
+		if c.functions[object.FullName()].object == object {
+			delete(c.functions, object.FullName())
+		}
 	}
 }
 
@@ -207,7 +229,7 @@ func (b *build) slot(fn *ssa.Function) *forge.Slot {
 		b.slots[fn] = forge.NewSlot()
 	case fn.Signature.Recv() != nil:
 		b.slots[fn] = b.methodSlot(fn.Signature.Recv().Type(), object)
-	case object.Pkg() != b.unit.Package || object.Name() == "init" || object.Name() == check.BodyName:
+	case !typeid.IsUsersPackage(object.Pkg()) || object.Name() == "init" || object.Name() == check.BodyName:
 		b.slots[fn] = forge.NewSlot()
 	default:
 		b.slots[fn] = b.functionSlot(object, fn.Blocks != nil)
@@ -217,7 +239,8 @@ func (b *build) slot(fn *ssa.Function) *forge.Slot {
 }
 
 func (b *build) functionSlot(object *types.Func, hasBody bool) *forge.Slot {
-	latest, layout := b.functions[object.Name()], typeid.Layout(object.Type())
+	name, layout := object.FullName(), typeid.Layout(object.Type())
+	latest := b.functions[name]
 	if latest.layout != layout {
 		if !hasBody {
 			refuse(object.Pos(), "generic code still calls this %s, which has been replaced: run the cell that calls it again", object.Name())
@@ -225,7 +248,12 @@ func (b *build) functionSlot(object *types.Func, hasBody bool) *forge.Slot {
 		latest.slot = forge.NewSlot()
 	}
 	if hasBody {
-		b.effects = append(b.effects, func() { b.functions[object.Name()] = declaredFunction{object, layout, latest.slot} })
+		b.effects = append(b.effects, func() {
+			if earlier, ok := b.functions[name]; ok {
+				b.onRevert(func() { b.functions[name] = earlier })
+			}
+			b.functions[name] = declaredFunction{object, layout, latest.slot}
+		})
 	}
 	return latest.slot
 }
@@ -246,7 +274,12 @@ func (b *build) methodSlot(receiver types.Type, method *types.Func) *forge.Slot 
 func (b *build) define(slot *forge.Slot, fn *ssa.Function) {
 	if fn.Blocks != nil {
 		function := b.code(fn).Func(b.funcType(fn.Signature.Recv(), fn.Signature), nil)
-		b.effects = append(b.effects, func() { slot.Set(function) })
+		b.effects = append(b.effects, func() {
+			if earlier := slot.Function(function.Type()); !earlier.IsNil() {
+				b.onRevert(func() { slot.Set(earlier) })
+			}
+			slot.Set(function)
+		})
 	}
 }
 
@@ -264,6 +297,8 @@ func displayName(fn *ssa.Function) string {
 		return "a function literal"
 	case fn.Object() == nil || fn.Name() == check.BodyName:
 		return ""
+	case typeid.IsLibrary(fn.Object().Pkg()):
+		return fn.Object().Pkg().Name() + "." + host.DocKey(nil, fn.Object())
 	}
 	return host.DocKey(nil, fn.Object())
 }

@@ -56,7 +56,7 @@ func (b *build) remember(typ types.Type, made reflect.Type) {
 
 func (b *build) compiledType(typ types.Type) reflect.Type {
 	named, ok := typ.(*types.Named)
-	if !ok || !b.importer.IsCompiled(named.Obj()) || slices.ContainsFunc(typeid.Mentioned(named), typeid.InCell) {
+	if !ok || !b.importer.IsCompiled(named.Obj()) || slices.ContainsFunc(typeid.Mentioned(named), typeid.IsUsers) {
 		return nil
 	}
 	return b.importer.RuntimeType(named)
@@ -160,11 +160,19 @@ func (b *build) forgeType(typ types.Type) reflect.Type {
 	draft.SetMethods(b.methods(typ))
 	layout := typeid.Layout(typ)
 	b.effects = append(b.effects, func() {
-		if replaced := b.versions.add(layout, made); b.boxed[replaced] {
-			b.boxed[made], b.stale = true, append(b.stale, replaced)
+		if replaced := b.promote(layout, made); replaced != nil {
+			b.onRevert(func() { b.promote(layout, replaced) })
 		}
 	})
 	return made
+}
+
+// promote makes a form the newest of its layout, and returns the one that it replaces, if any.
+func (b *build) promote(layout string, form reflect.Type) (replaced reflect.Type) {
+	if replaced = b.versions.add(layout, form); b.boxed[replaced] {
+		b.boxed[form], b.stale = true, append(b.stale, replaced)
+	}
+	return replaced
 }
 
 func (b *build) interfaceMethods(typ *types.Interface) (methods []forge.Method) {

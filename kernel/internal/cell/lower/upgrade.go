@@ -16,6 +16,10 @@ import (
 // containers are the packages whose types an upgrade enters. Others may be in use by goroutines of their own.
 var containers = []string{"", typeid.Main, "container/list", "container/ring", "errors", "fmt"}
 
+func isContainer(path string) bool {
+	return slices.Contains(containers, path) || typeid.IsLibraryPath(path)
+}
+
 // upgrade gives the newest method sets to the values that interfaces hold, in all that the variables lead to.
 type upgrade struct {
 	*build
@@ -125,7 +129,7 @@ func (u *upgrade) inPlace(value reflect.Value) (changed bool) {
 	if !u.worthEntering(value.Type()) || value.IsZero() {
 		return false
 	}
-	if kind != reflect.Interface && kind != reflect.Func && !slices.Contains(containers, value.Type().PkgPath()) {
+	if kind != reflect.Interface && kind != reflect.Func && !isContainer(value.Type().PkgPath()) {
 		u.missed = u.missed || u.canHide(value.Type())
 		return false
 	}

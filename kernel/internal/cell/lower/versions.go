@@ -94,7 +94,7 @@ func (v *versions) equal(a, b reflect.Value) bool {
 // boxing writes the conversion of a value to an interface.
 func (f *function) boxing(in *ssa.MakeInterface) {
 	mentioned := typeid.Mentioned(in.X.Type())
-	if !slices.ContainsFunc(mentioned, typeid.InCell) {
+	if !slices.ContainsFunc(mentioned, typeid.IsUsers) {
 		f.line("%s = %s", f.result(in), f.operand(in.X))
 		return
 	}

@@ -13,10 +13,19 @@ import (
 	"strings"
 )
 
-// Source is the text of a cell and its execution count.
+// Source is the text of a cell and its execution count, or of a library's file and its name.
 type Source struct {
 	Count int
+	File  string
 	Text  string
+}
+
+// Name is what messages call the source.
+func (s *Source) Name() string {
+	if s.File != "" {
+		return s.File
+	}
+	return fmt.Sprint("cell ", s.Count)
 }
 
 // Cell is a parsed cell. Top-level var declarations are among its statements.
@@ -65,7 +74,7 @@ func (f *Files) Parse(source *Source) (*Cell, error) {
 		base := f.Positions.Base()
 		file, err := parser.ParseFile(f.Positions, "", prefix+string(text)+suffix, parser.ParseComments|parser.SkipObjectResolution)
 		parsed := f.Positions.File(token.Pos(base))
-		parsed.AddLineColumnInfo(len(prefix), fmt.Sprint("cell ", source.Count), 1, 1) // for positions within messages
+		parsed.AddLineColumnInfo(len(prefix), source.Name(), 1, 1) // for positions within messages
 		f.sources[parsed] = source
 		if list, ok := errors.AsType[scanner.ErrorList](err); ok {
 			first := slices.MinFunc(list, func(a, b *scanner.Error) int { return a.Pos.Offset - b.Pos.Offset })
@@ -103,6 +112,17 @@ func (f *Files) Parse(source *Source) (*Cell, error) {
 	return cell, Errors{slices.MinFunc(faults, f.Compare)}
 }
 
+// ParseFile parses a library's file, which is plain Go.
+func (f *Files) ParseFile(source *Source) (*ast.File, Errors) {
+	base := f.Positions.Base()
+	file, err := parser.ParseFile(f.Positions, source.File, source.Text, parser.ParseComments|parser.SkipObjectResolution)
+	f.sources[f.Positions.File(token.Pos(base))] = source
+	if list, ok := errors.AsType[scanner.ErrorList](err); ok {
+		return nil, Errors{{Position: token.Pos(base + list[0].Pos.Offset), Message: list[0].Msg}}
+	}
+	return file, nil
+}
+
 // Forget drops the cells parsed since Positions had a base. Nothing may refer to them any longer.
 func (f *Files) Forget(base int) {
 	for base < f.Positions.Base() {
@@ -133,7 +153,11 @@ func (f *Files) Locate(position token.Pos) Location {
 	if source == nil {
 		return Location{}
 	}
-	return Location{Source: source, Offset: min(max(file.Offset(position)-len(filePrefix), 0), len(source.Text))}
+	offset := file.Offset(position)
+	if source.File == "" {
+		offset -= len(filePrefix)
+	}
+	return Location{Source: source, Offset: min(max(offset, 0), len(source.Text))}
 }
 
 // Line returns the number and text of the location's line, and the text before the location on it.

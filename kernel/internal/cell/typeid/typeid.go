@@ -30,7 +30,7 @@ func describe(typ types.Type, withMethods bool) string {
 			write(part)
 		}
 		named, ok := typ.(*types.Named)
-		if !ok || !InCell(named) {
+		if !ok || !IsUsers(named) {
 			return
 		}
 		// Instances of a generic type are not unique objects, so they are recognised by how they print.
@@ -60,7 +60,7 @@ func label(typ types.Type) string {
 	case *types.Basic:
 		return fmt.Sprint("basic", typ.Kind())
 	case *types.Named:
-		if InCell(typ) && IsLocal(typ) {
+		if IsUsers(typ) && IsLocal(typ) {
 			return fmt.Sprintf("local%p at %d", typ.Obj(), typ.Obj().Pos()) // an address alone may be used again
 		}
 		return fmt.Sprint(typ.Obj().Pkg(), typ.Obj().Name())
@@ -126,10 +126,19 @@ func Mentioned(typ types.Type) (found []*types.Named) {
 	return found
 }
 
-// InCell reports whether a cell declared the type.
-func InCell(named *types.Named) bool {
-	return named.Obj().Pkg() != nil && named.Obj().Pkg().Path() == Main
+// IsUsers reports whether a cell or a library declared the type.
+func IsUsers(named *types.Named) bool { return IsUsersPackage(named.Obj().Pkg()) }
+
+// IsUsersPackage reports whether a package, which may be nil, is that of the cells or a library.
+func IsUsersPackage(pkg *types.Package) bool {
+	return pkg != nil && pkg.Path() == Main || IsLibrary(pkg)
 }
+
+// IsLibrary reports whether a package, which may be nil, was imported as source.
+func IsLibrary(pkg *types.Package) bool { return pkg != nil && IsLibraryPath(pkg.Path()) }
+
+// IsLibraryPath is IsLibrary for a package's path.
+func IsLibraryPath(path string) bool { return strings.HasPrefix(path, ".") }
 
 // IsLocal reports whether a type is declared inside a function.
 func IsLocal(named *types.Named) bool {
