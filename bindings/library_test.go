@@ -35,5 +35,5 @@ func TestALibraryUsesTheEngine(t *testing.T) {
 	assert.Equal(t, "true", n.output(`slices.Min(plain) < 0 &&
 		slices.EqualFunc(spliced.Floats(), plain, func(a, b float32) bool { return a == max(b, 0) })`))
 	_, failed := n.run("study.Missing(m)")
-	assert.Contains(t, failed.Traceback, "study/study.go, line 13, in study.Missing")
+	assert.ErrorContains(t, failed, "study/study.go, line 13, in study.Missing")
 }

@@ -61,7 +61,7 @@ func TestLibrariesMatchGoRun(t *testing.T) {
 				n.run(string(program))
 				return n.printed()
 			}
-			save(t, "go.mod", strings.Replace(string(requirements), "github.com/dopplernb/dopplernb", "study", 1))
+			save(t, "go.mod", strings.Replace(string(requirements), "github.com/dopplernb/dopplernb", "zoo", 1))
 			save(t, "go.sum", string(sums))
 			saveAll(func(text string) string { return text })
 			expected, err := exec.CommandContext(t.Context(), "go", "run", ".").CombinedOutput()
@@ -71,9 +71,9 @@ func TestLibrariesMatchGoRun(t *testing.T) {
 			// Every file changes, so every package starts again.
 			saveAll(func(text string) string {
 				if strings.HasPrefix(text, "package main") {
-					return strings.ReplaceAll(text, `"study/`, `"./`)
+					return strings.ReplaceAll(text, `"zoo/`, `"./`)
 				}
-				return "\uFEFF" + strings.NewReplacer(`"study/`, `"../`, "\n", "\r\n").Replace(text)
+				return "\uFEFF" + strings.NewReplacer(`"zoo/`, `"../`, "\n", "\r\n").Replace(text)
 			})
 			require.NoError(t, os.Remove("go.mod"))
 			require.Equal(t, string(expected), runMain(), "by relative paths, as saved on Windows")

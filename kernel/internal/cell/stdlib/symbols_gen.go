@@ -82,6 +82,10 @@ import (
 	token "go/token"
 	types "go/types"
 	version "go/version"
+	floats "gonum.org/v1/gonum/floats"
+	mat "gonum.org/v1/gonum/mat"
+	optimize "gonum.org/v1/gonum/optimize"
+	stat "gonum.org/v1/gonum/stat"
 	plot "gonum.org/v1/plot"
 	font "gonum.org/v1/plot/font"
 	palette "gonum.org/v1/plot/palette"
@@ -852,6 +856,101 @@ func Packages() []extension.Package {
 		{Path: "go/version", Name: "version", Archive: archive, Symbols: func() map[string]any {
 			return map[string]any{
 				"Compare": version.Compare, "IsValid": version.IsValid, "Lang": version.Lang,
+			}
+		}},
+		{Path: "gonum.org/v1/gonum/floats", Name: "floats", Archive: archive, Symbols: func() map[string]any {
+			return map[string]any{
+				"Add": floats.Add, "AddConst": floats.AddConst, "AddScaled": floats.AddScaled, "AddScaledTo": floats.AddScaledTo, "AddTo": floats.AddTo,
+				"Argsort": floats.Argsort, "ArgsortStable": floats.ArgsortStable, "Count": floats.Count, "CumProd": floats.CumProd, "CumSum": floats.CumSum,
+				"Distance": floats.Distance, "Div": floats.Div, "DivTo": floats.DivTo, "Dot": floats.Dot, "Equal": floats.Equal, "EqualApprox": floats.EqualApprox,
+				"EqualFunc": floats.EqualFunc, "EqualLengths": floats.EqualLengths, "Find": floats.Find, "HasNaN": floats.HasNaN, "LogSpan": floats.LogSpan,
+				"LogSumExp": floats.LogSumExp, "Max": floats.Max, "MaxIdx": floats.MaxIdx, "Min": floats.Min, "MinIdx": floats.MinIdx, "Mul": floats.Mul,
+				"MulTo": floats.MulTo, "NearestIdx": floats.NearestIdx, "NearestIdxForSpan": floats.NearestIdxForSpan, "Norm": floats.Norm, "Prod": floats.Prod,
+				"Reverse": floats.Reverse, "Same": floats.Same, "Scale": floats.Scale, "ScaleTo": floats.ScaleTo, "Span": floats.Span, "Sub": floats.Sub,
+				"SubTo": floats.SubTo, "Sum": floats.Sum, "SumCompensated": floats.SumCompensated, "Within": floats.Within,
+			}
+		}},
+		{Path: "gonum.org/v1/gonum/mat", Name: "mat", Archive: archive, Symbols: func() map[string]any {
+			return map[string]any{
+				"BandCholesky": (*mat.BandCholesky)(nil), "BandDense": (*mat.BandDense)(nil), "Banded": (*mat.Banded)(nil), "CDense": (*mat.CDense)(nil),
+				"CEqual": mat.CEqual, "CEqualApprox": mat.CEqualApprox, "CMatrix": (*mat.CMatrix)(nil), "CTranspose": (*mat.CTranspose)(nil),
+				"CUntransposer": (*mat.CUntransposer)(nil), "Cholesky": (*mat.Cholesky)(nil), "ClonerFrom": (*mat.ClonerFrom)(nil), "Col": mat.Col,
+				"ColNonZeroDoer": (*mat.ColNonZeroDoer)(nil), "ColViewer": (*mat.ColViewer)(nil), "Cond": mat.Cond, "Condition": (*mat.Condition)(nil),
+				"ConjTranspose": (*mat.ConjTranspose)(nil), "Copier": (*mat.Copier)(nil), "Dense": (*mat.Dense)(nil), "DenseCopyOf": mat.DenseCopyOf, "Det": mat.Det,
+				"DiagDense": (*mat.DiagDense)(nil), "Diagonal": (*mat.Diagonal)(nil), "Dot": mat.Dot, "DotByte": mat.DotByte, "Eigen": (*mat.Eigen)(nil),
+				"EigenKind": (*mat.EigenKind)(nil), "EigenSym": (*mat.EigenSym)(nil), "Equal": mat.Equal, "EqualApprox": mat.EqualApprox,
+				"ErrBandSet": &mat.ErrBandSet, "ErrBandwidth": &mat.ErrBandwidth, "ErrColAccess": &mat.ErrColAccess, "ErrColLength": &mat.ErrColLength,
+				"ErrDiagSet": &mat.ErrDiagSet, "ErrFailedEigen": &mat.ErrFailedEigen, "ErrIllegalStride": &mat.ErrIllegalStride,
+				"ErrIndexOutOfRange": &mat.ErrIndexOutOfRange, "ErrNegativeDimension": &mat.ErrNegativeDimension, "ErrNormOrder": &mat.ErrNormOrder,
+				"ErrNotPSD": &mat.ErrNotPSD, "ErrPivot": &mat.ErrPivot, "ErrReuseNonEmpty": &mat.ErrReuseNonEmpty, "ErrRowAccess": &mat.ErrRowAccess,
+				"ErrRowLength": &mat.ErrRowLength, "ErrShape": &mat.ErrShape, "ErrSingular": &mat.ErrSingular, "ErrSliceLengthMismatch": &mat.ErrSliceLengthMismatch,
+				"ErrSquare": &mat.ErrSquare, "ErrTriangle": &mat.ErrTriangle, "ErrTriangleSet": &mat.ErrTriangleSet, "ErrVectorAccess": &mat.ErrVectorAccess,
+				"ErrZeroLength": &mat.ErrZeroLength, "Error": (*mat.Error)(nil), "ErrorStack": (*mat.ErrorStack)(nil), "Excerpt": mat.Excerpt,
+				"FormatMATLAB": mat.FormatMATLAB, "FormatOption": (*mat.FormatOption)(nil), "FormatPython": mat.FormatPython, "Formatted": mat.Formatted,
+				"GSVD": (*mat.GSVD)(nil), "GSVDKind": (*mat.GSVDKind)(nil), "Grower": (*mat.Grower)(nil), "HOGSVD": (*mat.HOGSVD)(nil), "Inner": mat.Inner,
+				"LQ": (*mat.LQ)(nil), "LU": (*mat.LU)(nil), "LogDet": mat.LogDet, "Matrix": (*mat.Matrix)(nil), "Max": mat.Max, "Maybe": mat.Maybe,
+				"MaybeComplex": mat.MaybeComplex, "MaybeFloat": mat.MaybeFloat, "Min": mat.Min, "Mutable": (*mat.Mutable)(nil),
+				"MutableBanded": (*mat.MutableBanded)(nil), "MutableDiagonal": (*mat.MutableDiagonal)(nil), "MutableSymBanded": (*mat.MutableSymBanded)(nil),
+				"MutableSymmetric": (*mat.MutableSymmetric)(nil), "MutableTriBanded": (*mat.MutableTriBanded)(nil),
+				"MutableTriangular": (*mat.MutableTriangular)(nil), "MutableVector": (*mat.MutableVector)(nil), "NewBandDense": mat.NewBandDense,
+				"NewCDense": mat.NewCDense, "NewDense": mat.NewDense, "NewDiagDense": mat.NewDiagDense, "NewDiagonalRect": mat.NewDiagonalRect,
+				"NewSymBandDense": mat.NewSymBandDense, "NewSymDense": mat.NewSymDense, "NewTriBandDense": mat.NewTriBandDense, "NewTriDense": mat.NewTriDense,
+				"NewTridiag": mat.NewTridiag, "NewVecDense": mat.NewVecDense, "NonZeroDoer": (*mat.NonZeroDoer)(nil), "Norm": mat.Norm, "Normer": (*mat.Normer)(nil),
+				"PivotedCholesky": (*mat.PivotedCholesky)(nil), "Prefix": mat.Prefix, "QR": (*mat.QR)(nil), "RawBander": (*mat.RawBander)(nil),
+				"RawCMatrixer": (*mat.RawCMatrixer)(nil), "RawColViewer": (*mat.RawColViewer)(nil), "RawMatrixSetter": (*mat.RawMatrixSetter)(nil),
+				"RawMatrixer": (*mat.RawMatrixer)(nil), "RawRowViewer": (*mat.RawRowViewer)(nil), "RawSymBander": (*mat.RawSymBander)(nil),
+				"RawSymmetricer": (*mat.RawSymmetricer)(nil), "RawTriBander": (*mat.RawTriBander)(nil), "RawTriangular": (*mat.RawTriangular)(nil),
+				"RawTridiagonaler": (*mat.RawTridiagonaler)(nil), "RawVectorer": (*mat.RawVectorer)(nil), "Reseter": (*mat.Reseter)(nil), "Row": mat.Row,
+				"RowNonZeroDoer": (*mat.RowNonZeroDoer)(nil), "RowViewer": (*mat.RowViewer)(nil), "SVD": (*mat.SVD)(nil), "SVDKind": (*mat.SVDKind)(nil),
+				"SolveToer": (*mat.SolveToer)(nil), "Squeeze": mat.Squeeze, "Sum": mat.Sum, "SymBandDense": (*mat.SymBandDense)(nil),
+				"SymBanded": (*mat.SymBanded)(nil), "SymDense": (*mat.SymDense)(nil), "Symmetric": (*mat.Symmetric)(nil), "Trace": mat.Trace,
+				"Tracer": (*mat.Tracer)(nil), "Transpose": (*mat.Transpose)(nil), "TransposeBand": (*mat.TransposeBand)(nil),
+				"TransposeTri": (*mat.TransposeTri)(nil), "TransposeTriBand": (*mat.TransposeTriBand)(nil), "TransposeVec": (*mat.TransposeVec)(nil),
+				"TriBandDense": (*mat.TriBandDense)(nil), "TriBanded": (*mat.TriBanded)(nil), "TriDense": (*mat.TriDense)(nil), "TriKind": (*mat.TriKind)(nil),
+				"Triangular": (*mat.Triangular)(nil), "Tridiag": (*mat.Tridiag)(nil), "UnConjTransposer": (*mat.UnConjTransposer)(nil),
+				"UntransposeBander": (*mat.UntransposeBander)(nil), "UntransposeTriBander": (*mat.UntransposeTriBander)(nil),
+				"UntransposeTrier": (*mat.UntransposeTrier)(nil), "Untransposer": (*mat.Untransposer)(nil), "VecDense": (*mat.VecDense)(nil),
+				"VecDenseCopyOf": mat.VecDenseCopyOf, "Vector": (*mat.Vector)(nil),
+			}
+		}},
+		{Path: "gonum.org/v1/gonum/optimize", Name: "optimize", Archive: archive, Symbols: func() map[string]any {
+			return map[string]any{
+				"ArmijoConditionMet": optimize.ArmijoConditionMet, "Available": (*optimize.Available)(nil), "BFGS": (*optimize.BFGS)(nil),
+				"Backtracking": (*optimize.Backtracking)(nil), "Bisection": (*optimize.Bisection)(nil), "CG": (*optimize.CG)(nil),
+				"CGVariant": (*optimize.CGVariant)(nil), "CmaEsChol": (*optimize.CmaEsChol)(nil), "ConstantStepSize": (*optimize.ConstantStepSize)(nil),
+				"Converger": (*optimize.Converger)(nil), "DaiYuan": (*optimize.DaiYuan)(nil), "ErrFunc": (*optimize.ErrFunc)(nil),
+				"ErrGrad": (*optimize.ErrGrad)(nil), "ErrLinesearcherBound": &optimize.ErrLinesearcherBound,
+				"ErrLinesearcherFailure": &optimize.ErrLinesearcherFailure, "ErrMissingGrad": &optimize.ErrMissingGrad, "ErrMissingHess": &optimize.ErrMissingHess,
+				"ErrNoProgress": &optimize.ErrNoProgress, "ErrNonDescentDirection": &optimize.ErrNonDescentDirection,
+				"ErrZeroDimensional": &optimize.ErrZeroDimensional, "FirstOrderStepSize": (*optimize.FirstOrderStepSize)(nil),
+				"FletcherReeves": (*optimize.FletcherReeves)(nil), "FunctionConverge": (*optimize.FunctionConverge)(nil),
+				"GradientDescent": (*optimize.GradientDescent)(nil), "GuessAndCheck": (*optimize.GuessAndCheck)(nil), "HagerZhang": (*optimize.HagerZhang)(nil),
+				"HestenesStiefel": (*optimize.HestenesStiefel)(nil), "LBFGS": (*optimize.LBFGS)(nil), "LinesearchMethod": (*optimize.LinesearchMethod)(nil),
+				"Linesearcher": (*optimize.Linesearcher)(nil), "ListSearch": (*optimize.ListSearch)(nil), "Location": (*optimize.Location)(nil),
+				"Method": (*optimize.Method)(nil), "Minimize": optimize.Minimize, "MoreThuente": (*optimize.MoreThuente)(nil),
+				"NelderMead": (*optimize.NelderMead)(nil), "NeverTerminate": (*optimize.NeverTerminate)(nil), "NewPrinter": optimize.NewPrinter,
+				"NewStatus": optimize.NewStatus, "Newton": (*optimize.Newton)(nil), "NextDirectioner": (*optimize.NextDirectioner)(nil),
+				"Operation": (*optimize.Operation)(nil), "PolakRibierePolyak": (*optimize.PolakRibierePolyak)(nil), "Printer": (*optimize.Printer)(nil),
+				"Problem": (*optimize.Problem)(nil), "QuadraticStepSize": (*optimize.QuadraticStepSize)(nil), "Recorder": (*optimize.Recorder)(nil),
+				"Result": (*optimize.Result)(nil), "Settings": (*optimize.Settings)(nil), "Stats": (*optimize.Stats)(nil), "Status": (*optimize.Status)(nil),
+				"Statuser": (*optimize.Statuser)(nil), "StepSizer": (*optimize.StepSizer)(nil), "StrongWolfeConditionsMet": optimize.StrongWolfeConditionsMet,
+				"Task": (*optimize.Task)(nil), "WeakWolfeConditionsMet": optimize.WeakWolfeConditionsMet,
+			}
+		}},
+		{Path: "gonum.org/v1/gonum/stat", Name: "stat", Archive: archive, Symbols: func() map[string]any {
+			return map[string]any{
+				"Bhattacharyya": stat.Bhattacharyya, "BivariateMoment": stat.BivariateMoment, "CC": (*stat.CC)(nil), "CDF": stat.CDF, "ChiSquare": stat.ChiSquare,
+				"CircularMean": stat.CircularMean, "Correlation": stat.Correlation, "CorrelationMatrix": stat.CorrelationMatrix, "Covariance": stat.Covariance,
+				"CovarianceMatrix": stat.CovarianceMatrix, "CrossEntropy": stat.CrossEntropy, "CumulantKind": (*stat.CumulantKind)(nil), "Entropy": stat.Entropy,
+				"ExKurtosis": stat.ExKurtosis, "GeometricMean": stat.GeometricMean, "HarmonicMean": stat.HarmonicMean, "Hellinger": stat.Hellinger,
+				"Histogram": stat.Histogram, "JensenShannon": stat.JensenShannon, "Kendall": stat.Kendall, "KolmogorovSmirnov": stat.KolmogorovSmirnov,
+				"KullbackLeibler": stat.KullbackLeibler, "LinearRegression": stat.LinearRegression, "Mahalanobis": stat.Mahalanobis, "Mean": stat.Mean,
+				"MeanStdDev": stat.MeanStdDev, "MeanVariance": stat.MeanVariance, "Mode": stat.Mode, "Moment": stat.Moment, "MomentAbout": stat.MomentAbout,
+				"PC": (*stat.PC)(nil), "PopMeanStdDev": stat.PopMeanStdDev, "PopMeanVariance": stat.PopMeanVariance, "PopStdDev": stat.PopStdDev,
+				"PopVariance": stat.PopVariance, "Quantile": stat.Quantile, "RNoughtSquared": stat.RNoughtSquared, "ROC": stat.ROC, "RSquared": stat.RSquared,
+				"RSquaredFrom": stat.RSquaredFrom, "Skew": stat.Skew, "SortWeighted": stat.SortWeighted, "SortWeightedLabeled": stat.SortWeightedLabeled,
+				"StdDev": stat.StdDev, "StdErr": stat.StdErr, "StdScore": stat.StdScore, "TOC": stat.TOC, "Variance": stat.Variance,
+				"WassersteinDistance": stat.WassersteinDistance, "WassersteinDistanceND": stat.WassersteinDistanceND,
 			}
 		}},
 		{Path: "gonum.org/v1/plot", Name: "plot", Archive: archive, Symbols: func() map[string]any {
