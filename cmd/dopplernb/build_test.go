@@ -70,7 +70,8 @@ func TestBuild(t *testing.T) {
 		return
 	}
 	// The new kernel replaces itself with one that also has a module from the proxy.
-	built, err := exec.CommandContext(t.Context(), binary, "build", "github.com/google/uuid@v1.6.0", "-o", binary).CombinedOutput()
+	again := exec.CommandContext(t.Context(), binary, "build", "github.com/google/uuid@v1.6.0", "-o", binary)
+	built, err := again.CombinedOutput()
 	require.NoError(t, err, "%s", built)
 	output, err = runCell(t, binary, uses+"\nuuid.NewSHA1(uuid.NameSpaceDNS, []byte(`python.org`))")
 	require.NoError(t, err, output)

@@ -27,6 +27,7 @@ const (
 
 // TestCorpus requires every program in testdata to print, in a notebook, what it prints when Go compiles it.
 // Each ends with its func main, and runs twice: whole, and as a notebook whose last cell is the body of main.
+// At full size it also runs as a library.
 func TestCorpus(t *testing.T) {
 	archives, err := filepath.Glob("testdata/*.txtar")
 	require.NoError(t, err)
@@ -48,6 +49,14 @@ func TestCorpus(t *testing.T) {
 			declarations, body, _ := strings.Cut(string(program.Data), mainFunction)
 			n.run(declarations, strings.TrimSuffix(strings.TrimSpace(body), "}"))
 			require.Equal(t, expected[i], n.printed(), "as top-level statements")
+
+			if os.Getenv("DOPPLERNB_TEST_FULL") == "1" {
+				t.Chdir(t.TempDir())
+				save(t, "niam/program.go", asPackage(program))
+				n.run(`import "./niam"; niam.Main()`)
+				printed := regexp.MustCompile(`(\./)?niam`).ReplaceAllString(n.printed(), "main")
+				require.Equal(t, expected[i], printed, "as a library")
+			}
 		})
 	}
 }
@@ -61,6 +70,10 @@ func importsOf(program txtar.File) (imports string) {
 	return imports
 }
 
+func asPackage(program txtar.File) string {
+	return "package niam\n" + importsOf(program) + string(program.Data) + "\nfunc Main() { main() }\n"
+}
+
 // compiledOutputs builds all the programs into one binary, where each is a package named niam, since main cannot be
 // imported, and runs it.
 func compiledOutputs(t *testing.T, programs []txtar.File) []string {
@@ -71,7 +84,7 @@ func compiledOutputs(t *testing.T, programs []txtar.File) []string {
 	}
 	var imports, calls string
 	for _, program := range programs {
-		write(program.Name+"/program.go", "package niam\n"+importsOf(program)+string(program.Data)+"\nfunc Main() { main() }\n")
+		write(program.Name+"/program.go", asPackage(program))
 		imports += fmt.Sprintf("import %s_ \"corpus/%[1]s\"\n", program.Name)
 		calls += fmt.Sprintf("%s_.Main()\nos.Stdout.WriteString(%q)\n", program.Name, separator)
 	}

@@ -226,7 +226,8 @@ func TestFoldersAreDistinctPackages(t *testing.T) {
 
 func TestTracebackInLibrary(t *testing.T) {
 	n := notebookInFolder(t)
-	save(t, "lib/lib.go", "\uFEFFpackage lib\r\n\r\ntype T []int\r\n\r\nfunc (t T) Last() int {\r\n\treturn at(t, 3)\r\n}\r\n")
+	save(t, "lib/lib.go", "\uFEFFpackage lib\r\n\r\ntype T []int\r\n\r\n"+
+		"func (t T) Last() int {\r\n\treturn at(t, 3)\r\n}\r\n")
 	save(t, "lib/at.go", "package lib\n\nfunc at[E any](list []E, i int) E {\n\treturn list[i]\n}\n")
 	assert.Equal(t, []string{
 		"panic: runtime error: index out of range [3] with length 1",

@@ -7,6 +7,7 @@ import (
 	"image"
 	"reflect"
 
+	"gonum.org/v1/gonum/mat"
 	"gonum.org/v1/plot"
 
 	"github.com/dopplernb/dopplernb/kernel/display"
@@ -54,6 +55,8 @@ func (w *worker) render(value any) display.Bundle {
 		return value
 	case *plot.Plot:
 		return render.Plot(value)
+	case mat.Matrix:
+		return render.Matrix(value)
 	case image.Image:
 		return render.Image(value)
 	default:

@@ -29,7 +29,8 @@ func findSource(given string) (string, error) {
 	}
 	_, thisFile, _, _ := runtime.Caller(0)
 	compiledIn := strings.TrimSuffix(filepath.Dir(thisFile), ownFolder)
-	for _, folder := range []string{filepath.Join(beside, "source"), inherited.source, compiledIn, filepath.Dir(beside)} {
+	places := []string{filepath.Join(beside, "source"), inherited.source, compiledIn, filepath.Dir(beside)}
+	for _, folder := range places {
 		if filepath.IsAbs(folder) && moduleIn(folder) == ownModule {
 			return filepath.Clean(folder), nil
 		}

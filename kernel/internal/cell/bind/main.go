@@ -28,7 +28,8 @@ const (
 	archiveFile = "symbols_gen.zip"
 )
 
-const loadMode = packages.NeedName | packages.NeedFiles | packages.NeedTypes | packages.NeedImports | packages.NeedModule
+const loadMode = packages.NeedName | packages.NeedFiles | packages.NeedTypes |
+	packages.NeedImports | packages.NeedModule
 
 // leftOut lists the standard packages that differ between systems, act when they are linked, or only serve the
 // go command.

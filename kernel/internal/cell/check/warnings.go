@@ -176,7 +176,8 @@ func (a *attempt) noteClosures(assignment ast.Node) {
 		inLiteral := slices.ContainsFunc(stack, func(outer ast.Node) bool { _, is := outer.(*ast.FuncLit); return is })
 		if object := a.info.Uses[name]; inLiteral && !seen[object] && object != nil && a.isTopLevel(object) {
 			seen[object] = true
-			a.closures.started = append(a.closures.started, closureUse{holder, changeKey(object), name, a.meaning(object)})
+			use := closureUse{holder, changeKey(object), name, a.meaning(object)}
+			a.closures.started = append(a.closures.started, use)
 		}
 		return true
 	})

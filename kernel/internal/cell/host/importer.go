@@ -124,6 +124,8 @@ func refusal(path string) error {
 	switch {
 	case path == "C" || path == "embed":
 		return fmt.Errorf(format, path, "only compiled code can use it, so give its module to `dopplernb build`")
+	case strings.HasPrefix(path, OwnModule):
+		return fmt.Errorf(format, path, `cells use the engine through "doppler" and "nn"`)
 	case !strings.Contains(path, "."):
 		return fmt.Errorf(format, path, "check its spelling; `dopplernb build` adds packages, given a Go toolchain")
 	}

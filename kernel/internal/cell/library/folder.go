@@ -32,7 +32,7 @@ func (s *Set) locate(from, path string) (folder string, err error) {
 		inModule := moduleFolder(from, path)
 		if inModule == "" {
 			if sources, _ := read(folder); sources != nil {
-				return "", fmt.Errorf("there is no package %q: to import the folder of that name, write %q", path, "./"+path)
+				return "", fmt.Errorf("there is no package %q: for the folder, write %q", path, "./"+path)
 			}
 			return "", nil
 		}
@@ -111,7 +111,7 @@ func read(folder string) (sources []syntax.Source, err error) {
 		}
 	}
 	if sources == nil {
-		return nil, fmt.Errorf("%s has no .go files, other than tests and those that build constraints leave out", folder)
+		return nil, fmt.Errorf("%s has no .go files, but for tests and what build constraints leave out", folder)
 	}
 	return sources, nil
 }

@@ -172,7 +172,8 @@ func (l *load) importers() (warnings syntax.Errors) {
 		}
 		if _, faults := l.library(waiting[i], token.NoPos); faults != nil {
 			const format = "%s no longer compiles, and keeps the earlier definitions: %s"
-			warnings = append(warnings, faultAt(faults[0].Position, format, importName(waiting[i]), faults[0].Message)...)
+			warning := faultAt(faults[0].Position, format, importName(waiting[i]), faults[0].Message)
+			warnings = append(warnings, warning...)
 		}
 		waiting = slices.Delete(waiting, i, i+1)
 	}
@@ -187,8 +188,9 @@ func (l *load) initialisationOrder() (ordered []*Library) {
 		}
 	}
 	isWaiting := func(library *Library) bool { return slices.Contains(waiting, library) }
+	isReady := func(library *Library) bool { return !slices.ContainsFunc(library.imports, isWaiting) }
 	for len(waiting) > 0 {
-		i := slices.IndexFunc(waiting, func(library *Library) bool { return !slices.ContainsFunc(library.imports, isWaiting) })
+		i := slices.IndexFunc(waiting, isReady)
 		ordered = append(ordered, waiting[i])
 		waiting = slices.Delete(waiting, i, i+1)
 	}

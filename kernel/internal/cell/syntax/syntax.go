@@ -115,7 +115,8 @@ func (f *Files) Parse(source *Source) (*Cell, error) {
 // ParseFile parses a library's file, which is plain Go.
 func (f *Files) ParseFile(source *Source) (*ast.File, Errors) {
 	base := f.Positions.Base()
-	file, err := parser.ParseFile(f.Positions, source.File, source.Text, parser.ParseComments|parser.SkipObjectResolution)
+	const mode = parser.ParseComments | parser.SkipObjectResolution
+	file, err := parser.ParseFile(f.Positions, source.File, source.Text, mode)
 	f.sources[f.Positions.File(token.Pos(base))] = source
 	if list, ok := errors.AsType[scanner.ErrorList](err); ok {
 		return nil, Errors{{Position: token.Pos(base + list[0].Pos.Offset), Message: list[0].Msg}}
