@@ -152,7 +152,7 @@ func (b *build) revert() {
 		action()
 	}
 	if b.stale != nil {
-		b.upgradeVariables() // its warnings were given when the library was compiled
+		_ = b.upgradeVariables() // its warnings were given when the library was compiled
 	}
 }
 
