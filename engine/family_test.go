@@ -50,6 +50,10 @@ func TestAUsersFamilyGetsAllThatABuiltInOneDoes(t *testing.T) {
 	each(t, large(onCPU, onXLA, onFast), func(t *testing.T, on target) {
 		ctx := t.Context()
 		m, builtIn := on.load(t, fixture("gpt_neox"), unknown, Family(newPort().family)), on.load(t, fixture("gpt_neox"))
+		if on == onFast {
+			require.Equal(t, []string{"fast", "wide"}, []string{must(m.Path()).ID, must(builtIn.Path()).ID})
+			m = must(m.With(ctx, Path("wide")))
+		}
 		requireNear(t, want["logits"], must(m.Logits(ctx, text)), on.tolerance, "logits")
 		if on.backend == device.WebGPU {
 			kernels := func(m *Model, phase Phase) []string {
@@ -157,6 +161,7 @@ func TestTheRealPythiaMatchesTransformers(t *testing.T) {
 		g := must(m.Generate(ctx, prompt, MaxTokens(steps), Temperature(0), Keep("logits")))
 		require.Equal(t, ids[len(ids)-steps:], g.Tokens)
 		sampled := must(g.Trace.Get("logits")).Take(1, convert(runner.Span(0, want["logits"].Dim(1)), func(i int) int { return stride * i }))
-		t.Logf("within %.1e", requireNear(t, want["logits"], sampled, on.tolerance, "logits"))
+		// Its logits share a large offset, which would hide an error. An f16 cache gives 1e-2, since its queries reach 1,000.
+		t.Logf("within %.1e", requireNear(t, want["logits"].LogSoftmax(1), sampled.LogSoftmax(1), onExact.tolerance, "logits"))
 	})
 }

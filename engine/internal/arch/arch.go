@@ -61,6 +61,7 @@ type Model struct {
 	Gate     string
 	Weights  []Weight // as they are after Replace, in the order of their first use
 	Warnings []string
+	OwnPath  string // the kernel path to take in place of the device's default, if that rounds too much for the family
 
 	// What the host needs to know besides the graph. Each is nil in a model that has no such part.
 	Transformer *Config

@@ -131,7 +131,7 @@ func (b *Builder) describe() *Model {
 	g, err := b.Graph()
 	check(err)
 	return &Model{
-		Name: b.Name, Graph: g, Gate: Logits, Weights: b.store.Used(),
+		Name: b.Name, Graph: g, Gate: Logits, Weights: b.store.Used(), OwnPath: b.store.preset.Path,
 		Transformer: new(b.Config), Pooling: b.pooling, Vision: b.vision,
 	}
 }

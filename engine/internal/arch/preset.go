@@ -33,6 +33,7 @@ type preset struct {
 	Prefixes []string
 	Layers   string
 	Ignored  []string
+	Path     string
 
 	RoPE struct {
 		Partial   bool              // the config may have only a part of each head rotated

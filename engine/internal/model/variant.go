@@ -8,6 +8,7 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/arch"
 	"github.com/dopplernb/dopplernb/engine/internal/device"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
+	"github.com/dopplernb/dopplernb/engine/internal/kernelpath"
 	"github.com/dopplernb/dopplernb/engine/internal/runner"
 )
 
@@ -76,6 +77,11 @@ func (f *family) derive(ctx context.Context, parent *Model, v Variant) (m *Model
 		return nil, err
 	}
 	m.Form = m.base
+	if name := m.OwnPath; name != "" && m.Path == nil && m.Device.Info().Backend == device.WebGPU {
+		if m.Path, err = kernelpath.Named(name); err != nil {
+			return nil, fmt.Errorf("the preset's path: %w", err)
+		}
+	}
 	if parent == nil || m.ContextLength != parent.ContextLength {
 		if err := m.checkContext(); err != nil {
 			return nil, err
