@@ -27,7 +27,9 @@ func Extension(host extension.Host) extension.Extension {
 			packages[i].FormerPath = releasedPath
 		}
 	}
-	return extension.Extension{Packages: packages, Magics: []extension.Magic{wgslMagic}, Render: render}
+	return extension.Extension{
+		Packages: packages, Magics: []extension.Magic{wgslMagic}, Render: render, Suggest: suggest,
+	}
 }
 
 // Describe returns a model's card as plain text, as a cell shows it in a terminal.

@@ -94,6 +94,7 @@ type message struct {
 		failure
 		display.Bundle
 		Name, Text string
+		Matches    []string
 		State      string `json:"execution_state"`
 	}
 }

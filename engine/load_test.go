@@ -38,6 +38,22 @@ func TestBadCheckpointsGetClearErrors(t *testing.T) {
 	}
 }
 
+func TestALongerContextIsAdvisedOnlyWhereThereIsOne(t *testing.T) {
+	ctx, m := t.Context(), onCPU.load(t, fixture("gpt2"))
+	holds := m.Config.ContextLength
+	short := must(m.With(ctx, ContextLength(4)))
+	for _, err := range []error{
+		errorOf(m.Logits(ctx, make([]int, holds+1))), errorOf(short.Logits(ctx, make([]int, holds+1))),
+		errorOf(m.Generate(ctx, make([]int, holds))), errorOf(m.Bench(ctx, PromptTokens(holds+1))),
+	} {
+		require.ErrorContains(t, err, "embeddings for only")
+		require.NotContains(t, err.Error(), "ContextLength")
+	}
+	require.ErrorContains(t, errorOf(short.Logits(ctx, make([]int, holds))), "raise ContextLength")
+	rotary := onCPU.load(t, fixture("llama"))
+	require.ErrorContains(t, errorOf(rotary.Logits(ctx, make([]int, rotary.Config.ContextLength+1))), "raise ContextLength")
+}
+
 func TestBadCallsGetClearErrors(t *testing.T) {
 	m, ctx := onCPU.load(t, fixture("llama"), ContextLength(23)), t.Context()
 	for message, err := range map[string]error{

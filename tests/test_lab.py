@@ -37,14 +37,14 @@ def browser():
 
 
 @contextmanager
-def running_lab(folder, *flags):
+def running_lab(folder, *flags, cells=CELLS):
     """Yields the address of a notebook in a new JupyterLab."""
     for plugin, values in SETTINGS.items():
         settings = folder / "settings" / f"{plugin}.jupyterlab-settings"
         settings.parent.mkdir(parents=True)
         settings.write_text(json.dumps(values))
     (folder / "work").mkdir()
-    write_notebook(folder / "work" / "try.ipynb", *CELLS.values())
+    write_notebook(folder / "work" / "try.ipynb", *cells.values())
     environment = os.environ | {
         "JUPYTER_RUNTIME_DIR": str(folder / "runtime"),
         "JUPYTERLAB_SETTINGS_DIR": str(folder / "settings"),

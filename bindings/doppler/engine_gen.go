@@ -129,6 +129,7 @@ type Generation struct {
 
 	inner      *engine.Generation
 	streamedIn context.Context // the cell that printed the text, which need not show it twice
+	saidCut    bool            // whether that cell also said that MaxTokens cut it
 }
 
 func wrapGeneration(x *engine.Generation) *Generation {
@@ -516,7 +517,8 @@ func (m *Model) Generate(prompt any, options ...Option) *Generation {
 // message as a string, or the whole conversation as a []Message. Whatever it shares with the last chat
 // is not run again, unless tensors are kept or patched.
 //
-// In a cell, Chat prints the reply as it comes, unless Quiet is given.
+// In a cell, Chat prints the reply as it comes, and says if MaxTokens cut it off, unless Quiet is
+// given.
 //
 // Options: ContinueFinalMessage, EndTokens, Image, Keep, KeepLogProbs, Layers, MaxTokens, Positions,
 // Quiet, RepetitionPenalty, Seed, Stop, Temperature, TemplateValue, TopK, TopP.

@@ -90,7 +90,7 @@ func Draw(value any) *Figure {
 	case []Reading:
 		return view.Readings(v)
 	case *Generation:
-		return view.Generation(v.Text, v.Stats, v.streamedIn != Context())
+		return v.draw()
 	case *Comparison:
 		return view.Comparison(v.Comparison)
 	case *Profile:

@@ -12,10 +12,11 @@ var embedded = []string{"Benchmark", "Comparison", "KernelCheck", "KernelPath", 
 
 // copied types get a wrapper with a copy of their fields, and with these hidden ones besides.
 var copied = map[string]string{
-	"Generation": "streamedIn context.Context // the cell that printed the text, which need not show it twice",
-	"Model":      "",
-	"Trace":      "",
-	"VAE":        "",
+	"Generation": "streamedIn context.Context // the cell that printed the text, which need not show it twice\n" +
+		"saidCut bool // whether that cell also said that MaxTokens cut it",
+	"Model": "",
+	"Trace": "",
+	"VAE":   "",
 }
 
 // mayBeWrapped names the parameters of type any that can hold a wrapper.

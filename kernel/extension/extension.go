@@ -23,7 +23,13 @@ type Extension struct {
 	// Render is asked first for every value shown. It reports false for a value
 	// that it does not know, and may be nil.
 	Render func(value any) (display.Bundle, bool)
+	// Suggest lists what a string may say when Tab is pressed inside it, and may be nil. Each text replaces all that
+	// was typed. The paths of files are offered too, unless it says that only these fit.
+	Suggest func(Literal) (texts []string, only bool)
 }
+
+// Literal is a string that is being typed: what it says so far, the call that it is in, and the values at hand.
+type Literal = host.Literal
 
 // Package is a compiled package that cells can import. The command kernel/internal/cell/bind generates them.
 type Package = host.Package

@@ -108,8 +108,8 @@ func Readings(readings []engine.Reading) *figure.Figure {
 }
 
 // Generation shows how fast a text came, under the text itself unless that is already on the page.
-func Generation(text string, stats engine.Stats, withText bool) *figure.Figure {
-	content := figure.Content{Notes: []string{stats.String()}}
+func Generation(text string, stats engine.Stats, withText bool, notes ...string) *figure.Figure {
+	content := figure.Content{Notes: append(notes, stats.String())}
 	if withText {
 		content.Parts, content.Text = []figure.Part{figure.Prose(text)}, text
 	}

@@ -34,7 +34,7 @@ func newEnding(m *model.Model, p runner.Prompt, s *call.Settings) (*ending, erro
 	switch room := m.Context() - p.Length; {
 	case room == 0:
 		return nil, fmt.Errorf("the prompt fills the context of %d tokens, and leaves no room for more: "+
-			"shorten it, or raise ContextLength", p.Length)
+			"shorten it%s", p.Length, m.OrMoreContext(p.Length+1))
 	case room < e.limit:
 		e.limit, e.atLimit = room, atContext
 	}

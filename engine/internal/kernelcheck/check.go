@@ -48,8 +48,8 @@ func Check(
 	ctx context.Context, m *model.Model, kernel kernelpath.Kernel, name string, phase graph.Phase, s *call.Settings,
 ) (*Report, error) {
 	if depth := call.First(0, s.Depth); depth >= m.Context() {
-		return nil, fmt.Errorf("Depth(%d) leaves no room in the context of %d tokens: lower it, or raise ContextLength",
-			depth, m.Context())
+		return nil, fmt.Errorf("Depth(%d) leaves no room in the context of %d tokens: lower it%s",
+			depth, m.Context(), m.OrMoreContext(depth+1))
 	}
 	base, err := m.PathOrDefault()
 	if err != nil {

@@ -86,7 +86,7 @@ func (v vector) settleDepth(m *model.Model, asked *int) (int, error) {
 		return 0, errors.New("the option Depth needs a model that continues a text")
 	case *asked > room:
 		return 0, fmt.Errorf("Depth(%d) leaves no room for %d rows in the context of %d tokens: "+
-			"lower it or PromptTokens, or raise ContextLength", *asked, v.rows, m.Context())
+			"lower it or PromptTokens%s", *asked, v.rows, m.Context(), m.OrMoreContext(*asked+v.rows))
 	}
 	return *asked, nil
 }

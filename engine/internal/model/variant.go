@@ -111,16 +111,35 @@ func (f *family) derive(ctx context.Context, parent *Model, v Variant) (m *Model
 	return m, nil
 }
 
+// learnedPositions reports whether the model has an embedding for each position, and so none past the last.
+func (m *Model) learnedPositions() bool {
+	return m.Graph.Has(func(n *graph.Node) bool {
+		op, ok := n.Op.(graph.Lookup)
+		return ok && op.ByPosition
+	})
+}
+
+// OrMoreContext ends the advice for a text that needs a longer context, with how to get one if that can be done.
+func (m *Model) OrMoreContext(needed int) string {
+	if m.Graph.Rows != graph.Tokens {
+		return ""
+	}
+	switch stated := m.Transformer.ContextLength; {
+	case needed <= stated:
+		return ", or raise ContextLength"
+	case m.learnedPositions():
+		return fmt.Sprintf(", since the model has embeddings for only %d positions", stated)
+	default:
+		return fmt.Sprintf(", or raise ContextLength with Load or With, past the %d that the model's config states", stated)
+	}
+}
+
 // checkContext looks at a ContextLength that is more than the config states.
 func (m *Model) checkContext() error {
 	if m.Graph.Rows != graph.Tokens || m.ContextLength <= m.Transformer.ContextLength {
 		return nil
 	}
-	learned := m.Graph.Has(func(n *graph.Node) bool {
-		op, ok := n.Op.(graph.Lookup)
-		return ok && op.ByPosition
-	})
-	if learned {
+	if m.learnedPositions() {
 		return fmt.Errorf("ContextLength: got %d, but the model has embeddings for only %d positions",
 			m.ContextLength, m.Transformer.ContextLength)
 	}

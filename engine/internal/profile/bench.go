@@ -112,7 +112,8 @@ func (t Trial) fill(ctx context.Context, m *model.Model, run *runner.Run) error 
 		return fmt.Errorf("a benchmark runs on tokens, but this model takes %v: use Profile", m.Graph.Rows)
 	case t.prompt > room || t.tokens >= room:
 		return fmt.Errorf("a prompt of %d tokens or %d new ones, at depth %d, pass the context of %d: "+
-			"lower PromptTokens, MaxTokens or Depth, or raise ContextLength", t.prompt, t.tokens, t.Depth, m.Context())
+			"lower PromptTokens, MaxTokens or Depth%s",
+			t.prompt, t.tokens, t.Depth, m.Context(), m.OrMoreContext(t.Depth+max(t.prompt, t.tokens+1)))
 	case t.Depth == 0:
 		return nil
 	case !m.Graph.Causal:

@@ -16,8 +16,8 @@ var errEmpty = errors.New("the prompt is empty: give it at least one token")
 func Tokens(m *model.Model, value any) ([]int, error) {
 	ids, err := AnyLength(m, value)
 	if len(ids) > m.Context() {
-		return nil, fmt.Errorf("the prompt has %d tokens, but the context holds %d: shorten it, or raise ContextLength",
-			len(ids), m.Context())
+		return nil, fmt.Errorf("the prompt has %d tokens, but the context holds %d: shorten it%s",
+			len(ids), m.Context(), m.OrMoreContext(len(ids)))
 	}
 	return ids, err
 }

@@ -2,6 +2,7 @@ package cell_test
 
 import (
 	"context"
+	"os"
 	"strings"
 	"testing"
 
@@ -49,7 +50,10 @@ func TestComplete(t *testing.T) {
 		"strc‸":                        "strconv",
 		"fallt‸":                       "fallthrough",
 		"origin.N‸":                    "Nanoseconds Norm",
-		"origin.h‸":                    "hidden",
+		"origin.h‸":                    "hidden Hours",
+		"strings.toupper‸":             "ToUpper ToUpperSpecial",
+		"ORIG‸":                        "origin",
+		"import \"Encoding/JS‸":        "encoding/json",
 		"sample.New().‸":               "Level Save",
 		"new(sync.Mutex).‸":            "Lock TryLock Unlock",
 		"g := sample.New()\nfmt.Println(1, g.L‸":    "Level",
@@ -72,7 +76,7 @@ func TestComplete(t *testing.T) {
 		var texts []string
 		for _, match := range completion.Matches {
 			texts = append(texts, match.Text)
-			assert.True(t, strings.HasPrefix(match.Text, source[completion.Start:completion.End]))
+			assert.True(t, strings.HasPrefix(strings.ToLower(match.Text), strings.ToLower(source[completion.Start:cursor])))
 		}
 		assert.Equal(t, want, strings.Join(texts, " "), marked)
 		assert.Equal(t, cursor, completion.End)
@@ -80,6 +84,45 @@ func TestComplete(t *testing.T) {
 	assert.Equal(t, []cell.Match{{Text: "Itoa", Kind: "function", Signature: "func(i int) string"}}, n.Complete(at("strconv.It‸")).Matches)
 	assert.Equal(t, calls, sample.Calls.Load(), "completion ran code")
 	assert.Equal(t, "4", n.run("origin.Norm()"))
+}
+
+func TestCompleteInsideStrings(t *testing.T) {
+	t.Chdir(t.TempDir())
+	require.NoError(t, os.Mkdir("data", 0o755))
+	for _, name := range []string{"data/Été.csv", "data/a \"b\".txt", "data/.hidden", "Dog.png"} {
+		require.NoError(t, os.WriteFile(name, nil, 0o644))
+	}
+	n := newNotebook(t)
+	n.run(`sizes := map[string]int{"wide": 1, "Wee": 2, "tall": 3}`)
+	for marked, want := range map[string][]string{
+		`os.Open("d‸`:           {`os.Open("data/`, `os.Open("Dog.png`},
+		`os.Open("data/é‸", 1)`: {`os.Open("data/Été.csv", 1)`},
+		`x := "data/‸`:          {`x := "data/a \"b\".txt`, `x := "data/Été.csv`},
+		`x := "data/a \"‸`:      {`x := "data/a \"b\".txt`},
+		"x := `data/a‸`":        {"x := `data/a \"b\".txt`"},
+		`x := "data/.‸`:         {`x := "data/.hidden`},
+		`sizes["w‸`:             {`sizes["Wee`, `sizes["wide`},
+		`"absent/‸`:             nil,
+		`"d\‸`:                  nil,
+		`// "d‸`:                nil,
+		"x := \"a\nsiz‸":        {"x := \"a\nsizes"},
+		`'"'; siz‸`:             {`'"'; sizes`},
+	} {
+		source, cursor := at(marked)
+		completion := n.Complete(source, cursor)
+		var completed []string
+		for _, match := range completion.Matches {
+			completed = append(completed, source[:completion.Start]+match.Text+source[completion.End:])
+		}
+		assert.Equal(t, want, completed, marked)
+	}
+}
+
+func TestAFunctionShowsItsHelp(t *testing.T) {
+	n := assistedNotebook(t)
+	assert.Equal(t, "func (*Point).Norm() int\n\nNorm measures a point.", n.run("origin.Norm // no call"))
+	assert.Equal(t, "func twice(x int) int", n.run("func twice(x int) int { return 2 * x }\nfour := twice(2)\ntwice"))
+	assert.Equal(t, "8", n.run("twice(four)"))
 }
 
 func TestInspect(t *testing.T) {

@@ -15,8 +15,8 @@ import (
 	"github.com/dopplernb/dopplernb/kernel/internal/cell/syntax"
 )
 
-// Match is one way to complete a name. Kind is "function", "variable", "property", "constant", "class", "module" or
-// "keyword", for which Jupyter clients have icons.
+// Match is one way to complete a name. Kind is "function", "variable", "property", "constant", "class", "module",
+// "keyword" or "path", for which Jupyter clients have icons, or "text".
 type Match struct{ Text, Kind, Signature string }
 
 // Completion says that each match could replace source[Start:End].
@@ -28,7 +28,7 @@ type Completion struct {
 // placeholder stands for the name being typed. It is exported, so that a package before it imports itself.
 const placeholder = "Cursor_"
 
-// Complete lists the names that fit at a byte offset. It runs no code.
+// Complete lists the names or strings that fit at a byte offset, whatever their case. It runs no code of the cells.
 func (s *Session) Complete(source string, cursor int) Completion {
 	cursor = min(max(cursor, 0), len(source))
 	s.mutex.Lock()
@@ -36,12 +36,15 @@ func (s *Session) Complete(source string, cursor int) Completion {
 	if path := openImport.FindStringSubmatch(source[:cursor]); path != nil {
 		return s.completeImport(path[1], cursor)
 	}
+	if quote, inString := openQuote(source[:cursor]); inString {
+		return s.completeString(source, quote, cursor)
+	}
 	start, end := wordAround(source, cursor)
 	found := s.probe(source[:start]+placeholder+source[end:], start, start+len(placeholder))
 
 	typed, candidates := source[start:cursor], map[string]Match{}
 	offer := func(object types.Object) {
-		if s.isVisible(object) && strings.HasPrefix(object.Name(), typed) {
+		if s.isVisible(object) && startsLike(object.Name(), typed) {
 			candidates[object.Name()] = s.match(object)
 		}
 	}
@@ -63,11 +66,28 @@ func (s *Session) Complete(source string, cursor int) Completion {
 
 	completion := Completion{Start: start, End: cursor}
 	for _, name := range slices.Sorted(maps.Keys(candidates)) {
-		if strings.HasPrefix(name, typed) && token.IsIdentifier(name+"_") && name != "_" && name != placeholder {
+		if startsLike(name, typed) && token.IsIdentifier(name+"_") && name != "_" && name != placeholder {
 			completion.Matches = append(completion.Matches, candidates[name])
 		}
 	}
+	completion.Matches = sameCaseFirst(completion.Matches, typed)
 	return completion
+}
+
+func startsLike(text, typed string) bool {
+	return strings.HasPrefix(strings.ToLower(text), strings.ToLower(typed))
+}
+
+func sameCaseFirst(matches []Match, typed string) []Match {
+	var same, others []Match
+	for _, match := range matches {
+		if strings.HasPrefix(match.Text, typed) {
+			same = append(same, match)
+		} else {
+			others = append(others, match)
+		}
+	}
+	return append(same, others...)
 }
 
 // openImport matches a cell up to a cursor that is inside an import path.
@@ -77,7 +97,7 @@ func (s *Session) completeImport(prefix string, cursor int) Completion {
 	completion := Completion{Start: cursor - len(prefix), End: cursor}
 	for _, name := range s.scope.Importer.Names() {
 		for _, path := range s.scope.Importer.Paths(name) {
-			if strings.HasPrefix(path, prefix) {
+			if startsLike(path, prefix) {
 				completion.Matches = append(completion.Matches, Match{Text: path, Kind: "module"})
 			}
 		}
@@ -155,7 +175,7 @@ func offerScope(scope *types.Scope, offer func(types.Object)) {
 }
 
 func (s *Session) match(object types.Object) Match {
-	match := Match{Text: object.Name(), Kind: "variable", Signature: types.TypeString(object.Type(), s.qualifier)}
+	match := Match{Text: object.Name(), Kind: "variable", Signature: s.typeText(object.Type())}
 	switch object := object.(type) {
 	case *types.Func:
 		match.Kind = "function"

@@ -6,6 +6,7 @@ import (
 	"go/ast"
 	"go/token"
 	"go/types"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -41,6 +42,29 @@ func (s *Session) Inspect(source string, cursor int) (text string, found bool) {
 	return "", false
 }
 
+// functionHelp is shown in place of a function, whose address tells nothing.
+type functionHelp string
+
+func (h functionHelp) String() string { return string(h) }
+
+// explained returns the value of a cell's last expression or, if that is a function's name, its help.
+func (s *Session) explained(value any, source string) any {
+	function := reflect.ValueOf(value)
+	if function.Kind() != reflect.Func || function.IsNil() || function.NumMethod() > 0 {
+		return value
+	}
+	tokens := slices.DeleteFunc(syntax.Tokens(source, nil), func(t syntax.Token) bool { return t.Kind == token.SEMICOLON })
+	last := tokens[len(tokens)-1]
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if last.Kind == token.IDENT {
+		if text := s.describeName(source, last.Start, last.End); text != "" {
+			return functionHelp(text)
+		}
+	}
+	return value
+}
+
 func (s *Session) describeName(source string, start, end int) string {
 	found := s.probe(source, start, end)
 	if len(found.path) == 0 {
@@ -64,14 +88,14 @@ func (s *Session) describeName(source string, start, end int) string {
 		return ""
 	}
 
-	sections := []string{s.declaration(object)}
+	sections := []string{s.asInCells(s.declaration(object), "")}
 	// The cell under the cursor may well be the one that defined the variable.
 	if live, ok := s.scope.Objects[name.Name].(*types.Var); ok && s.running == 0 && s.isTopLevel(object) {
 		sections[0] += " = " + summarize(s.compiler.Variable(live), 0)
 	}
-	sections = append(sections, s.doc(object, found))
+	sections = append(sections, s.asInCells(s.doc(object, found), ""))
 	if _, isType := object.(*types.TypeName); isType {
-		sections = append(sections, s.methodList(object.Type()))
+		sections = append(sections, s.asInCells(s.methodList(object.Type()), ""))
 	}
 	return paragraphs(sections...)
 }
@@ -113,29 +137,51 @@ func (s *Session) describePackage(path string) string {
 
 // declaration writes an object as Go would declare it, without the fields that the cell cannot see.
 func (s *Session) declaration(object types.Object) string {
-	_, isType := object.(*types.TypeName)
-	structure, isStruct := object.Type().Underlying().(*types.Struct)
-	if !isType || !isStruct {
-		text := types.ObjectString(object, s.qualifier)
-		if constant, ok := object.(*types.Const); ok {
-			text += " = " + constant.Val().String()
+	switch object := object.(type) {
+	case *types.Const:
+		return types.ObjectString(object, s.qualifier) + " = " + object.Val().String()
+	case *types.Func:
+		return s.functionText(object)
+	case *types.TypeName:
+		heading := "type " + s.typeText(object.Type())
+		switch body := object.Type().Underlying().(type) {
+		case *types.Struct:
+			return strings.Replace(heading+" struct {\n"+s.fieldList(body)+"}", "{\n}", "{ ... }", 1)
+		case *types.Interface:
+			if body.NumMethods() == 1 && !s.isVisible(body.Method(0)) { // it only marks the types that fit
+				return heading + " interface { ... }"
+			}
 		}
-		return text
+		if heading == "type "+s.typeText(types.Unalias(object.Type())) && object.IsAlias() { // it has no other name here
+			return heading + " " + s.typeText(object.Type().Underlying())
+		}
 	}
-	text := "type " + types.TypeString(object.Type(), s.qualifier) + " struct {\n"
+	return types.ObjectString(object, s.qualifier)
+}
+
+// fieldList has the comments that fit on a line, and gives a wrapper the fields of what it wraps.
+func (s *Session) fieldList(structure *types.Struct) (text string) {
+	if inner := wrapped(structure); inner != nil && !s.canName(inner.Obj().Pkg()) {
+		structure = inner.Underlying().(*types.Struct)
+	}
 	for field := range structure.Fields() {
-		if s.isVisible(field) {
-			text += fmt.Sprintf("%s%s %s\n", indent, field.Name(), types.TypeString(field.Type(), s.qualifier))
+		if !s.isVisible(field) {
+			continue
 		}
+		text += indent + field.Name() + " " + s.typeText(field.Type())
+		if doc := strings.TrimSpace(s.doc(field, probe{})); doc != "" && !strings.Contains(doc, "\n") {
+			text += " // " + doc
+		}
+		text += "\n"
 	}
-	return strings.Replace(text+"}", "{\n}", "{ ... }", 1)
+	return text
 }
 
 func (s *Session) methodList(typ types.Type) string {
 	var lines []string
-	for _, selection := range typeutil.IntuitiveMethodSet(typ, nil) {
-		if method := selection.Obj(); !types.IsInterface(typ) && s.isVisible(method) {
-			lines = append(lines, types.ObjectString(method, s.qualifier))
+	for _, selection := range typeutil.IntuitiveMethodSet(types.Unalias(typ), nil) {
+		if method := selection.Obj().(*types.Func); !types.IsInterface(typ) && s.isVisible(method) {
+			lines = append(lines, s.functionText(method))
 		}
 	}
 	return strings.Join(lines, "\n")

@@ -97,11 +97,3 @@ func wordAround(text string, cursor int) (start, end int) {
 func (s *Session) isVisible(object types.Object) bool {
 	return object.Exported() || object.Pkg() == nil || object.Pkg() == s.scope.Package()
 }
-
-// qualifier names packages as a cell does.
-func (s *Session) qualifier(pkg *types.Package) string {
-	if pkg == s.scope.Package() {
-		return ""
-	}
-	return pkg.Name()
-}

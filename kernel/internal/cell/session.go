@@ -36,6 +36,8 @@ type Options struct {
 	Packages []Package
 	// Show receives the value of a cell's last expression, once for each value. Nil drops them.
 	Show func(value any)
+	// Suggest, if not nil, lists what a string literal may say, as extension.Extension describes.
+	Suggest func(Literal) (texts []string, only bool)
 	// Stderr receives warnings, and panics of goroutines that outlive their cell. Nil means os.Stderr.
 	Stderr io.Writer
 }
@@ -50,6 +52,8 @@ type Session struct {
 	scope    *check.Scope
 	compiler *lower.Compiler
 	running  int
+	// aliases is made on first use, by asInCells.
+	aliases map[string]string
 }
 
 // New starts an empty session.
@@ -92,6 +96,9 @@ func (s *Session) Define(name string, value any) error {
 	return s.run(context.Background(), source, map[types.Object]any{getter: get.Interface()})
 }
 
+// LeftBehind reports whether the caller runs for a cell that was stopped inside a compiled call, and has ended.
+func LeftBehind() bool { return machine.LeftBehind() }
+
 // Close stops the goroutines that cells left running.
 func (s *Session) Close() { s.machine.Close() }
 
@@ -119,7 +126,7 @@ func (s *Session) compile(source *syntax.Source, natives map[types.Object]any) (
 	if err != nil {
 		return nil, nil, s.compileError(err)
 	}
-	natives[s.scope.Show], natives[s.scope.Raise] = s.shower(unit.Shown), raise
+	natives[s.scope.Show], natives[s.scope.Raise] = s.shower(source.Text, unit.Shown), raise
 	cell, err := s.compiler.Compile(unit, natives)
 	if err != nil {
 		return nil, nil, s.compileError(err)
@@ -138,14 +145,14 @@ func (s *Session) release(objects []types.Object) {
 	}
 }
 
-func (s *Session) shower(shown check.Shown) func(...any) {
+func (s *Session) shower(source string, shown check.Shown) func(...any) {
 	return func(values ...any) {
 		if last := len(values) - 1; shown.EndsInError && values[last] == nil {
 			values = values[:last]
 		}
 		for i, value := range values {
-			if !shown.Hidden && i >= shown.Skip && s.options.Show != nil {
-				s.options.Show(value)
+			if !shown.Hidden && i >= shown.Skip && s.options.Show != nil && !LeftBehind() {
+				s.options.Show(s.explained(value, source))
 			}
 		}
 	}

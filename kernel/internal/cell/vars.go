@@ -26,7 +26,7 @@ func (s *Session) Vars() (vars []Var) {
 	defer s.mutex.Unlock()
 	for _, name := range slices.Sorted(maps.Keys(s.scope.Objects)) {
 		if variable, ok := s.scope.Objects[name].(*types.Var); ok {
-			described := Var{Name: name, Type: types.TypeString(variable.Type(), s.qualifier)}
+			described := Var{Name: name, Type: s.typeText(variable.Type())}
 			if s.running == 0 {
 				described.Value = summarize(s.compiler.Variable(variable), 0)
 			}

@@ -7,6 +7,7 @@ import (
 	"math"
 	"os"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/dopplernb/dopplernb/kernel/display"
@@ -36,7 +37,7 @@ func Options(t *testing.T) session.Options {
 }
 
 // fake has one magic, %%host, each line of whose body is a verb that uses the Host, and its text.
-// It renders a complex number as HTML, and a rune as nothing.
+// It renders a complex number as HTML, a rune as nothing, and a lock only once that is free.
 func fake(host extension.Host) extension.Extension {
 	run := func(_, body string) error {
 		for index, line := range strings.Split(strings.TrimSuffix(body, "\n"), "\n") {
@@ -48,7 +49,13 @@ func fake(host extension.Host) extension.Extension {
 		return nil
 	}
 	render := func(value any) (display.Bundle, bool) {
-		switch value.(type) {
+		switch value := value.(type) {
+		case *sync.RWMutex:
+			fmt.Print("drawing")
+			value.RLock()
+			defer value.RUnlock()
+			host.Clear()
+			return display.Text("late"), true
 		case complex128:
 			return display.HTML("<i>complex</i>", "complex"), true
 		case rune:

@@ -30,19 +30,20 @@ const (
 	Proceed Kind = "proceed"
 )
 
-// The kinds of Event. After Display, Result, Clear and Prompt the worker waits for Proceed.
+// The kinds of Event. After any but Done the worker waits for Proceed.
 const (
 	Display Kind = "display"
 	Result  Kind = "result"
 	Clear   Kind = "clear"
 	Prompt  Kind = "prompt"
+	Replay  Kind = "replay"
 	Done    Kind = "done"
 )
 
 // Request goes from the supervisor to the worker.
 type Request struct {
 	Kind Kind
-	// Text is the code, or an Answer's line.
+	// Text is the code, an Answer's line, or in a Proceed why the event was refused.
 	Text string `json:",omitempty"`
 	// Cursor counts code points in Text.
 	Cursor int `json:",omitempty"`
@@ -63,6 +64,10 @@ type Event struct {
 
 	Prompt   string `json:",omitempty"`
 	Password bool   `json:",omitempty"`
+
+	// Count is the cell whose output a Replay asks for, or zero for the last. With a File, it goes there.
+	Count int    `json:",omitempty"`
+	File  string `json:",omitempty"`
 
 	// Reply holds the fields of the Jupyter reply that only the worker knows.
 	Reply   map[string]any `json:",omitempty"`

@@ -35,6 +35,10 @@ func Value(value any) display.Bundle {
 		text = `""`
 	case hasOwnText(value):
 		text = fmt.Sprint(value)
+	case list.Kind() == reflect.Func && !list.IsNil():
+		text = fmt.Sprintf("a %T", value)
+	case list.Kind() == reflect.Chan && !list.IsNil():
+		text = fmt.Sprintf("a %T that holds %d of %d", value, list.Len(), list.Cap())
 	case list.Kind() == reflect.Slice && list.Len() > maxElements:
 		var shown bool
 		if text, shown = format(list.Slice(0, maxElements).Interface()); shown {

@@ -29,9 +29,12 @@ func (s *Session) execute(current *turn) (protocol.Content, error) {
 		return nil, err
 	}
 	count := s.history.begin(asked.Code, asked.StoreHistory && !asked.Silent)
+	run := link.Request{
+		Kind: link.Execute, Text: asked.Code, Count: count, AllowInput: asked.AllowStdin, Expressions: asked.Expressions,
+	}
 
 	s.worker.pipes.Sync() // what was printed until now belongs to the cell before
-	s.output.begin(current.Message, asked.Silent)
+	s.output.begin(current.Message, run, asked.Silent)
 	if !asked.Silent {
 		s.publish("execute_input", current.Message, protocol.Content{"code": asked.Code, "execution_count": count})
 		if s.noticeDeath(); s.unreported != nil {
@@ -40,7 +43,6 @@ func (s *Session) execute(current *turn) (protocol.Content, error) {
 		}
 	}
 
-	run := link.Request{Kind: link.Execute, Text: asked.Code, Count: count, AllowInput: asked.AllowStdin, Expressions: asked.Expressions}
 	done := s.call(current, run)
 	for done.Reset {
 		s.retire()
@@ -58,6 +60,7 @@ func (s *Session) execute(current *turn) (protocol.Content, error) {
 	if done.Failure != nil {
 		maps.Copy(reply, errorReply(done.Failure))
 		if !asked.Silent {
+			s.output.failed(done.Failure)
 			s.publish("error", current.Message, done.Failure)
 		}
 	}
@@ -159,20 +162,21 @@ func (s *Session) liveWorker() (*process, error) {
 }
 
 // relay passes on what a worker shows or asks.
-func (s *Session) relay(event link.Event) {
+func (s *Session) relay(event link.Event) error {
 	switch event.Kind {
 	case link.Display:
 		s.output.display(event)
 	case link.Result:
-		var text string
-		_ = json.Unmarshal(event.Data["text/plain"], &text) // without a text form, history has no output
-		s.output.result(event, s.history.finish(text))
+		s.output.result(event, s.history.finish(plainForm(event)))
 	case link.Clear:
 		s.output.clear()
 	case link.Prompt:
 		s.output.flush()
 		s.prompt(event)
+	case link.Replay:
+		return s.output.replay(event.Count, event.File)
 	}
+	return nil
 }
 
 func (s *Session) prompt(event link.Event) {

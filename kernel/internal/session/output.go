@@ -3,7 +3,9 @@ package session
 import (
 	"bytes"
 	"fmt"
+	"math"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 	"unicode/utf8"
@@ -22,11 +24,16 @@ type allowance struct {
 	updated         time.Time
 }
 
-func (a *allowance) spend(amount int) bool {
+// left is how much can be spent now.
+func (a *allowance) left() float64 {
 	now := time.Now()
 	a.spent = max(0, a.spent-now.Sub(a.updated).Seconds()*a.perSecond)
 	a.updated = now
-	if a.spent+float64(amount) > a.most {
+	return a.most - a.spent
+}
+
+func (a *allowance) spend(amount int) bool {
+	if float64(amount) > a.left() {
 		return false
 	}
 	a.spent += float64(amount)
@@ -35,6 +42,10 @@ func (a *allowance) spend(amount int) bool {
 
 // cellOutput is the state of one cell's output area.
 type cellOutput struct {
+	// count is the number under which %output has what is left out.
+	count int
+	// lines keeps a browser's tab alive, which lays out all the text again whenever some is added.
+	lines allowance
 	// The first two stay under the rates at which Jupyter's server itself starts to drop messages.
 	textBytes, pieces, displayBytes allowance
 	// displayIDs maps the worker's ids to ones that no other run of a cell has.
@@ -46,13 +57,41 @@ type cellOutput struct {
 	skippedDisplays int
 }
 
-func newCellOutput() cellOutput {
+// mostLines is how many lines a cell may print at once while someone watches.
+const mostLines = 5000
+
+func newCellOutput(count int, lines float64) cellOutput {
 	return cellOutput{
+		count:        count,
+		lines:        allowance{most: lines, perSecond: 20},
 		textBytes:    allowance{most: 1 << 20, perSecond: 4 << 10},
 		pieces:       allowance{most: 2000, perSecond: 10},
 		displayBytes: allowance{most: 64 << 20, perSecond: 256 << 10},
 		displayIDs:   map[string]string{},
 	}
+}
+
+// fitting spends the allowances on text for a stream, and returns as many whole lines of it as they allow.
+func (c *cellOutput) fitting(stream string, text []byte) []byte {
+	if c.lastStream != stream && !c.pieces.spend(1) {
+		return nil
+	}
+	size := 0
+	for line := range bytes.Lines(text) {
+		if !c.textBytes.spend(len(line)) || line[len(line)-1] == '\n' && !c.lines.spend(1) {
+			break
+		}
+		size += len(line)
+	}
+	return text[:size]
+}
+
+// admits spends the allowances on a display. One that is only text is as heavy as that text printed.
+func (c *cellOutput) admits(event link.Event) bool {
+	if len(event.Data) == 1 && !c.lines.spend(strings.Count(plainForm(event), "\n")) {
+		return false
+	}
+	return c.pieces.spend(1) && c.displayBytes.spend(bundleSize(event))
 }
 
 // piece is an output that waits to be published: text on a stream, or any other message.
@@ -74,22 +113,32 @@ type output struct {
 	silent  bool
 	cell    cellOutput
 	pending []piece
+	kept    transcripts
 	// partial holds, for each stream, the bytes of a character that the next write completes.
 	partial map[string][]byte
 }
 
 func newOutput(publish func(string, protocol.Message, any)) *output {
-	return &output{publish: publish, cell: newCellOutput(), partial: map[string][]byte{}}
+	o := &output{publish: publish, cell: newCellOutput(0, mostLines), partial: map[string][]byte{}}
+	o.kept.begin(0, "")
+	return o
 }
 
 // begin gives later output to a request, or drops it until end if the request is silent.
-func (o *output) begin(request protocol.Message, silent bool) {
+func (o *output) begin(request protocol.Message, run link.Request, silent bool) {
 	o.end()
 	o.mutex.Lock()
 	defer o.mutex.Unlock()
-	if o.silent = silent; !silent {
-		o.parent, o.cell = request, newCellOutput()
+	if o.silent = silent; silent {
+		return
 	}
+	// A client that cannot prompt has no page to freeze, and its log may be all that is left of the run.
+	lines := math.Inf(1)
+	if run.AllowInput {
+		lines = mostLines
+	}
+	o.parent, o.cell = request, newCellOutput(run.Count, lines)
+	o.kept.begin(run.Count, run.Text)
 }
 
 // end publishes all that is due to the cell, with an account of what was dropped.
@@ -103,7 +152,9 @@ func (o *output) end() {
 	o.silent = false
 	if skipped := o.cell.skipped; skipped.total > 0 {
 		last := skipped.String()
-		o.notice("%d bytes of output were left out. It ended with:", skipped.total-len(last))
+		if left := skipped.total - len(last); left > 0 {
+			o.notice("%d bytes of output were left out; %%output %d > FILE saves it all. It ended with:", left, o.cell.count)
+		}
 		o.appendText(o.cell.lastStream, []byte(last))
 	}
 	if o.cell.skippedDisplays > 0 {
@@ -122,22 +173,63 @@ func (o *output) print(stream string, data []byte) {
 }
 
 func (o *output) printLocked(stream string, data []byte) {
-	if o.silent || len(data) == 0 {
-		return
+	if !o.silent && len(data) > 0 {
+		o.kept.print(stream, data)
+		o.offerText(stream, data)
 	}
+}
+
+// offerText publishes as much of a text as the allowances leave room for.
+func (o *output) offerText(stream string, data []byte) {
 	cell := &o.cell
 	if !cell.flooded {
-		continues := cell.lastStream == stream
-		if cell.flooded = !cell.textBytes.spend(len(data)) || !continues && !cell.pieces.spend(1); cell.flooded {
+		shown := cell.fitting(stream, data)
+		o.appendText(stream, shown)
+		if data = data[len(shown):]; len(data) > 0 {
+			cell.flooded = true
 			o.notice("Too much output. The cell goes on, and its last lines follow when it ends.")
 		}
 	}
 	cell.lastStream = stream
-	if cell.flooded {
-		cell.skipped.add(data)
-	} else {
-		o.appendText(stream, data)
+	cell.skipped.add(data)
+}
+
+// failed keeps the cell's error with its output.
+func (o *output) failed(failure *link.Failure) {
+	o.mutex.Lock()
+	defer o.mutex.Unlock()
+	o.kept.print("stderr", []byte("\n"+strings.Join(failure.Traceback, "\n")+"\n"))
+}
+
+// replay shows an earlier cell's output in the running one, or saves it if a file is named.
+func (o *output) replay(count int, file string) error {
+	o.mutex.Lock()
+	defer o.mutex.Unlock()
+	earlier, err := o.kept.find(count)
+	if err != nil {
+		return err
 	}
+	if file != "" {
+		err = earlier.save(file)
+	}
+	if err != nil || o.silent {
+		return err
+	}
+	o.offerText("stdout", []byte("["+earlier.heading()+"]\n"))
+	if file != "" {
+		o.offerText("stdout", []byte("Saved in "+file+"\n"))
+		return nil
+	}
+	o.cell.count = earlier.count
+	for _, r := range earlier.records {
+		if r.stream != "" {
+			o.offerText(r.stream, r.text)
+		} else {
+			still := link.Event{Data: r.shown.Data, Metadata: r.shown.Metadata}
+			o.offerDisplay("display_data", still, protocol.Content{"transient": protocol.Content{}})
+		}
+	}
+	return nil
 }
 
 // retract takes back the text last printed, if it is not yet published.
@@ -162,17 +254,18 @@ func (o *output) result(event link.Event, count int) {
 func (o *output) show(messageType string, event link.Event, content protocol.Content) {
 	o.mutex.Lock()
 	defer o.mutex.Unlock()
-	if o.silent {
-		return
+	if !o.silent {
+		o.kept.show(event)
+		o.offerDisplay(messageType, event, content)
 	}
-	size := 0
-	for _, form := range event.Data {
-		size += len(form)
-	}
+}
+
+// offerDisplay publishes a display if the allowances leave room for it.
+func (o *output) offerDisplay(messageType string, event link.Event, content protocol.Content) {
 	id, replaces := o.cell.displayIDs[event.ID]
 	// An update adds nothing to the notebook, and a cell has one result: only their size can refuse them.
-	exempt := (replaces || messageType == "execute_result") && float64(size) <= o.cell.displayBytes.most
-	if !exempt && (!o.cell.pieces.spend(1) || !o.cell.displayBytes.spend(size)) {
+	exempt := (replaces || messageType == "execute_result") && float64(bundleSize(event)) <= o.cell.displayBytes.most
+	if !exempt && !o.cell.admits(event) {
 		if o.cell.skippedDisplays++; o.cell.skippedDisplays == 1 {
 			o.notice("Displays are too many or too large. The cell goes on without showing them all.")
 		}
@@ -206,7 +299,8 @@ func (o *output) clear() {
 	if o.silent {
 		return
 	}
-	o.cell = newCellOutput()
+	o.cell = newCellOutput(o.kept.last().count, o.cell.lines.most)
+	o.kept.clear()
 	o.enqueue(piece{messageType: "clear_output", content: protocol.Content{"wait": true}})
 	o.pending = o.pending[len(o.pending)-1:] // nobody would see the rest
 }

@@ -83,6 +83,65 @@ func TestAFloodIsMergedAndCappedAndItsEndIsKept(t *testing.T) {
 	assert.Equal(t, "next\n", client.Run(`fmt.Println("next")`))
 }
 
+func TestLinesAreLimitedWhereSomeoneWatches(t *testing.T) {
+	_, client := start(t)
+	var all strings.Builder
+	for i := range 100_000 {
+		fmt.Fprintln(&all, i+1)
+	}
+	text := client.Run("!seq 100000")
+	before, after, found := strings.Cut(text, "\n[Too much output.")
+	require.True(t, found)
+	assert.InDelta(t, 5000, strings.Count(before, "\n"), 500)
+	assert.True(t, strings.HasPrefix(all.String(), before))
+	assert.Contains(t, after, "%output 1 > FILE")
+	assert.True(t, strings.HasSuffix(after, "\n100000\n"))
+	assert.True(t, strings.HasSuffix(client.Run("%output 1 > all.txt\n!seq 100000 | cmp - all.txt && echo same"), "same\n"))
+
+	headless := client.Send("shell", "execute_request", content{"code": "!seq 100000", "allow_stdin": false})
+	assert.True(t, all.String() == headless.Wait().Text())
+}
+
+func TestOutputShowsAnEarlierCellAsItEnded(t *testing.T) {
+	_, client := start(t)
+	assert.Contains(t, client.Fail("%output"), "no recent cell")
+	client.Fail("%%host\nprint gone\nclear\nprint a\nupdate bar 1\nshow b\nupdate bar 2\npanic boom")
+	const second = `^\[Output of cell 2: %%host\]\na<2><b>\ncell 2, line 1: boom\n`
+	assert.Regexp(t, second, client.Run("%output"))
+	client.Fail("%output 99")
+	client.Run("x := 1")
+	assert.Regexp(t, second, client.Run("%output"), "neither a cell without output nor %output itself counts")
+	client.Run("x + 1")
+	assert.Regexp(t, second, client.Run("%reset\n%output 2"), "it outlives the worker")
+	assert.Equal(t, "[Output of cell 7: x + 1]\n<2>", client.Run("%output 7"))
+	assert.Regexp(t, `a b\.txt\na\n2\nb\n\ncell 2, line 1: boom`, client.Run("%output 2 > \"a b.txt\"\n!cat 'a b.txt'"))
+	for code, want := range map[string]string{
+		"%output 99": "not an earlier one", "%output 0": "not a cell's number", "%output log.txt": "not a cell's number",
+		"%output 2 >": "a file's name", "%output 2 >> a": "one >", "%output 2 > absent/a": "absent/a",
+	} {
+		assert.Contains(t, client.Fail(code), want, code)
+	}
+}
+
+func TestOnlyRecentOutputIsKept(t *testing.T) {
+	_, client := start(t)
+	client.Run("!echo first")
+	client.Run("!head -c 70000000 /dev/zero; echo end")
+	assert.Contains(t, client.Fail("%output 1"), "is gone: it is kept from cell 2 on")
+	assert.Regexp(t, `(?s)without its start.*\n6[67]\d{6}\nend\n$`, client.Run("%output 2 > a\n!wc -c < a; tail -c 4 a; rm a"))
+}
+
+func TestAStoppedCellShowsNothingUnderTheNext(t *testing.T) {
+	s, client := start(t)
+	client.Run("var gate sync.RWMutex\ngate.Lock()\nended := make(chan bool)")
+	stopped := client.Start("defer close(ended)\n&gate").WaitFor("drawing")
+	s.Interrupt()
+	assert.Contains(t, stopped.Wait().Traceback(), "goes on in the background")
+	next := client.Try("fmt.Print(`next`)\ngate.Unlock()\n_ = <-ended")
+	assert.Equal(t, []string{"status", "execute_input", "stream", "status"}, next.Types())
+	assert.Equal(t, "next", next.Text())
+}
+
 func TestAFloodOfDisplaysIsCapped(t *testing.T) {
 	_, client := start(t)
 	cell := client.Try("%%host\n" + strings.Repeat("show a\n", 3000))

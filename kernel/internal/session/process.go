@@ -38,7 +38,9 @@ type process struct {
 }
 
 // startProcess starts a worker whose printing goes to out, and whose other output goes to handle.
-func startProcess(arguments []string, around link.Surroundings, out *output, handle func(link.Event)) (*process, error) {
+func startProcess(
+	arguments []string, around link.Surroundings, out *output, handle func(link.Event) error,
+) (*process, error) {
 	p := &process{
 		requests: outbox.New[link.Request](math.MaxInt),
 		done:     make(chan link.Event, 1),
@@ -108,7 +110,7 @@ func (p *process) write(pipe *os.File) {
 }
 
 // read passes events on until the worker ends, and then clears up after it.
-func (p *process) read(pipe *os.File, handle func(link.Event)) {
+func (p *process) read(pipe *os.File, handle func(link.Event) error) {
 	decoder := json.NewDecoder(pipe)
 	for {
 		var event link.Event
@@ -120,8 +122,11 @@ func (p *process) read(pipe *os.File, handle func(link.Event)) {
 			p.done <- event
 			continue
 		}
-		handle(event)
-		p.send(link.Request{Kind: link.Proceed})
+		proceed := link.Request{Kind: link.Proceed}
+		if err := handle(event); err != nil {
+			proceed.Text = err.Error()
+		}
+		p.send(proceed)
 	}
 	pipe.Close()
 	p.signal()

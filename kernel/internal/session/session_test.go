@@ -136,6 +136,13 @@ func TestEditorsAreAnsweredInCodePoints(t *testing.T) {
 	assert.Equal(t, []any{"%vars"}, client.Ask("complete_request", content{"code": "x := 1\n%v"})["matches"])
 	assert.Equal(t, []any{"%%", "%%bash", "%%sh", "%%time", "%%host"}, client.Ask("complete_request", content{"code": "%%"})["matches"])
 	assert.Equal(t, []any{}, client.Ask("complete_request", content{"code": "%%host\nstrings.ToU"})["matches"])
+	client.Run("!mkdir 'my data'; touch mine")
+	for code, want := range map[string][]any{
+		"%VA": {"%vars"}, "%help strings.tolowers": {"ToLowerSpecial"}, "%cd m": {"my data/"}, "%env m": {},
+		"!cat ./m": {"mine", "'my data/'"},
+	} {
+		assert.Equal(t, want, client.Ask("complete_request", content{"code": code})["matches"], code)
+	}
 	assert.Contains(t, client.Ask("complete_request", content{"code": "%time strings.ToU"})["matches"], "ToUpper")
 	assert.Contains(t, client.Ask("inspect_request", content{"code": "%reset"})["data"].(content)["text/plain"], "drop every variable")
 

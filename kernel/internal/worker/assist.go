@@ -1,6 +1,9 @@
 package worker
 
 import (
+	"path"
+	"regexp"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -19,10 +22,13 @@ func (w *worker) complete(source string, cursor int) map[string]any {
 	case strings.TrimLeft(source[at.start:offset], " \t") == at.command:
 		completion.Start -= len(at.command)
 		for _, m := range w.magics() {
-			if strings.HasPrefix(m.name, at.command) {
+			if strings.HasPrefix(m.name, strings.ToLower(at.command)) {
 				completion.Matches = append(completion.Matches, cell.Match{Text: m.name, Kind: "magic", Signature: m.arguments})
 			}
 		}
+	case offset >= at.start+strings.Index(source[at.start:], at.command)+len(at.command):
+		before := strings.TrimLeft(source[at.start:offset], " \t")
+		completion = w.completeArgument(at.command, strings.TrimLeft(before[len(at.command):], " \t"), offset)
 	}
 
 	start, end := utf8.RuneCountInString(source[:completion.Start]), utf8.RuneCountInString(source[:completion.End])
@@ -36,6 +42,35 @@ func (w *worker) complete(source string, cursor int) map[string]any {
 		"metadata": map[string]any{"_jupyter_types_experimental": details},
 	}
 }
+
+// completeArgument completes what was typed after a command, up to the cursor at an offset.
+func (w *worker) completeArgument(command, typed string, offset int) cell.Completion {
+	completion := cell.Completion{Start: offset, End: offset}
+	switch command {
+	case "%help":
+		found := w.cells.Complete(typed, len(typed))
+		completion.Matches, completion.Start = found.Matches, offset-len(typed)+found.Start
+	case "%cd":
+		_, name := path.Split(typed)
+		isFile := func(match cell.Match) bool { return !strings.HasSuffix(match.Text, "/") }
+		completion.Matches = slices.DeleteFunc(cell.Files(expandHome(typed)), isFile)
+		completion.Start -= len(name)
+	case "!":
+		word := typed[strings.LastIndexAny(typed, " \t\n<>|;=")+1:]
+		_, name := path.Split(word)
+		for _, match := range cell.Files(expandHome(word)) {
+			if shellSpecial.MatchString(match.Text) {
+				match.Text = "'" + strings.ReplaceAll(match.Text, "'", `'\''`) + "'"
+			}
+			completion.Matches = append(completion.Matches, match)
+		}
+		completion.Start -= len(name)
+	}
+	return completion
+}
+
+// shellSpecial matches a character that a shell might not take as it is.
+var shellSpecial = regexp.MustCompile(`[^\pL\pN_./+,:@%-]`)
 
 func (w *worker) inspect(source string, cursor int) map[string]any {
 	offset := byteOffset(source, cursor)

@@ -10,6 +10,7 @@ import (
 	"gonum.org/v1/plot"
 
 	"github.com/dopplernb/dopplernb/kernel/display"
+	"github.com/dopplernb/dopplernb/kernel/internal/cell"
 	"github.com/dopplernb/dopplernb/kernel/internal/link"
 	"github.com/dopplernb/dopplernb/kernel/internal/render"
 )
@@ -17,6 +18,11 @@ import (
 // This file and Input make the worker an extension.Host.
 
 func (w *worker) Context() context.Context {
+	if cell.LeftBehind() {
+		stopped, stop := context.WithCancel(context.Background())
+		stop()
+		return stopped
+	}
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
 	if w.running != nil {
@@ -29,14 +35,16 @@ func (w *worker) Show(value any) { w.show(link.Display, "", value) }
 
 func (w *worker) Update(id string, value any) { w.show(link.Display, id, value) }
 
-func (w *worker) Clear() { w.send(link.Event{Kind: link.Clear}) }
+func (w *worker) Clear() {
+	_ = w.send(link.Event{Kind: link.Clear}) // a cell that is over has nothing to clear
+}
 
 func (w *worker) Define(name string, value any) error { return w.cells.Define(name, value) }
 
 func (w *worker) show(kind link.Kind, id string, value any) {
 	if event := encode(w.render(value)); len(event.Data) > 0 {
 		event.Kind, event.ID = kind, id
-		w.send(event)
+		_ = w.send(event) // nobody waits for what a stopped cell shows
 	}
 }
 

@@ -30,7 +30,9 @@ func (w *worker) Input(prompt string, password bool) (string, error) {
 	case <-w.answers: // it came too late for an earlier prompt
 	default:
 	}
-	w.send(link.Event{Kind: link.Prompt, Prompt: prompt, Password: password})
+	if err := w.send(link.Event{Kind: link.Prompt, Prompt: prompt, Password: password}); err != nil {
+		return "", err
+	}
 	select {
 	case line := <-w.answers:
 		return line, nil

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/dopplernb/dopplernb/kernel/display"
+	"github.com/dopplernb/dopplernb/kernel/internal/link"
 )
 
 // action runs one step of a cell.
@@ -33,6 +34,7 @@ func (w *worker) magics() []magic {
 		{"%env", "[NAME[=VALUE]]", "list, show or set environment variables", (*execution).environment},
 		{"%help", "[NAME]", "show this list, or the documentation of a Go name", (*execution).help},
 		{"%main", "[ARGUMENTS]", "the same as %%", (*execution).beginMain},
+		{"%output", "[CELL] [> FILE]", "show a recent cell's output again, or save all its text", (*execution).output},
 		{"%reset", "", "drop every variable and definition, and free what they held", (*execution).reset},
 		{"%time", "STATEMENT", "run one Go statement and show how long it took", (*execution).timeStatement},
 		{"%vars", "", "list the variables with their types and values", (*execution).variables},
@@ -93,14 +95,7 @@ func (e *execution) shell(s step) error {
 
 func (*execution) changeDirectory(s step) error {
 	if target := unquote(s.arguments); target != "" {
-		if target == "~" || strings.HasPrefix(target, "~/") {
-			home, err := os.UserHomeDir()
-			if err != nil {
-				return err
-			}
-			target = filepath.Join(home, target[1:])
-		}
-		if err := os.Chdir(target); err != nil {
+		if err := os.Chdir(expandHome(target)); err != nil {
 			return err
 		}
 	}
@@ -109,6 +104,35 @@ func (*execution) changeDirectory(s step) error {
 		fmt.Println(directory)
 	}
 	return err
+}
+
+// expandHome reads a leading ~ as a shell does.
+func expandHome(path string) string {
+	if home, err := os.UserHomeDir(); err == nil && (path == "~" || strings.HasPrefix(path, "~/")) {
+		return home + path[1:]
+	}
+	return path
+}
+
+// output asks the supervisor, which has what cells showed even after this process is replaced.
+func (e *execution) output(s step) (err error) {
+	replay := link.Event{Kind: link.Replay}
+	number, file, saves := strings.Cut(s.arguments, ">")
+	number, file = strings.TrimSpace(number), strings.TrimSpace(file)
+	if number != "" {
+		if replay.Count, err = strconv.Atoi(strings.Trim(number, "[]")); err != nil || replay.Count < 1 {
+			return fmt.Errorf("%q is not a cell's number: write %%output, %%output 7 or %%output 7 > log.txt", number)
+		}
+	}
+	if saves {
+		if unquote(file) == "" || file[0] == '>' {
+			return errors.New("one > and a file's name are needed: write %output 7 > log.txt")
+		}
+		if replay.File, err = filepath.Abs(expandHome(unquote(file))); err != nil {
+			return err
+		}
+	}
+	return e.send(replay)
 }
 
 // secret matches the variables that a listing would leak into a shared notebook: by their name, or by a URL that has a user's part.

@@ -35,7 +35,7 @@ type worker struct {
 	// sending keeps an event and the wait for its Proceed together.
 	sending sync.Mutex
 	events  *json.Encoder
-	proceed chan struct{}
+	proceed chan string
 
 	// asking has room for one token, held while a prompt is open.
 	asking  chan struct{}
@@ -72,7 +72,7 @@ func Main(factory extension.Factory) error {
 	signal.Notify(make(chan os.Signal, 1), os.Interrupt, syscall.SIGPIPE)
 
 	w := &worker{
-		events: json.NewEncoder(events), proceed: make(chan struct{}, 1),
+		events: json.NewEncoder(events), proceed: make(chan string, 1),
 		asking: make(chan struct{}, 1), answers: make(chan string, 1),
 	}
 	w.background, w.stopBackground = context.WithCancel(context.Background())
@@ -88,7 +88,9 @@ func Main(factory extension.Factory) error {
 	if factory != nil {
 		w.extension = factory(w)
 	}
-	w.cells, err = cell.New(cell.Options{Packages: w.extension.Packages, Show: func(value any) { w.showResult(value) }})
+	w.cells, err = cell.New(cell.Options{
+		Packages: w.extension.Packages, Show: func(value any) { w.showResult(value) }, Suggest: w.extension.Suggest,
+	})
 	if err != nil {
 		return err
 	}
@@ -100,7 +102,7 @@ func Main(factory extension.Factory) error {
 		w.running = nil
 		w.mutex.Unlock()
 		close(next.finished)
-		w.send(done)
+		_ = w.send(done) // it is never refused
 	}
 }
 
@@ -130,7 +132,7 @@ func (w *worker) listen(requests *os.File, jobs chan<- *job) {
 		}
 		switch request.Kind {
 		case link.Proceed:
-			w.proceed <- struct{}{}
+			w.proceed <- request.Text
 		case link.Answer:
 			select {
 			case w.answers <- request.Text:
@@ -199,15 +201,23 @@ func (w *worker) serve(next *job) link.Event {
 }
 
 // send returns when the event has its place in the output, so that nothing printed later can overtake it.
-func (w *worker) send(event link.Event) {
+// It refuses what comes from a stopped cell after its end, which would land in another.
+func (w *worker) send(event link.Event) error {
 	w.sending.Lock()
 	defer w.sending.Unlock()
+	if cell.LeftBehind() { // under the lock, so that the cell's Done cannot come in between
+		return context.Canceled
+	}
 	if w.events.Encode(event) != nil {
 		signalGroup(syscall.SIGKILL)
 	}
-	if event.Kind != link.Done {
-		<-w.proceed
+	if event.Kind == link.Done {
+		return nil
 	}
+	if refusal := <-w.proceed; refusal != "" {
+		return errors.New(refusal)
+	}
+	return nil
 }
 
 // signalGroup signals this process and every program that cells have started.

@@ -45,6 +45,11 @@ func Run(ctx context.Context, source string, settings Settings, out, log io.Writ
 		return err
 	}
 	defer m.Close()
+	// The engine's own advice names options, and the command has no flag for a longer context.
+	if holds := m.Config.ContextLength; holds > 0 && settings.Depth+max(settings.Prompt, settings.Tokens+1) > holds {
+		return fmt.Errorf("a prompt of %d tokens or %d new ones, at depth %d, pass the context of %d: "+
+			"lower --prompt, --tokens or --depth", settings.Prompt, settings.Tokens, settings.Depth, holds)
+	}
 	result, err := m.Bench(ctx,
 		engine.PromptTokens(settings.Prompt), engine.MaxTokens(settings.Tokens), engine.Depth(settings.Depth), engine.Repeats(settings.Runs))
 	if err != nil {

@@ -38,6 +38,7 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		"cuda":    {Backend: "cuda"},
 		"q3":      {Quantize: "q3"},
 		"nowhere": {Path: "nowhere"},
+		"--depth": {Backend: "cpu", Prompt: 1, Tokens: 2, Depth: 1 << 20, Runs: 1},
 		"Repeats": {Prompt: 1, Tokens: 2},
 	} {
 		assert.ErrorContains(t, Run(t.Context(), tinyModel, settings, io.Discard, io.Discard), message)

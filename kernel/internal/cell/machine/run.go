@@ -68,6 +68,17 @@ func (m *Machine) Idle() bool {
 	return true
 }
 
+// LeftBehind reports whether the calling goroutine belongs to a cell that was stopped, and has ended without it.
+func LeftBehind() bool {
+	t := currentThread()
+	if t == nil || t.run.stoppedAt.Load() == nil {
+		return false
+	}
+	t.run.mutex.Lock()
+	defer t.run.mutex.Unlock()
+	return t.run.ended
+}
+
 // Close stops every goroutine that a cell started.
 func (m *Machine) Close() { m.close() }
 
