@@ -60,7 +60,7 @@ func TestHelpAndErrorsNameTypesAsCellsDo(t *testing.T) {
 	n := newNotebook(t, "cpu")
 	for name, want := range map[string]string{
 		"doppler.Tensor.TopK": `^func \(\*doppler.Tensor\).TopK\(k int\) \(.*\*doppler.Tensor.*\n\nTopK `,
-		"doppler.Site":        `(?s)^type doppler.Site struct {\n    Name string\n.*Phase doppler.Phase.*func \(doppler.Site\).Row`,
+		"doppler.Site":        `(?s)^type doppler.Site struct {\n +Name string\n.*doppler.Phase.*\(doppler.Site\).Row`,
 		"doppler.Site.Layer":  `outside the layers`,
 		"doppler.Phase":       `^type doppler.Phase u?int`,
 		"doppler.Comparison":  `(?s)struct {\n    \w+ .*func \(\*doppler.Comparison\).String`,

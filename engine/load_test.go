@@ -51,7 +51,8 @@ func TestALongerContextIsAdvisedOnlyWhereThereIsOne(t *testing.T) {
 	}
 	require.ErrorContains(t, errorOf(short.Logits(ctx, make([]int, holds))), "raise ContextLength")
 	rotary := onCPU.load(t, fixture("llama"))
-	require.ErrorContains(t, errorOf(rotary.Logits(ctx, make([]int, rotary.Config.ContextLength+1))), "raise ContextLength")
+	long := make([]int, rotary.Config.ContextLength+1)
+	require.ErrorContains(t, errorOf(rotary.Logits(ctx, long)), "raise ContextLength")
 }
 
 func TestBadCallsGetClearErrors(t *testing.T) {

@@ -37,14 +37,14 @@ def browser():
 
 
 @contextmanager
-def running_lab(folder, *flags, cells=CELLS):
+def running_lab(folder, *flags):
     """Yields the address of a notebook in a new JupyterLab."""
     for plugin, values in SETTINGS.items():
         settings = folder / "settings" / f"{plugin}.jupyterlab-settings"
         settings.parent.mkdir(parents=True)
         settings.write_text(json.dumps(values))
     (folder / "work").mkdir()
-    write_notebook(folder / "work" / "try.ipynb", *cells.values())
+    write_notebook(folder / "work" / "try.ipynb", *CELLS.values())
     environment = os.environ | {
         "JUPYTER_RUNTIME_DIR": str(folder / "runtime"),
         "JUPYTERLAB_SETTINGS_DIR": str(folder / "settings"),
@@ -77,6 +77,8 @@ def test_run_complete_stop_and_show_a_picture(browser, server, tmp_path, monkeyp
         try:
             page.goto(url)
             use_notebook(page, screenshot)
+            flood_and_reload(page, screenshot, tmp_path / "reloaded")
+            find_logo(page)
             assert len(server.request("GET", "/api/kernels").json()) == (transport == "gateway")
         finally:
             screenshot("end")
@@ -134,6 +136,41 @@ def use_notebook(page, screenshot):
     expect(cells["error"].locator(".jp-InputPrompt")).to_have_text("[ ]:")
     expect(error).to_be_empty()
 
+
+def flood_and_reload(page, screenshot, signal):
+    cell = page.locator(".jp-Notebook .jp-Cell").first
+    editor, output = cell.locator(".cm-content"), cell.locator(".jp-OutputArea")
+
+    def enter(code, key="Control+Enter"):
+        editor.click()
+        page.keyboard.press("Control+a")
+        page.keyboard.insert_text(code)
+        page.keyboard.press(key)
+
+    enter(f'os.ReadDir("{signal.parent}/WO', "Tab")
+    expect(page.locator(".jp-Completer")).to_contain_text("work/")
+    page.keyboard.press("Enter")
+    expect(editor).to_have_text(f'os.ReadDir("{signal.parent}/work/')
+
+    enter("for i := 0; ; i++ { fmt.Println(i) }")
+    expect(output).to_contain_text("Too much output")
+    page.locator('.jp-NotebookPanel-toolbar [data-command="notebook:interrupt-kernel"]').click()
+    expect(output).to_contain_text("interrupted")
+    assert 20_000 < output.inner_text().count("\n") < 23_000
+
+    waiting = f"!echo before; until [ -e {signal} ]; do sleep 0.1; done; echo after"
+    enter(waiting + "\nimage.NewGray(image.Rect(0, 0, 30, 20))")
+    expect(output).to_have_text("before")
+    page.reload()
+    signal.touch()
+    expect(page.get_by_text("Go (dopplernb) | Idle")).to_be_visible()
+    enter("%output")
+    expect(output).to_contain_text("before\nafter")
+    expect(output.locator("img")).to_have_js_property("naturalWidth", 30)
+    screenshot("reloaded")
+
+
+def find_logo(page):
     page.get_by_title("New Launcher").first.click()
     logo = page.locator('.jp-LauncherCard[title="Go (dopplernb)"] img').first
     expect(logo).to_have_js_property("naturalWidth", 64)

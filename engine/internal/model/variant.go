@@ -130,7 +130,7 @@ func (m *Model) OrMoreContext(needed int) string {
 	case m.learnedPositions():
 		return fmt.Sprintf(", since the model has embeddings for only %d positions", stated)
 	default:
-		return fmt.Sprintf(", or raise ContextLength with Load or With, past the %d that the model's config states", stated)
+		return fmt.Sprintf(", or raise ContextLength with Load or With, past the %d that the config states", stated)
 	}
 }
 

@@ -76,7 +76,8 @@ func TestComplete(t *testing.T) {
 		var texts []string
 		for _, match := range completion.Matches {
 			texts = append(texts, match.Text)
-			assert.True(t, strings.HasPrefix(strings.ToLower(match.Text), strings.ToLower(source[completion.Start:cursor])))
+			typed := source[completion.Start:cursor]
+			assert.True(t, strings.HasPrefix(strings.ToLower(match.Text), strings.ToLower(typed)))
 		}
 		assert.Equal(t, want, strings.Join(texts, " "), marked)
 		assert.Equal(t, cursor, completion.End)

@@ -56,7 +56,7 @@ func (s *Session) describeFault(prefix string, fault syntax.Error) []string {
 		return []string{prefix + message}
 	}
 	number, line, before := location.Line()
-	message = s.asInCells(message, location.Source.Text)
+	message = s.asInCells(message, location.Text)
 	padding := strings.Map(func(character rune) rune {
 		if character == '\t' {
 			return character

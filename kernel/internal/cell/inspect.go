@@ -53,7 +53,8 @@ func (s *Session) explained(value any, source string) any {
 	if function.Kind() != reflect.Func || function.IsNil() || function.NumMethod() > 0 {
 		return value
 	}
-	tokens := slices.DeleteFunc(syntax.Tokens(source, nil), func(t syntax.Token) bool { return t.Kind == token.SEMICOLON })
+	tokens := syntax.Tokens(source, nil)
+	tokens = slices.DeleteFunc(tokens, func(t syntax.Token) bool { return t.Kind == token.SEMICOLON })
 	last := tokens[len(tokens)-1]
 	s.mutex.Lock()
 	defer s.mutex.Unlock()

@@ -161,7 +161,8 @@ func (s *Session) literal(found probe, typed string) Literal {
 
 // reference returns a value that is cheap to hand over, or nil.
 func reference(value reflect.Value) any {
-	if kind := value.Kind(); kind != reflect.Pointer && kind != reflect.Slice && kind != reflect.Interface || value.IsNil() {
+	kind := value.Kind()
+	if kind != reflect.Pointer && kind != reflect.Slice && kind != reflect.Interface || value.IsNil() {
 		return nil
 	}
 	return value.Interface()

@@ -14,7 +14,7 @@ import (
 	"github.com/dopplernb/dopplernb/kernel/internal/protocol"
 )
 
-// mergeWindow is how long output waits for more, which keeps a loop that prints to 40 messages a second.
+// mergeWindow is the least that output waits for more, which keeps a loop that prints to 40 messages a second.
 const mergeWindow = 25 * time.Millisecond
 
 // allowance is a budget that a flood exhausts but a steady log, however long, does not.
@@ -44,8 +44,9 @@ func (a *allowance) spend(amount int) bool {
 type cellOutput struct {
 	// count is the number under which %output has what is left out.
 	count int
-	// lines keeps a browser's tab alive, which lays out all the text again whenever some is added.
-	lines allowance
+	// lines keeps a browser's tab alive, and linesShown counts those that it has.
+	lines      allowance
+	linesShown int
 	// The first two stay under the rates at which Jupyter's server itself starts to drop messages.
 	textBytes, pieces, displayBytes allowance
 	// displayIDs maps the worker's ids to ones that no other run of a cell has.
@@ -58,7 +59,7 @@ type cellOutput struct {
 }
 
 // mostLines is how many lines a cell may print at once while someone watches.
-const mostLines = 5000
+const mostLines = 20_000
 
 func newCellOutput(count int, lines float64) cellOutput {
 	return cellOutput{
@@ -83,7 +84,18 @@ func (c *cellOutput) fitting(stream string, text []byte) []byte {
 		}
 		size += len(line)
 	}
+	c.linesShown += bytes.Count(text[:size], []byte("\n"))
 	return text[:size]
+}
+
+// window is how long output waits for more. A browser lays out all of a cell's text again whenever some is added,
+// so a long log is sent less often.
+func (c *cellOutput) window() time.Duration {
+	const perLine, longest = 100 * time.Microsecond, 2 * time.Second
+	if math.IsInf(c.lines.most, 1) {
+		return mergeWindow
+	}
+	return min(mergeWindow+time.Duration(c.linesShown)*perLine, longest)
 }
 
 // admits spends the allowances on a display. One that is only text is as heavy as that text printed.
@@ -153,7 +165,8 @@ func (o *output) end() {
 	if skipped := o.cell.skipped; skipped.total > 0 {
 		last := skipped.String()
 		if left := skipped.total - len(last); left > 0 {
-			o.notice("%d bytes of output were left out; %%output %d > FILE saves it all. It ended with:", left, o.cell.count)
+			o.notice("%d bytes of output were left out; %%output %d > FILE saves it all. It ended with:",
+				left, o.cell.count)
 		}
 		o.appendText(o.cell.lastStream, []byte(last))
 	}
@@ -336,7 +349,7 @@ func (o *output) appendText(stream string, text []byte) {
 
 func (o *output) enqueue(next piece) {
 	if len(o.pending) == 0 {
-		time.AfterFunc(mergeWindow, o.flush)
+		time.AfterFunc(o.cell.window(), o.flush)
 	}
 	o.pending = append(o.pending, next)
 }

@@ -204,6 +204,7 @@ func TestCommands(t *testing.T) {
 	assert.Regexp(t, `(?s)!COMMAND.*%vars.*%%host +use the host`, client.Run("%help"))
 	for name, want := range map[string]string{
 		"strings.Fields": "splits", "strings.Builder.WriteString": "appends", "http.Server.Addr": "TCP address",
+		"strings.Fields()": "splits", "%output": "[> FILE]",
 	} {
 		page := client.Try("%help " + name).Reply["payload"].([]any)[0].(content)
 		assert.Contains(t, page["data"].(content)["text/plain"], want)

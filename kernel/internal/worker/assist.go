@@ -51,14 +51,14 @@ func (w *worker) completeArgument(command, typed string, offset int) cell.Comple
 		found := w.cells.Complete(typed, len(typed))
 		completion.Matches, completion.Start = found.Matches, offset-len(typed)+found.Start
 	case "%cd":
-		_, name := path.Split(typed)
+		folder, name := path.Split(typed)
 		isFile := func(match cell.Match) bool { return !strings.HasSuffix(match.Text, "/") }
-		completion.Matches = slices.DeleteFunc(cell.Files(expandHome(typed)), isFile)
+		completion.Matches = slices.DeleteFunc(cell.Files(expandHome(folder)+name), isFile)
 		completion.Start -= len(name)
 	case "!":
 		word := typed[strings.LastIndexAny(typed, " \t\n<>|;=")+1:]
-		_, name := path.Split(word)
-		for _, match := range cell.Files(expandHome(word)) {
+		folder, name := path.Split(word)
+		for _, match := range cell.Files(expandHome(folder) + name) {
 			if shellSpecial.MatchString(match.Text) {
 				match.Text = "'" + strings.ReplaceAll(match.Text, "'", `'\''`) + "'"
 			}
@@ -79,11 +79,7 @@ func (w *worker) inspect(source string, cursor int) map[string]any {
 	if at := stepAt(source, offset); at.isGoAt(offset) {
 		text, found = w.cells.Inspect(OnlyGo(source), offset)
 	} else {
-		for _, m := range w.magics() {
-			if m.name == at.command {
-				text, found = m.usage()+"\n\n"+m.summary, true
-			}
-		}
+		text, found = w.commandHelp(at.command)
 	}
 	reply := map[string]any{"found": found, "data": map[string]any{}, "metadata": map[string]any{}}
 	if found {

@@ -176,9 +176,13 @@ func unquote(text string) string {
 
 func (e *execution) help(s step) error {
 	if s.arguments != "" {
-		text, found := e.cells.Inspect(s.arguments, len(s.arguments))
+		name := strings.TrimSuffix(s.arguments, "()")
+		text, found := e.commandHelp(name)
 		if !found {
-			return fmt.Errorf("nothing is known about %s", s.arguments)
+			text, found = e.cells.Inspect(name, len(name))
+		}
+		if !found {
+			return fmt.Errorf("nothing is known about %s: write a name as cells do, such as strings.Builder.Len", name)
 		}
 		e.done.Reply["payload"] = []any{map[string]any{"source": "page", "start": 0, "data": display.Text(text).Data}}
 		return nil
@@ -190,6 +194,15 @@ func (e *execution) help(s step) error {
 	fmt.Print("A cell is Go: imports, declarations and statements in any order. Its last expression is shown.\n",
 		"Tab completes a name, and Shift-Tab shows its documentation. These lines are commands:\n\n", table(rows))
 	return nil
+}
+
+func (w *worker) commandHelp(name string) (text string, found bool) {
+	for _, m := range w.magics() {
+		if m.name == name {
+			return m.usage() + "\n\n" + m.summary, true
+		}
+	}
+	return "", false
 }
 
 func (m magic) usage() string {
