@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/dopplernb/dopplernb/kernel/display"
+	"github.com/dopplernb/dopplernb/kernel/internal/link"
 )
 
 // action runs one step of a cell.
@@ -33,6 +34,7 @@ func (w *worker) magics() []magic {
 		{"%env", "[NAME[=VALUE]]", "list, show or set environment variables", (*execution).environment},
 		{"%help", "[NAME]", "show this list, or the documentation of a Go name", (*execution).help},
 		{"%main", "[ARGUMENTS]", "the same as %%", (*execution).beginMain},
+		{"%output", "[CELL] [> FILE]", "show a recent cell's output again, or save all its text", (*execution).output},
 		{"%reset", "", "drop every variable and definition, and free what they held", (*execution).reset},
 		{"%time", "STATEMENT", "run one Go statement and show how long it took", (*execution).timeStatement},
 		{"%vars", "", "list the variables with their types and values", (*execution).variables},
@@ -93,14 +95,7 @@ func (e *execution) shell(s step) error {
 
 func (*execution) changeDirectory(s step) error {
 	if target := unquote(s.arguments); target != "" {
-		if target == "~" || strings.HasPrefix(target, "~/") {
-			home, err := os.UserHomeDir()
-			if err != nil {
-				return err
-			}
-			target = filepath.Join(home, target[1:])
-		}
-		if err := os.Chdir(target); err != nil {
+		if err := os.Chdir(expandHome(target)); err != nil {
 			return err
 		}
 	}
@@ -109,6 +104,35 @@ func (*execution) changeDirectory(s step) error {
 		fmt.Println(directory)
 	}
 	return err
+}
+
+// expandHome reads a leading ~ as a shell does.
+func expandHome(path string) string {
+	if home, err := os.UserHomeDir(); err == nil && (path == "~" || strings.HasPrefix(path, "~/")) {
+		return home + path[1:]
+	}
+	return path
+}
+
+// output asks the supervisor, which has what cells showed even after this process is replaced.
+func (e *execution) output(s step) (err error) {
+	replay := link.Event{Kind: link.Replay}
+	number, file, saves := strings.Cut(s.arguments, ">")
+	number, file = strings.TrimSpace(number), strings.TrimSpace(file)
+	if number != "" {
+		if replay.Count, err = strconv.Atoi(strings.Trim(number, "[]")); err != nil || replay.Count < 1 {
+			return fmt.Errorf("%q is not a cell's number: write %%output, %%output 7 or %%output 7 > log.txt", number)
+		}
+	}
+	if saves {
+		if unquote(file) == "" || file[0] == '>' {
+			return errors.New("one > and a file's name are needed: write %output 7 > log.txt")
+		}
+		if replay.File, err = filepath.Abs(expandHome(unquote(file))); err != nil {
+			return err
+		}
+	}
+	return e.send(replay)
 }
 
 // secret matches the variables that a listing would leak into a shared notebook: by their name, or by a URL that has a user's part.
@@ -152,9 +176,13 @@ func unquote(text string) string {
 
 func (e *execution) help(s step) error {
 	if s.arguments != "" {
-		text, found := e.cells.Inspect(s.arguments, len(s.arguments))
+		name := strings.TrimSuffix(s.arguments, "()")
+		text, found := e.commandHelp(name)
 		if !found {
-			return fmt.Errorf("nothing is known about %s", s.arguments)
+			text, found = e.cells.Inspect(name, len(name))
+		}
+		if !found {
+			return fmt.Errorf("nothing is known about %s: write a name as cells do, such as strings.Builder.Len", name)
 		}
 		e.done.Reply["payload"] = []any{map[string]any{"source": "page", "start": 0, "data": display.Text(text).Data}}
 		return nil
@@ -166,6 +194,15 @@ func (e *execution) help(s step) error {
 	fmt.Print("A cell is Go: imports, declarations and statements in any order. Its last expression is shown.\n",
 		"Tab completes a name, and Shift-Tab shows its documentation. These lines are commands:\n\n", table(rows))
 	return nil
+}
+
+func (w *worker) commandHelp(name string) (text string, found bool) {
+	for _, m := range w.magics() {
+		if m.name == name {
+			return m.usage() + "\n\n" + m.summary, true
+		}
+	}
+	return "", false
 }
 
 func (m magic) usage() string {
