@@ -41,13 +41,23 @@ func ContextLength(tokens int) Option {
 }
 
 // Quantize stores a model's matrices as "q4_k" or "q8_0". The embedding table and the output head become q8_0 in either
-// case, and a matrix that is already quantised to no more bytes stays as it is.
+// case, and a matrix that is already quantised to no more bytes stays as it is. QuantizeWeights makes exceptions.
 //
 // For Load and With.
 func Quantize(format string) Option {
 	t, ok := map[string]weights.Type{"q4_k": weights.Q4K, "q8_0": weights.Q8_0}[strings.ToLower(format)]
 	fault := unless(ok, "weights cannot be quantised to %q: use q4_k or q8_0, or load a GGUF file for other types", format)
 	return option("Quantize", fault, func(s *call.Settings) { s.Quantize = &t })
+}
+
+// QuantizeWeights gives the matrices that match a pattern a type of their own: "q4_k", "q8_0", "f16", "bf16", "f32", or
+// "none" for the one that they have. The pattern is over WeightNames, as in "*.v_proj.* *.down_proj.*". It beats
+// Quantize, in either order, and a later pattern beats an earlier one. A tied output head follows its embedding table
+// unless it is named.
+//
+// For Load and With.
+func QuantizeWeights(pattern, format string) Option {
+	return Option{"QuantizeWeights", func(s *call.Settings) error { return s.Pack(pattern, format) }}
 }
 
 // Config overrides a key of the model's config.json, as in Config("rope_theta", 1e6); a dot reaches into an object.

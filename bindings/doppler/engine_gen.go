@@ -789,7 +789,7 @@ func (m *Model) Measure(prompts any, x Metric, options ...Option) *Tensor {
 // In a cell, Load says which device it took.
 //
 // Options: Add, Backend, Config, ContextLength, Edit, LoRA, LoRAScale, Patch, Path, Pipeline,
-// Quantize, Quiet, RequireGPU, SetWeight, Splice, Use, Vision.
+// Quantize, QuantizeWeights, Quiet, RequireGPU, SetWeight, Splice, Use, Vision.
 func Load(source string, options ...Option) *Model {
 	return loadInCell(source, options...)
 }
@@ -799,7 +799,7 @@ func Load(source string, options ...Option) *Model {
 // alone.
 //
 // Options: Add, Backend, Config, ContextLength, Edit, LoRA, LoRAScale, Patch, Path, Pipeline,
-// Quantize, Quiet, RequireGPU, SetWeight, Splice, Use, Vision.
+// Quantize, QuantizeWeights, Quiet, RequireGPU, SetWeight, Splice, Use, Vision.
 func (m *Model) With(options ...Option) *Model {
 	return wrapModel(must(unwrapModel(m).With(Context(), reporting("With", options)...)))
 }
@@ -1112,10 +1112,21 @@ func ContextLength(tokens int) Option {
 
 // Quantize stores a model's matrices as "q4_k" or "q8_0". The embedding table and the output head
 // become q8_0 in either case, and a matrix that is already quantised to no more bytes stays as it is.
+// QuantizeWeights makes exceptions.
 //
 // For Load and With.
 func Quantize(format string) Option {
 	return engine.Quantize(format)
+}
+
+// QuantizeWeights gives the matrices that match a pattern a type of their own: "q4_k", "q8_0",
+// "f16", "bf16", "f32", or "none" for the one that they have. The pattern is over WeightNames, as in
+// "*.v_proj.* *.down_proj.*". It beats Quantize, in either order, and a later pattern beats an earlier
+// one. A tied output head follows its embedding table unless it is named.
+//
+// For Load and With.
+func QuantizeWeights(pattern string, format string) Option {
+	return engine.QuantizeWeights(pattern, format)
 }
 
 // Config overrides a key of the model's config.json, as in Config("rope_theta", 1e6); a dot reaches
@@ -1276,6 +1287,20 @@ func (m *Model) Plan(phase Phase, options ...Option) *Plan {
 // Options: Backward, HoldPatches, Image, Quiet, Steps.
 func (m *Model) Profile(prompt any, options ...Option) *Profile {
 	return must(unwrapModel(m).Profile(Context(), prompt, reporting("Profile", options)...))
+}
+
+// Save writes the model as a GGUF file, if the path ends in .gguf, or else as a folder that
+// transformers loads. It has the tokenizer, the chat template and the generation settings, and
+// SetWeight, Config, Quantize and LoRA are applied, so Load gives the same logits from it. Quantised
+// weights stay packed wherever GGUF can hold them; elsewhere they are decoded, with a warning.
+// What the format cannot hold, such as a Patch, is an error.
+//
+// The result appears whole or not at all. It replaces only a GGUF file or a folder that Save wrote,
+// and never the files of a model that is loaded.
+//
+// Options: Quiet.
+func (m *Model) Save(path string, options ...Option) {
+	check(unwrapModel(m).Save(Context(), path, reporting("Save", options)...))
 }
 
 // LogProbs returns the log-probability of each of a prompt's tokens but the first, [tokens-1]: element

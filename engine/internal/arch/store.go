@@ -73,6 +73,9 @@ func (s *Store) use(w Weight, whole *weights.Tensor) Weight {
 	if i, ok := s.byName[w.Name]; ok {
 		return s.used[i]
 	}
+	if stored, err := s.set.Get(w.Name); err == nil && w.Kind == Matrix && stored != w.Tensor {
+		w.Transposed = stored.Transposed() == w.Tensor // equal derivations are one tensor
+	}
 	if whole != nil {
 		w.base, w.Tensor = s.offer(w), whole
 	}
@@ -105,4 +108,21 @@ func (s *Store) noteDeltas(name string, deltas []delta) {
 		panic("arch: " + name + " is adapted before it is loaded")
 	}
 	s.used[i].deltas = deltas
+}
+
+// Stated is a config.json as its family reads it, with the preset's spellings, constants and defaults.
+type Stated struct {
+	// Find returns a key as the family spells it, and its value, which is nil if it is null or absent.
+	Find func(key string) (string, any)
+	// Classes are transformers' for the family, the usual one first.
+	Classes []string
+}
+
+// ReadStated reads a config.json for those who write one, or its like in another format.
+func ReadStated(config []byte) (stated Stated, err error) {
+	err = Attempt(func() {
+		s, p := readSettings(config, nil)
+		stated = Stated{Find: s.find, Classes: p.Detection.Architectures}
+	})
+	return stated, err
 }

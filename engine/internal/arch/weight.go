@@ -16,6 +16,8 @@ type Weight struct {
 	Aliases []string // its names with each of the family's prefixes, and with none
 	Tensor  *weights.Tensor
 	Kind    Kind
+	// Transposed says that the checkpoint holds the matrix as [in, out].
+	Transposed bool
 
 	base   *weights.Tensor // if Tensor is an adapter's, the model's own
 	deltas []delta
@@ -31,18 +33,28 @@ func (w Weight) Base() *weights.Tensor { return cmp.Or(w.base, w.Tensor) }
 func (w Weight) Adapted() bool { return w.Base() != w.Tensor || len(w.deltas) > 0 }
 
 // Merged returns the values of a weight that would do the work of this one and its adapters.
-func (w Weight) Merged() []float32 {
-	values, columns := w.Tensor.Floats(), w.Tensor.Columns()
-	for _, d := range w.deltas {
-		down, rank := d.down.Floats(), d.down.Rows()
-		for i, up := range d.up.Floats() {
-			row, factor := values[i/rank*columns:][:columns], up*float32(d.scale)
-			for j, x := range down[i%rank*columns:][:columns] {
-				row[j] += factor * x
+func (w Weight) Merged() []float32 { return w.MergedTensor().Floats() }
+
+// MergedTensor is Merged as a tensor, whose rows are computed as they are read. With no deltas it is Tensor itself.
+func (w Weight) MergedTensor() *weights.Tensor {
+	if len(w.deltas) == 0 {
+		return w.Tensor
+	}
+	downs, ups := make([][]float32, len(w.deltas)), make([][]float32, len(w.deltas))
+	for i, d := range w.deltas {
+		downs[i], ups[i] = d.down.Floats(), d.up.Floats()
+	}
+	return w.Tensor.Changed(func(row int, values []float32) {
+		for i, d := range w.deltas {
+			rank := d.down.Rows()
+			for r, up := range ups[i][row*rank:][:rank] {
+				factor := up * float32(d.scale)
+				for j, x := range downs[i][r*len(values):][:len(values)] {
+					values[j] += factor * x
+				}
 			}
 		}
-	}
-	return values
+	})
 }
 
 // WeightNames lists the model's weights under the checkpoint's names.

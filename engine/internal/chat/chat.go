@@ -43,6 +43,7 @@ func (p Part) MarshalJSON() ([]byte, error) {
 type Template struct {
 	origin        string
 	plain, tools  *jinja.Template // tools is nil unless the model has a template of its own for them
+	sources       map[string]string
 	specialTokens map[string]string
 	needsParts    func() bool
 }
@@ -57,7 +58,7 @@ func New(origin string, sources, specialTokens map[string]string) (*Template, er
 	if !ok {
 		return nil, fmt.Errorf("%s has the chat templates %s, but none named default", origin, strings.Join(slices.Sorted(maps.Keys(sources)), ", "))
 	}
-	t := &Template{origin: origin, specialTokens: specialTokens}
+	t := &Template{origin: origin, sources: sources, specialTokens: specialTokens}
 	t.needsParts = sync.OnceValue(t.probe)
 	var err error
 	if t.plain, err = jinja.Parse(source); err == nil && sources["tool_use"] != "" {
@@ -68,6 +69,9 @@ func New(origin string, sources, specialTokens map[string]string) (*Template, er
 	}
 	return t, nil
 }
+
+// Sources returns the templates as New was given them.
+func (t *Template) Sources() map[string]string { return maps.Clone(t.sources) }
 
 // AddTokens gives a template the variables such as bos_token that it lacks. It must come before any Render.
 func (t *Template) AddTokens(tokens map[string]string) {

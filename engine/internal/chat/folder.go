@@ -43,6 +43,16 @@ func Read(folder string) (*Template, error) {
 	return New(folder, nil, nil)
 }
 
+// Store puts the template among a folder's files, by name, in place of any that would rival it.
+func (t *Template) Store(files map[string][]byte) {
+	delete(files, processorFile)
+	delete(files, toolTemplateFile)
+	files[templateFile] = []byte(t.sources["default"])
+	if t.tools != nil {
+		files[toolTemplateFile] = []byte(t.sources["tool_use"])
+	}
+}
+
 func readSources(path string) (map[string]string, error) {
 	sources := map[string]string{}
 	if filepath.Base(path) == templateFile {

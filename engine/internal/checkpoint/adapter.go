@@ -73,7 +73,7 @@ func (c *Checkpoint) WithText(t *Text) *Checkpoint {
 	view := *c
 	view.Warnings = slices.Clone(t.Warnings)
 	if t.tokenizer != nil {
-		view.tokenizer, view.tokenizerErr = t.tokenizer, nil
+		view.tokenizer, view.tokenizerErr, view.tokenizerFolder = t.tokenizer, nil, t.folder
 	}
 	if t.tokenizer != nil && len(t.specialTokens) > 0 {
 		view.specialTokens = t.specialTokens

@@ -41,6 +41,8 @@ type Checkpoint struct {
 	Warnings []string
 
 	folder string // of the side files; empty for a GGUF file, which has none
+	// tokenizerFolder has the tokenizer's files, and may be an adapter's. It is empty for GGUF and RDRR.
+	tokenizerFolder string
 
 	specialTokens map[string]string // by keys such as eos_token
 
@@ -148,6 +150,7 @@ func (c *Checkpoint) openSafetensors() error {
 	if c.Weights, err = weights.Open(c.Path); err != nil {
 		return err
 	}
+	c.tokenizerFolder = c.folder
 	t, warnings, err := tokenizer.ReadFolder(c.folder)
 	c.Warnings = append(c.Warnings, warnings...)
 	c.setTokenizer(t, err)

@@ -46,6 +46,18 @@ func shareFiles(key string, open func() (*files, error)) (*files, error) {
 	return opened.files[key], nil
 }
 
+// IsLoaded reports whether a file holds the weights of any model that is open.
+func IsLoaded(file os.FileInfo) bool {
+	opened.Lock()
+	defer opened.Unlock()
+	for _, f := range opened.files {
+		if f.Weights.Maps(file) {
+			return true
+		}
+	}
+	return false
+}
+
 // stamp identifies a file, or the model's files in a folder, as they are now: a checkpoint that was saved again is another one.
 func stamp(path string) string {
 	key := []byte(path)

@@ -53,13 +53,14 @@ func (m *Model) buildForm(ctx context.Context, parent *Model) (*Form, error) {
 		return nil, fmt.Errorf("LoRA: %w", err)
 	}
 	files, unplaced := m.family.files, maps.Clone(m.replaced)
+	packer := m.packer()
 	adapters, adapted, warnings := m.adapted(files.Checkpoint)
 	described, err := m.Kind.build(arch.Source{
 		Config: files.Config, Weights: files.Weights, Pooling: files.pooling,
 		Overrides: m.Overrides, Pipeline: m.layerPipeline(), Adapters: adapters, HeadInputs: m.headInputs,
 		Replace: func(w arch.Weight) *weights.Tensor {
 			maps.DeleteFunc(unplaced, func(name string, _ replacement) bool { return w.Named(name) })
-			return m.replace(w)
+			return packer.pack(w, m.replace(w))
 		},
 	})
 	if err != nil {
@@ -68,6 +69,9 @@ func (m *Model) buildForm(ctx context.Context, parent *Model) (*Form, error) {
 	for name := range unplaced {
 		_, err := described.Weight(name)
 		return nil, fmt.Errorf("SetWeight: %w", err)
+	}
+	if err := packer.check(); err != nil {
+		return nil, fmt.Errorf("QuantizeWeights: %w", err)
 	}
 	described.Warnings = append(warnings, described.Warnings...)
 	for _, warning := range described.Warnings {

@@ -14,6 +14,7 @@ import (
 type Recipe struct {
 	Kind      *Kind
 	Quantize  *weights.Type
+	packings  []packing
 	Overrides map[string]any
 	Pipeline  []byte
 	replaced  map[string]replacement
@@ -53,6 +54,9 @@ func (v *Variant) formKey() string {
 	if v.Quantize != nil {
 		key = fmt.Append(key, " ", *v.Quantize)
 	}
+	for _, p := range v.packings {
+		key = fmt.Appendf(key, " %q:%v", p.pattern, p.format)
+	}
 	for _, name := range slices.Sorted(maps.Keys(v.replaced)) {
 		key = fmt.Appendf(key, " %s=%d", name, v.replaced[name].id)
 	}
@@ -62,7 +66,7 @@ func (v *Variant) formKey() string {
 	return string(key)
 }
 
-// replace applies SetWeight and then Quantize to a weight.
+// replace applies SetWeight to a weight.
 func (r *Recipe) replace(w arch.Weight) *weights.Tensor {
 	last := replacement{tensor: w.Tensor}
 	for _, name := range append([]string{w.Name}, w.Aliases...) {
@@ -70,16 +74,5 @@ func (r *Recipe) replace(w arch.Weight) *weights.Tensor {
 			last = given
 		}
 	}
-	t := last.tensor
-	if r.Quantize == nil || w.Kind == arch.Small {
-		return t
-	}
-	format := *r.Quantize
-	if w.Kind == arch.Table || w.Name == "lm_head.weight" {
-		format = weights.Q8_0 // four bits cost most here, which is why llama.cpp spares the head too
-	}
-	if own := t.Stored().Type; own.BlockValues() > 1 && own.RowBytes(t.Columns()) <= format.RowBytes(t.Columns()) {
-		return t // quantising again would lose precision and save nothing
-	}
-	return t.As(format)
+	return last.tensor
 }

@@ -28,6 +28,8 @@ type Tokenizer struct {
 	special map[int]bool
 	named   map[string]string
 
+	definition *Definition
+
 	raw, normalized addedTokens  // sought before and after normalising
 	toNormalize     []AddedToken // those of normalized, as they were written
 	normalizers     []normalizer
@@ -66,6 +68,7 @@ func New(d *Definition) (*Tokenizer, error) {
 		lowercases: len(d.Normalizer.ofType("Lowercase")) > 0,
 		cutsLeft:   strings.EqualFold(d.Truncation.Direction, "left"),
 		tidies:     d.tidies,
+		definition: d,
 	}
 	var err error
 	if t.normalizers, err = compile("normalizer", d.Normalizer, newNormalizer); err != nil {

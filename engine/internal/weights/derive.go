@@ -125,13 +125,13 @@ func (t *Tensor) As(format Type) *Tensor {
 	if format == t.Type {
 		return t
 	}
-	return t.once("as "+format.String(), func() *Tensor { return t.recoded(format, func([]float32) {}) })
+	return t.once("as "+format.String(), func() *Tensor { return t.recoded(format, func(int, []float32) {}) })
 }
 
 // Mapped returns an F32 tensor of change applied to each value. Equal keys must mean equal functions.
 func (t *Tensor) Mapped(key string, change func(float32) float32) *Tensor {
 	return t.once("mapped "+key, func() *Tensor {
-		return t.recoded(F32, func(row []float32) {
+		return t.recoded(F32, func(_ int, row []float32) {
 			for i, x := range row {
 				row[i] = change(x)
 			}
@@ -139,14 +139,19 @@ func (t *Tensor) Mapped(key string, change func(float32) float32) *Tensor {
 	})
 }
 
+// Changed returns an F32 tensor of t's rows as change leaves them. Unlike other derivations it is new each time.
+func (t *Tensor) Changed(change func(row int, values []float32)) *Tensor {
+	return t.recoded(F32, change)
+}
+
 // recoded returns a tensor whose rows are t's, decoded, changed in place and encoded in format.
-func (t *Tensor) recoded(format Type, change func(row []float32)) *Tensor {
+func (t *Tensor) recoded(format Type, change func(row int, values []float32)) *Tensor {
 	oldRow := t.rowBytes()
 	read := func(from, to int) []byte {
 		in := t.read(from, to)
 		return encodeRows(format, to-from, t.Columns(), func(row int, values []float32) {
 			Decode(t.Type, in[row*oldRow:], values)
-			change(values)
+			change(from+row, values)
 		})
 	}
 	return &Tensor{Name: t.Name, Shape: t.Shape, Type: format, read: read, evict: t.evict}

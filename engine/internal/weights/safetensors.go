@@ -124,6 +124,11 @@ func checkLayout(entries []headerEntry, size int) error {
 // WriteSafetensors writes tensors, each under its Name and in the order given. Block types
 // are written as F32. The file appears whole or not at all.
 func WriteSafetensors(path string, tensors []*Tensor, metadata map[string]string) error {
+	return atomicfile.Write(path, func(w io.Writer) error { return StreamSafetensors(w, tensors, metadata) })
+}
+
+// StreamSafetensors gives a writer the contents of the file that WriteSafetensors makes.
+func StreamSafetensors(w io.Writer, tensors []*Tensor, metadata map[string]string) error {
 	header := map[string]any{}
 	if len(metadata) > 0 {
 		header[metadataKey] = metadata
@@ -131,7 +136,7 @@ func WriteSafetensors(path string, tensors []*Tensor, metadata map[string]string
 	tensors, end := slices.Clone(tensors), 0
 	for i, t := range tensors {
 		if _, taken := header[t.Name]; taken || t.Name == metadataKey {
-			return fmt.Errorf("writing %s: the name %q is already taken", path, t.Name)
+			return fmt.Errorf("the name %q is already taken", t.Name)
 		}
 		if t.Type.BlockValues() > 1 {
 			t = t.As(F32)
@@ -144,15 +149,13 @@ func WriteSafetensors(path string, tensors []*Tensor, metadata map[string]string
 		return err
 	}
 	text = append(text, strings.Repeat(" ", -len(text)&7)...) // aligns the data
-	return atomicfile.Write(path, func(w io.Writer) error {
-		if _, err := w.Write(append(binary.LittleEndian.AppendUint64(nil, uint64(len(text))), text...)); err != nil {
+	if _, err := w.Write(append(binary.LittleEndian.AppendUint64(nil, uint64(len(text))), text...)); err != nil {
+		return err
+	}
+	for _, t := range tensors {
+		if err := t.Stream(w); err != nil {
 			return err
 		}
-		for _, t := range tensors {
-			if _, err := w.Write(t.Bytes()); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
+	}
+	return nil
 }

@@ -2,6 +2,7 @@ package weights
 
 import (
 	"fmt"
+	"io"
 	"slices"
 	"sync"
 )
@@ -66,6 +67,19 @@ func (t *Tensor) Bytes() []byte { return t.read(0, t.Rows()) }
 func (t *Tensor) ReadRows(from, to int) []byte {
 	t.checkRange(from, to, t.Rows())
 	return t.read(from, to)
+}
+
+// Stream writes Bytes a few rows at a time, so that a derived tensor is never held whole.
+func (t *Tensor) Stream(w io.Writer) error {
+	const pieceValues = 4 << 20
+	step := max(pieceValues/max(t.Columns(), 1), 1)
+	for from := 0; from < t.Rows() && t.Size() > 0; from += step {
+		if _, err := w.Write(t.read(from, min(from+step, t.Rows()))); err != nil {
+			return err
+		}
+	}
+	t.Evict()
+	return nil
 }
 
 // Floats returns the decoded values in a new slice.

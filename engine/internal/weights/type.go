@@ -69,6 +69,9 @@ func FromGGML(number int) (Type, bool) {
 	return Type(t), t >= 0
 }
 
+// GGML returns the type's number in a GGUF file.
+func (t Type) GGML() int { return formats[t].ggml }
+
 // ParseType returns the type with this name, such as "bf16" or "Q4_K", in any case.
 func ParseType(name string) (Type, error) {
 	names := make([]string, len(formats))

@@ -5,6 +5,7 @@ import (
 	"hash/crc32"
 	"io"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -107,6 +108,19 @@ func (s *Set) CheckUnchanged() error {
 		}
 	}
 	return nil
+}
+
+// Maps reports whether a file is one of the set's.
+func (s *Set) Maps(file os.FileInfo) bool {
+	return slices.ContainsFunc(s.files, func(f *File) bool {
+		f.lock.RLock()
+		defer f.lock.RUnlock()
+		if f.data == nil {
+			return false
+		}
+		own, err := f.watch.handle.Stat()
+		return err == nil && os.SameFile(own, file)
+	})
 }
 
 func (f *File) hasChanged() bool {

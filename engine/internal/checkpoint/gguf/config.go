@@ -74,6 +74,7 @@ func (t *translation) readDimensions() dimensions {
 	}
 	t.copy(t.Config, ".attention.layer_norm_rms_epsilon", "rms_norm_eps")
 	t.copy(t.Config, ".attention.layer_norm_epsilon", "layer_norm_eps")
+	t.copy(t.Config, ggml+"token_type_count", "type_vocab_size")
 	if !t.flag(".attention.causal", true) {
 		t.Config["is_causal"] = false
 	}
@@ -112,6 +113,15 @@ func (t *translation) rope(d dimensions) foreign.Object {
 	t.copy(rope, ".rope.scaling.yarn_attn_factor", "attention_factor")
 	if !t.flag(".rope.scaling.yarn_truncate", true) {
 		rope["truncate"] = false
+	}
+	return rope
+}
+
+// partialRope is rope for a family whose default is to rotate only a part of each head.
+func (t *translation) partialRope(d dimensions) foreign.Object {
+	rope := t.rope(d)
+	if t.has(".rope.dimension_count") && rope["partial_rotary_factor"] == nil {
+		rope["partial_rotary_factor"] = 1
 	}
 	return rope
 }

@@ -159,7 +159,7 @@ func (t *translation) lfm2(d dimensions) {
 }
 
 func (t *translation) qwen35(d dimensions) {
-	rope := t.rope(d)
+	rope := t.partialRope(d)
 	if sections := t.numbers(".rope.dimension_sections"); len(sections) >= 3 {
 		rope["mrope_section"] = sections[:3]
 	}

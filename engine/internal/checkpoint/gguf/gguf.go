@@ -1,4 +1,4 @@
-// Package gguf reads llama.cpp's model files, and undoes what its converter did to the model.
+// Package gguf reads llama.cpp's model files, and undoes what its converter did to the model. A Draft writes them.
 package gguf
 
 import (

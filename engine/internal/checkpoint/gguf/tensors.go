@@ -46,10 +46,14 @@ func (t *translation) change(changed func(*weights.Tensor) *weights.Tensor, name
 // removeNormOffset undoes the converter's adding of one to the weights of norms that multiply by 1 + weight.
 func (t *translation) removeNormOffset() {
 	for name, x := range t.stored {
-		if strings.HasSuffix(name, "norm.weight") && !strings.HasSuffix(name, ".ssm_norm.weight") {
+		if hasNormOffset(name) {
 			t.stored[name] = x.Mapped("minus one", func(weight float32) float32 { return weight - 1 })
 		}
 	}
+}
+
+func hasNormOffset(name string) bool {
+	return strings.HasSuffix(name, "norm.weight") && !strings.HasSuffix(name, ".ssm_norm.weight")
 }
 
 // length is the number of a matrix's rows, or of a vector's elements.

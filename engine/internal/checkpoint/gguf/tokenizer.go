@@ -104,7 +104,6 @@ func (t *translation) translateTokenizer() {
 	}
 	t.Config["eos_token_id"] = ends
 	t.readTemplates()
-	t.copy(t.Config, ggml+"token_type_count", "type_vocab_size")
 	if t.err != nil {
 		return
 	}

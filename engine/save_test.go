@@ -1,0 +1,312 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/dopplernb/dopplernb/engine/internal/arch"
+	"github.com/dopplernb/dopplernb/engine/internal/weights"
+	"github.com/dopplernb/dopplernb/engine/tensor"
+)
+
+var savedIDs = []int{2, 9, 30, 7, 7, 41, 12, 5, 60, 18, 4, 33, 21, 8}
+
+// result is a model's logits, or its embedding.
+func result(t *testing.T, m *Model) *tensor.Tensor {
+	name := arch.Logits
+	if !m.model.Generates() {
+		name = arch.Embedding
+	}
+	return must(must(m.Trace(t.Context(), savedIDs, name)).Get(name))
+}
+
+// edited returns a variant in which a matrix of each end, and the last small weight, have other values.
+func edited(t *testing.T, m *Model) *Model {
+	changed := map[arch.Kind]string{}
+	for _, w := range m.model.Weights {
+		if w.Kind != arch.Table || changed[w.Kind] == "" {
+			changed[w.Kind] = w.Name
+		}
+	}
+	var options []Option
+	for _, name := range changed {
+		options = append(options, SetWeight(name, must(m.Weight(name)).Mul(0.9).Add(0.01)))
+	}
+	return must(m.With(t.Context(), options...))
+}
+
+// requireSaved saves a model, and returns it as it loads back.
+func requireSaved(t *testing.T, m *Model, path string, options ...Option) *Model {
+	t.Helper()
+	require.NoError(t, m.Save(t.Context(), path, options...))
+	var warnings []string
+	back := onCPU.load(t, path, collect(&warnings))
+	require.Empty(t, warnings)
+	requireNear(t, result(t, m), result(t, back), 1e-5, path)
+	return back
+}
+
+func everyFixture(t *testing.T) (folders []string) {
+	for _, kind := range []string{"models", "vision"} {
+		for _, name := range fixtureNames(t, kind) {
+			folders = append(folders, filepath.Join(fixtures, kind, name))
+		}
+	}
+	return folders
+}
+
+func TestEveryFamilyLoadsBackFromAFolder(t *testing.T) {
+	for _, folder := range everyFixture(t) {
+		t.Run(filepath.Base(folder), func(t *testing.T) {
+			var warnings []string
+			m := edited(t, onCPU.load(t, folder))
+			back := requireSaved(t, m, filepath.Join(t.TempDir(), "new", "saved"), collect(&warnings))
+			require.Empty(t, warnings)
+			require.Equal(t, m.Config.Parameters, back.Config.Parameters)
+			require.Equal(t, must(m.Encode(text)), must(back.Encode(text)))
+			require.Equal(t, m.model.Files().Generation, back.model.Files().Generation)
+			if m.model.Generates() {
+				require.Equal(t, must(m.ChatPrompt(text)), must(back.ChatPrompt(text)))
+			}
+			requireSaved(t, must(m.With(t.Context(), Quantize("q8_0"))), filepath.Join(t.TempDir(), "decoded"))
+		})
+	}
+}
+
+// beyondGGUF has the fixtures whose settings GGUF lacks: what Save says of each, and the options that mend it.
+var beyondGGUF = map[string]struct {
+	fault string
+	mend  []Option
+}{
+	"embeddinggemma":    {"scale of attention", []Option{usualScale}},
+	"gemma2":            {"its scale of attention is 0.3779645, but would load back as 0.3162278", []Option{usualScale}},
+	"gemma3":            {"scale of attention", []Option{usualScale}},
+	"gemma3_multimodal": {"scale of attention", []Option{usualScale}},
+	"gpt2_scaled":       {"scale of attention", nil},
+	"llama_linear":      {"at layer.0.ffn_act, its activation", []Option{Config("hidden_act", "silu")}},
+	"mistral":           {"window (sliding_window) is 5", []Option{Config("sliding_window", nil)}},
+	"qwen2":             {"window (sliding_window) is 7", []Option{Config("use_sliding_window", false)}},
+	"qwen3_moe":         {"layer 0 has no experts", nil},
+	"qwen3_moe_stacked": {"layer 0 has no experts", nil},
+}
+
+var usualScale = Config("query_pre_attn_scalar", 10)
+
+func TestEveryFamilyLoadsBackFromGGUF(t *testing.T) {
+	for _, name := range fixtureNames(t, "models") {
+		t.Run(name, func(t *testing.T) {
+			m, folder := edited(t, onCPU.load(t, fixture(name))), t.TempDir()
+			if beyond, ok := beyondGGUF[name]; ok {
+				require.ErrorContains(t, m.Save(t.Context(), filepath.Join(folder, "refused.gguf")), beyond.fault)
+				require.Empty(t, must(os.ReadDir(folder)))
+				if beyond.mend == nil {
+					return
+				}
+				m = must(m.With(t.Context(), beyond.mend...))
+			}
+			back := requireSaved(t, m, filepath.Join(folder, "saved.gguf"))
+			requireSaved(t, back, filepath.Join(folder, "folder"))
+			requireSaved(t, must(m.With(t.Context(), Quantize("q4_k"))), filepath.Join(folder, "decoded.gguf"))
+		})
+	}
+}
+
+func TestSavedAdaptersMatchPEFT(t *testing.T) {
+	for _, entry := range must(os.ReadDir("testdata/adapters")) {
+		t.Run(entry.Name(), func(t *testing.T) {
+			c := readPEFTCase(t, entry.Name())
+			tuned := onCPU.load(t, c.base, LoRA(c.folder))
+			back := requireSaved(t, tuned, filepath.Join(t.TempDir(), "saved"))
+			c.require(t, back)
+			require.Equal(t, c.Tokens, must(back.ChatPrompt(peftQuestion)))
+			if _, beyond := beyondGGUF[filepath.Base(c.base)]; !beyond {
+				c.require(t, requireSaved(t, tuned, filepath.Join(t.TempDir(), "saved.gguf")))
+			}
+		})
+	}
+}
+
+// overridden are Config options, by fixture, that have to be written in another spelling than they were given in.
+var overridden = map[string][]Option{
+	"llama":        {Config("rope_parameters", map[string]any{"rope_type": "linear", "factor": 2, "rope_theta": 70})},
+	"llama3":       {Config("rope_theta", 90), Config("rope_scaling.factor", 2), Config("rms_norm_eps", 1)},
+	"llama_linear": {Config("rope_scaling", nil)},
+	"qwen3_yarn":   {Config("rope_scaling", nil)},
+	"gpt2":         {Config("hidden_act", "relu"), Config("num_hidden_layers", 1)},
+	"qwen3_5":      {Config("num_hidden_layers", 2), Config("text_config.rope_theta", 20)},
+
+	"gemma3_multimodal": {Config("rope_theta", 70), Config("rope_local_base_freq", 7), Config("hidden_act", "silu")},
+}
+
+func TestSaveAppliesConfig(t *testing.T) {
+	for name, options := range overridden {
+		t.Run(name, func(t *testing.T) {
+			m := onCPU.load(t, fixture(name))
+			back := requireSaved(t, must(m.With(t.Context(), options...)), filepath.Join(t.TempDir(), "saved"))
+			require.Greater(t, gap(t, result(t, m), result(t, back)), 1e-3)
+		})
+	}
+}
+
+func typesOf(m *Model) map[string]weights.Type {
+	types := map[string]weights.Type{}
+	for _, w := range m.model.Weights {
+		types[w.Name] = w.Tensor.Stored().Type
+	}
+	return types
+}
+
+func TestPackedWeightsStayPackedInGGUF(t *testing.T) {
+	var warnings []string
+	m := onCPU.load(t, regroupedFile, QuantizeWeights("*out_proj*", "none"), Quantize("q8_0"))
+	save := func(m *Model) *Model {
+		warnings = nil
+		path := filepath.Join(t.TempDir(), "saved.GGUF")
+		require.NoError(t, m.Save(t.Context(), path, collect(&warnings)))
+		back := onCPU.load(t, path)
+		for _, w := range m.model.Weights {
+			requireNear(t, must(m.Weight(w.Name)), must(back.Weight(w.Name)), 1e-6, w.Name)
+		}
+		return back
+	}
+	back := save(m)
+	require.Equal(t, typesOf(m), typesOf(back))
+	require.Contains(t, back.Config.Format, "Q8_0")
+	require.Greater(t, typesOf(back)[regroupedWeight].BlockValues(), 32)
+	require.Empty(t, warnings)
+
+	back = save(onCPU.load(t, fixture("llama"), Quantize("q4_k"))) // of 30 and 21 columns
+	require.Equal(t, "F32", back.Config.Format)
+	require.Regexp(t, `blk.0.attn_k.weight, .* and 13 more have rows that GGUF's blocks cannot hold`, warnings)
+}
+
+func TestQuantizeWeights(t *testing.T) {
+	m := onCPU.load(t, fixture("llama"))
+	const table, head, layer = "model.embed_tokens.weight", "lm_head.weight", "model.layers.0."
+	v := must(m.With(t.Context(), QuantizeWeights("*.v_proj.weight layers.0.mlp.*", "Q8_0"), Quantize("q4_k"),
+		QuantizeWeights("*.down_proj.*", "none"), QuantizeWeights("embed_tokens.weight", "f16")))
+	for name, want := range map[string]weights.Type{
+		layer + "self_attn.q_proj.weight": weights.Q4K, layer + "self_attn.v_proj.weight": weights.Q8_0,
+		layer + "mlp.up_proj.weight": weights.Q8_0, "model.layers.1.mlp.up_proj.weight": weights.Q4K,
+		layer + "mlp.down_proj.weight": weights.BF16, layer + "input_layernorm.weight": weights.BF16,
+		table: weights.F16, head: weights.F16,
+	} {
+		assert.Equal(t, want, typesOf(v)[name], name)
+	}
+	require.Equal(t, m.Config.Parameters, v.Config.Parameters)
+
+	parted := must(m.With(t.Context(), Quantize("q4_k"), QuantizeWeights(head, "none")))
+	require.Equal(t, must(m.Weight(head)), must(parted.Weight(head)))
+	require.Equal(t, weights.Q8_0, typesOf(parted)[table])
+	requireSaved(t, parted, filepath.Join(t.TempDir(), "parted"))
+
+	for fault, option := range map[string]Option{
+		`no matrix matches "*.v_porj.weight"`: QuantizeWeights("*.q_proj.weight *.v_porj.weight", "q8_0"),
+		"norms, biases and routers are never": QuantizeWeights("*norm*", "q8_0"),
+		`cannot be stored as "q6_k"`:          QuantizeWeights("*", "q6_k"),
+		"the pattern is empty":                QuantizeWeights(" ", "q8_0"),
+	} {
+		assert.ErrorContains(t, errorOf(m.With(t.Context(), option)), fault)
+	}
+}
+
+func TestSaveNamesWhatItCannotHold(t *testing.T) {
+	m, folder := onCPU.load(t, fixture("llama")), t.TempDir()
+	for fault, option := range map[string]Option{
+		"layer.0.attn_out: Patch": Patch("layer.0.attn_out", identity),
+		"layer.1.layer_in: Add":   Add("layer.1.layer_in", tensor.New(make([]float32, 30), 30)),
+		"layer.0.ffn_out: ":       Edit("layer.0.ffn_out", Zero()),
+		"Pipeline":                Pipeline(`{"steps": [{"op": "noop"}]}`),
+		// No Llama has a window in transformers.
+		"is 3, but would load back as 0": Config("sliding_window", 3),
+	} {
+		for _, name := range []string{"saved", "saved.gguf"} {
+			assert.ErrorContains(t, must(m.With(t.Context(), option)).Save(t.Context(), filepath.Join(folder, name)), fault)
+		}
+	}
+	seeing := onCPU.load(t, filepath.Join(fixtures, "vision", "idefics3"))
+	assert.ErrorContains(t, seeing.Save(t.Context(), filepath.Join(folder, "x.gguf")), "for the family idefics3")
+	assert.ErrorContains(t, must(seeing.Vision(t.Context())).Save(t.Context(), folder), "tower cannot be saved alone")
+	assert.ErrorContains(t, m.Save(t.Context(), filepath.Join(folder, "x.safetensors")), "name a folder")
+	assert.ErrorContains(t, m.Save(t.Context(), ""), "the path is empty")
+	require.Empty(t, must(os.ReadDir(folder)))
+}
+
+// contents returns every file below a folder.
+func contents(t *testing.T, folder string) map[string]string {
+	files := map[string]string{}
+	require.NoError(t, filepath.WalkDir(folder, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.Type().IsRegular() {
+			files[path] = string(must(os.ReadFile(path)))
+		}
+		return err
+	}))
+	return files
+}
+
+func TestSaveLosesNothing(t *testing.T) {
+	source := copyFixture(t, "llama")
+	root := filepath.Dir(source)
+	m := onCPU.load(t, source)
+	v := edited(t, m)
+	for _, name := range []string{"saved", "saved.gguf"} {
+		path := filepath.Join(root, name)
+		loaded := requireSaved(t, m, path)
+		link := filepath.Join(root, "link-"+name)
+		require.NoError(t, os.Symlink(path, link))
+		before := contents(t, root)
+		assert.ErrorContains(t, v.Save(t.Context(), path), "a model that is loaded")
+		assert.ErrorContains(t, v.Save(t.Context(), link), "a model that is loaded")
+		require.NoError(t, loaded.Close())
+
+		ctx, cancel := context.WithCancel(t.Context())
+		err := v.Save(ctx, path, OnProgress(func(Progress) { cancel() }))
+		require.True(t, errors.Is(err, context.Canceled), err)
+		require.Equal(t, before, contents(t, root))
+
+		require.NoError(t, requireSaved(t, v, link).Close())
+		require.Len(t, contents(t, root), len(before))
+	}
+	writeFile(t, filepath.Join(root, "saved"), "notes.txt", "mine")
+	before := contents(t, root)
+	assert.ErrorContains(t, v.Save(t.Context(), filepath.Join(root, "saved")), "notes.txt, which Save did not write")
+	assert.ErrorContains(t, v.Save(t.Context(), source), "a model that is loaded")
+	assert.ErrorContains(t, v.Save(t.Context(), filepath.Join(source, "config.json")), "it is a file")
+	require.Equal(t, before, contents(t, root))
+
+	require.NoError(t, os.Remove(filepath.Join(source, "tokenizer.json")))
+	assert.ErrorContains(t, v.Save(t.Context(), filepath.Join(root, "late")), "the tokenizer's files have changed or gone")
+	require.NoDirExists(t, filepath.Join(root, "late"))
+}
+
+// editedSmolLM2 has lost a head, has another base for its rotations, and has three types of matrix.
+func editedSmolLM2(t *testing.T) *Model {
+	m := onCPU.load(t, download(t, smolLM2))
+	const name = "layers.12.self_attn.v_proj.weight"
+	values := must(m.Weight(name)).Floats()
+	clear(values[:m.Config.HeadSize*m.Config.Width])
+	return must(m.With(t.Context(), SetWeight(name, tensor.New(values, -1, m.Config.Width)), Config("rope_theta", 80000),
+		Quantize("q8_0"), QuantizeWeights("*.down_proj.weight layers.1.self_attn.q_proj.weight", "q4_k")))
+}
+
+func TestSavedSmolLM2KeepsItsText(t *testing.T) {
+	m := onCPU.load(t, download(t, smolLM2), Config("num_hidden_layers", 1))
+	var warnings []string
+	first := requireSaved(t, m, filepath.Join(t.TempDir(), "saved.gguf"), collect(&warnings))
+	second := requireSaved(t, first, filepath.Join(t.TempDir(), "saved"), collect(&warnings))
+	require.Empty(t, warnings)
+	for _, back := range []*Model{first, second} {
+		question := strings.Repeat("Is 1234 in h\u00e9r <|im_end|>  list?\n", 2)
+		require.Equal(t, must(m.ChatPrompt(question)), must(back.ChatPrompt(question)))
+		require.True(t, slices.Contains(back.model.Files().Generation.EndTokens, must(m.Token("<|im_end|>"))))
+	}
+}
