@@ -9,11 +9,13 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/dopplernb/dopplernb/engine/internal/checkpoint/gguf"
+	"github.com/dopplernb/dopplernb/engine/tensor"
 )
 
 // DOPPLERNB_TEST_PYTHON names a Python that has torch and transformers.
@@ -65,44 +67,76 @@ func TestTransformersLoadsSavedFolders(t *testing.T) {
 	require.NoError(t, err)
 }
 
+// beyondLlamaCpp are the fixtures that GGUF holds, but that llama.cpp refuses, as it would from its own converter.
+var beyondLlamaCpp = map[string]string{
+	"gemma4":          "the layers before those that share a cache are not a sliding one and a global one",
+	"gpt_neox_serial": "its attention has no biases",
+	"lfm2":            "its convolutions have biases",
+	"qwen3_5":         "its keys and values differ in size",
+	"qwen3_yarn":      "its attention has biases",
+}
+
+// withByteLevelTokenizer returns a copy of a fixture whose tokenizer is one that GGUF has.
+func withByteLevelTokenizer(t *testing.T, name string) string {
+	folder := copyFixture(t, name)
+	var file map[string]any
+	readJSONFile(t, filepath.Join(folder, "tokenizer.json"), &file)
+	step := map[string]any{"type": "ByteLevel", "add_prefix_space": false}
+	file["pre_tokenizer"], file["decoder"], file["post_processor"] = step, step, nil
+	model := file["model"].(map[string]any)
+	vocabulary := model["vocab"].(map[string]any)
+	for old, token := range map[string]string{" ": "\u0120", "\n": "\u010a", "3": "th"} {
+		vocabulary[token] = vocabulary[old]
+		delete(vocabulary, old)
+	}
+	model["merges"] = []string{"t h"}
+	writeFile(t, folder, "tokenizer.json", string(must(json.Marshal(file))))
+	return folder
+}
+
 // DOPPLERNB_TEST_LLAMA_CPP names the folder of llama.cpp's programs.
 func TestLlamaCppRunsSavedFiles(t *testing.T) {
 	programs := os.Getenv("DOPPLERNB_TEST_LLAMA_CPP")
 	if programs == "" {
 		t.Skip("DOPPLERNB_TEST_LLAMA_CPP is not set")
 	}
-	run := func(t *testing.T, program string, arguments ...string) string {
-		output, err := exec.CommandContext(t.Context(), filepath.Join(programs, program), arguments...).CombinedOutput()
-		require.NoError(t, err, "%s", output[max(len(output)-1500, 0):])
-		return string(output)
-	}
-	for _, name := range fixtureNames(t, "models") {
-		if beyond, ok := beyondGGUF[name]; !ok || beyond.mend != nil {
-			t.Run(name, func(t *testing.T) {
-				file := filepath.Join(t.TempDir(), "saved.gguf")
-				require.NoError(t, onCPU.load(t, fixture(name), beyond.mend...).Save(t.Context(), file))
-				run(t, "llama-bench", "-m", file, "-p", "4", "-n", "0", "-r", "1", "-t", "1", "-fa", "0", "-v")
-			})
-		}
-	}
-	t.Run("perplexity", func(t *testing.T) {
-		const length, chunks, textFile = 128, 4, "../LICENSE"
-		m, file := editedSmolLM2(t), filepath.Join(t.TempDir(), "saved.gguf")
+	compare := func(t *testing.T, m *Model, text string, length, chunks int, tolerance float64) {
+		folder := t.TempDir()
+		file := filepath.Join(folder, "saved.gguf")
 		require.NoError(t, m.Save(t.Context(), file))
-		log := run(t, "llama-perplexity", "-m", file, "-f", textFile, "-t", "1",
-			"-c", strconv.Itoa(length), "-b", strconv.Itoa(length), "--chunks", strconv.Itoa(chunks))
-		theirs := must(strconv.ParseFloat(regexp.MustCompile(`PPL = ([\d.]+)`).FindStringSubmatch(log)[1], 64))
+		writeFile(t, folder, "text", text)
+		log, err := exec.CommandContext(t.Context(), filepath.Join(programs, "llama-perplexity"),
+			"-m", file, "-f", filepath.Join(folder, "text"), "-t", "1", "-fa", "off",
+			"-c", strconv.Itoa(length), "-b", strconv.Itoa(length), "--chunks", strconv.Itoa(chunks)).CombinedOutput()
+		require.NoError(t, err, "%s", log[max(len(log)-1000, 0):])
+		theirs := must(strconv.ParseFloat(regexp.MustCompile(`PPL = ([\d.]+)`).FindStringSubmatch(string(log))[1], 64))
 
 		var scored []float32
-		for ids := range slices.Chunk(must(m.Encode(string(must(os.ReadFile(textFile)))))[:length*chunks], length) {
+		for ids := range slices.Chunk(must(m.Encode(text))[:length*chunks], length) {
 			// llama.cpp scores the second half of each chunk.
 			scored = append(scored, must(m.LogProbs(t.Context(), ids)).Floats()[length/2:]...)
 		}
-		loss := 0.0
-		for _, logProbability := range scored {
-			loss -= float64(logProbability) / float64(len(scored))
+		ours := math.Exp(-tensor.New(scored, len(scored)).Mean().Item())
+		t.Logf("%s, %d MB: %.4f, and llama.cpp %.4f", m.Config.Format, must(os.Stat(file)).Size()/1e6, ours, theirs)
+		require.InEpsilon(t, theirs, ours, tolerance)
+	}
+	for _, name := range fixtureNames(t, "models") {
+		beyond, refused := beyondGGUF[name]
+		if refused && beyond.mend == nil || beyondLlamaCpp[name] != "" {
+			continue
 		}
-		t.Logf("%s, %d MB: %.4f, and llama.cpp %.4f", m.Config.Format, must(os.Stat(file)).Size()/1e6, math.Exp(loss), theirs)
-		require.InEpsilon(t, theirs, math.Exp(loss), 0.01)
+		t.Run(name, func(t *testing.T) {
+			m := onCPU.load(t, withByteLevelTokenizer(t, name), beyond.mend...)
+			if m.model.Pooling != nil {
+				t.Skip("it gives embeddings")
+			}
+			if name == "phi3" { // llama.cpp does not apply its window
+				m = must(m.With(t.Context(), Config("sliding_window", nil)))
+			}
+			compare(t, m, strings.Repeat("The quick brown fox jumps over the lazy dog. ", 4), 48, 1, 2e-3)
+		})
+	}
+	t.Run("SmolLM2", func(t *testing.T) {
+		compare(t, editedSmolLM2(t), string(must(os.ReadFile("../LICENSE"))), 128, 4, 0.01)
 	})
 }

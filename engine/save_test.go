@@ -23,7 +23,7 @@ var savedIDs = []int{2, 9, 30, 7, 7, 41, 12, 5, 60, 18, 4, 33, 21, 8}
 // result is a model's logits, or its embedding.
 func result(t *testing.T, m *Model) *tensor.Tensor {
 	name := arch.Logits
-	if !m.model.Generates() {
+	if m.model.Pooling != nil {
 		name = arch.Embedding
 	}
 	return must(must(m.Trace(t.Context(), savedIDs, name)).Get(name))
@@ -87,10 +87,10 @@ var beyondGGUF = map[string]struct {
 	fault string
 	mend  []Option
 }{
-	"embeddinggemma":    {"scale of attention", []Option{usualScale}},
+	"embeddinggemma":    {"scale of attention", []Option{usualScale, Config("pooling", unitMean)}},
 	"gemma2":            {"its scale of attention is 0.3779645, but would load back as 0.3162278", []Option{usualScale}},
 	"gemma3":            {"scale of attention", []Option{usualScale}},
-	"gemma3_multimodal": {"scale of attention", []Option{usualScale}},
+	"gemma3_multimodal": {"scale of attention", nil},
 	"gpt2_scaled":       {"scale of attention", nil},
 	"llama_linear":      {"at layer.0.ffn_act, its activation", []Option{Config("hidden_act", "silu")}},
 	"mistral":           {"window (sliding_window) is 5", []Option{Config("sliding_window", nil)}},
@@ -99,7 +99,10 @@ var beyondGGUF = map[string]struct {
 	"qwen3_moe_stacked": {"layer 0 has no experts", nil},
 }
 
-var usualScale = Config("query_pre_attn_scalar", 10)
+var (
+	usualScale = Config("query_pre_attn_scalar", 10)
+	unitMean   = map[string]any{"mode": "mean", "normalize": true}
+)
 
 func TestEveryFamilyLoadsBackFromGGUF(t *testing.T) {
 	for _, name := range fixtureNames(t, "models") {
@@ -167,21 +170,26 @@ func typesOf(m *Model) map[string]weights.Type {
 
 func TestPackedWeightsStayPackedInGGUF(t *testing.T) {
 	var warnings []string
-	m := onCPU.load(t, regroupedFile, QuantizeWeights("*out_proj*", "none"), Quantize("q8_0"))
 	save := func(m *Model) *Model {
 		warnings = nil
 		path := filepath.Join(t.TempDir(), "saved.GGUF")
 		require.NoError(t, m.Save(t.Context(), path, collect(&warnings)))
 		back := onCPU.load(t, path)
 		for _, w := range m.model.Weights {
-			requireNear(t, must(m.Weight(w.Name)), must(back.Weight(w.Name)), 1e-6, w.Name)
+			if w.Kind == arch.Matrix {
+				require.True(t, slices.Equal(w.Tensor.Floats(), must(back.Weight(w.Name)).Floats()), w.Name)
+			}
 		}
 		return back
 	}
-	back := save(m)
-	require.Equal(t, typesOf(m), typesOf(back))
-	require.Contains(t, back.Config.Format, "Q8_0")
-	require.Greater(t, typesOf(back)[regroupedWeight].BlockValues(), 32)
+	// Its blocks span heads, which are in another order in the file.
+	back := save(onCPU.load(t, regroupedFile))
+	require.Equal(t, weights.Q4K, typesOf(back)[regroupedWeight])
+	require.Empty(t, warnings)
+
+	m := must(editedSmolLM2(t).With(t.Context(), Config("num_hidden_layers", 1), QuantizeWeights("embed_*", "none")))
+	back = save(m)
+	require.Equal(t, "BF16, Q8_0, Q4_K", back.Config.Format)
 	require.Empty(t, warnings)
 
 	back = save(onCPU.load(t, fixture("llama"), Quantize("q4_k"))) // of 30 and 21 columns
@@ -288,14 +296,14 @@ func TestSaveLosesNothing(t *testing.T) {
 	require.NoDirExists(t, filepath.Join(root, "late"))
 }
 
-// editedSmolLM2 has lost a head, has another base for its rotations, and has three types of matrix.
+// editedSmolLM2 has lost a head, has another base for its rotations, and has two types of matrix.
 func editedSmolLM2(t *testing.T) *Model {
 	m := onCPU.load(t, download(t, smolLM2))
-	const name = "layers.12.self_attn.v_proj.weight"
+	const name = "layers.0.self_attn.v_proj.weight"
 	values := must(m.Weight(name)).Floats()
 	clear(values[:m.Config.HeadSize*m.Config.Width])
 	return must(m.With(t.Context(), SetWeight(name, tensor.New(values, -1, m.Config.Width)), Config("rope_theta", 80000),
-		Quantize("q8_0"), QuantizeWeights("*.down_proj.weight layers.1.self_attn.q_proj.weight", "q4_k")))
+		Quantize("q8_0"), QuantizeWeights("*.down_proj.weight", "q4_k")))
 }
 
 func TestSavedSmolLM2KeepsItsText(t *testing.T) {

@@ -114,6 +114,9 @@ func facts(g *graph.Graph, outputs []string, context int) (all []fact) {
 		}
 		add("op", n.Op.Kind())
 		add("shape", fmt.Sprint(n.Shape))
+		if op, ok := n.Op.(graph.Constant); ok && op.Literal {
+			describe("constant", reflect.ValueOf(op.Value.Floats()), add)
+		}
 		describe(n.Op.Kind(), reflect.ValueOf(n.Op), add)
 	}
 	for _, name := range outputs {

@@ -20,6 +20,9 @@ var outerKeys = []string{
 	"model_type", "architectures", "tie_word_embeddings", "pooling", "vision_config", "image_token_id", "scale_factor",
 }
 
+// ropeMembers are the keys that have moved into rope_parameters.
+var ropeMembers = []string{"rope_theta", "partial_rotary_factor", "mrope_section"}
+
 // textPart returns the language model's part of a config.
 func textPart(config object) object {
 	if text, ok := config["text_config"].(object); ok {
@@ -47,7 +50,8 @@ func (s *saving) foldedConfig() (config object, err error) {
 	part := textPart(config)
 	for _, key := range slices.Sorted(maps.Keys(overrides)) {
 		value := overrides[key]
-		if unknown == nil {
+		inRope := part["rope_parameters"] != nil && slices.Contains(ropeMembers, key)
+		if unknown == nil && !inRope {
 			key, _ = stated.Find(key)
 		}
 		if first, _, _ := strings.Cut(key, "."); slices.Contains(outerKeys, first) {
@@ -130,7 +134,7 @@ func putSetting(config object, key string, value any) {
 		put(config, own+"rope_type", "default")
 	case key == "rope_local_base_freq":
 		put(config, "rope_parameters."+foreign.SlidingAttention+".rope_theta", value)
-	case key == "rope_theta", key == "partial_rotary_factor", key == "mrope_section":
+	case slices.Contains(ropeMembers, key):
 		put(config, own+key, value)
 	default:
 		put(config, key, value)

@@ -114,6 +114,13 @@ func (t *translation) rope(d dimensions) foreign.Object {
 	if !t.flag(".rope.scaling.yarn_truncate", true) {
 		rope["truncate"] = false
 	}
+	short, long := t.take("rope_factors_short.weight"), t.take("rope_factors_long.weight")
+	if short != nil && long != nil {
+		rope["rope_type"], rope["short_factor"], rope["long_factor"] = "longrope", short.Floats(), long.Floats()
+		rope["attention_factor"] = t.number(".rope.scaling.attn_factor", 1)
+	} else if short != nil || long != nil {
+		t.fail("it has only one of the tensors rope_factors_short.weight and rope_factors_long.weight")
+	}
 	return rope
 }
 

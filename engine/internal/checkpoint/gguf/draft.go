@@ -184,6 +184,12 @@ func (d *Draft) writeRope() {
 	switch {
 	case kind == "llama3", kind == "proportional", rope["frequency_divisors"] != nil:
 		d.stored["rope_freqs.weight"] = divisors(theta, op.Frequencies)
+	case op.Dynamic != nil && kind != "dynamic": // longrope, which Phi-3 has called by other names
+		d.set(".rope.scaling.type", "longrope")
+		d.set(".rope.scaling.original_context_length", op.Dynamic.Trained)
+		d.set(".rope.scaling.attn_factor", float64(op.Scale))
+		d.stored["rope_factors_short.weight"] = divisors(theta, op.Frequencies)
+		d.stored["rope_factors_long.weight"] = divisors(theta, op.Dynamic.Frequencies(op.Dynamic.Trained+1))
 	case kind == "default":
 	case kind == "linear":
 		d.set(".rope.scaling.type", "linear")
@@ -191,11 +197,6 @@ func (d *Draft) writeRope() {
 	case kind == "yarn":
 		trained := cmp.Or(number("original_max_position_embeddings"), d.setting("max_position_embeddings"))
 		d.writeYaRN(rope, cmp.Or(number("factor"), d.setting("max_position_embeddings")/trained), trained, op.Scale)
-	case kind == "longrope" && op.Dynamic != nil:
-		d.set(".rope.scaling.original_context_length", op.Dynamic.Trained)
-		d.set(".rope.scaling.attn_factor", float64(op.Scale))
-		d.stored["rope_factors_short.weight"] = divisors(theta, op.Frequencies)
-		d.stored["rope_factors_long.weight"] = divisors(theta, op.Dynamic.Frequencies(op.Dynamic.Trained+1))
 	default:
 		d.fail("it has no RoPE of the type %v", kind)
 	}

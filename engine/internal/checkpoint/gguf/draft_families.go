@@ -30,6 +30,10 @@ var writers = map[string]writer{
 	"lfm2":           {"lfm2", (*Draft).writeLFM2},
 	"gpt2":           {"gpt2", func(*Draft) {}},
 	"bert":           {"bert", (*Draft).writeBERT},
+	"gpt_neox":       {"gptneox", (*Draft).writeGPTNeoX},
+	"phi3":           {"phi3", (*Draft).writePhi3},
+	"olmo2":          {"olmo2", (*Draft).writeDecoder},
+	"granite":        {"granite", (*Draft).writeGranite},
 }
 
 func (d *Draft) writeDecoder() {
@@ -134,6 +138,31 @@ func (d *Draft) writeLFM2() {
 
 func (d *Draft) writeBERT() {
 	d.set(ggml+"token_type_count", d.stored["token_types.weight"].Rows())
+}
+
+func (d *Draft) writeGPTNeoX() {
+	d.writeRope()
+	d.set(".use_parallel_residual", d.Setting("use_parallel_residual") == true)
+	d.change(func(x *weights.Tensor) *weights.Tensor { return d.regrouped(x, 0, d.Heads, 3, d.HeadSize) },
+		"attn_qkv.weight", "attn_qkv.bias")
+	if d.stored["output.weight"] == nil { // llama.cpp does not tie this family's
+		d.stored["output.weight"] = d.stored["token_embd.weight"]
+	}
+}
+
+func (d *Draft) writePhi3() {
+	d.writeRope()
+	window := int(d.setting("sliding_window"))
+	if d.set(".attention.sliding_window", window); window > 0 && window < d.Context {
+		d.Notices = append(d.Notices, "its sliding window is written, but llama.cpp does not apply Phi-3's")
+	}
+}
+
+func (d *Draft) writeGranite() {
+	d.writeLlama()
+	for _, keys := range graniteFactors {
+		d.set(keys[0], d.setting(keys[1]))
+	}
 }
 
 func (d *Draft) writeQwen35() {

@@ -58,7 +58,7 @@ func (d *Draft) placeTensors(names naming) {
 
 // reverse is the inverse of translate, for a name with any prefix.
 func (n naming) reverse(name string) (string, bool) {
-	if strings.HasSuffix(name, "lm_head.weight") {
+	if strings.HasSuffix(name, "lm_head.weight") || name == n.head+".weight" {
 		return "output.weight", true
 	}
 	start, table := "", n.outer

@@ -31,6 +31,10 @@ var families = map[string]family{
 	"lfm2":            {"lfm2", lfm2Names, (*translation).lfm2},
 	"gpt2":            {"gpt2", gpt2Names, (*translation).gpt2},
 	"bert":            {"bert", bertNames, (*translation).splitQKV},
+	"gptneox":         {"gpt_neox", gptNeoXNames, (*translation).gptNeoX},
+	"phi3":            {"phi3", phi3Names, (*translation).phi3},
+	"olmo2":           {"olmo2", olmo2Names, (*translation).olmo2},
+	"granite":         {"granite", llamaNames, (*translation).granite},
 }
 
 // decoder is what the families with one rotation for all layers share.
@@ -213,4 +217,50 @@ func (t *translation) qwen35(d dimensions) {
 
 func (t *translation) gpt2(d dimensions) {
 	t.Config["n_inner"], t.Config["layer_norm_epsilon"], t.Config["linear_layout"] = d.inner[0], t.Config["layer_norm_eps"], "out_in"
+}
+
+// gptNeoX keeps each head's q, k and v together, where the converter puts all queries first.
+func (t *translation) gptNeoX(d dimensions) {
+	t.Config["rope_parameters"] = t.partialRope(d)
+	t.Config["use_parallel_residual"] = t.flag(".use_parallel_residual", true)
+	t.Config["attention_bias"] = false // unless readBiases finds some
+	t.change(func(x *weights.Tensor) *weights.Tensor { return t.regrouped(x, 0, 3, d.heads, d.headSize) },
+		"attn_qkv.weight", "attn_qkv.bias")
+}
+
+func (t *translation) phi3(d dimensions) {
+	t.Config["rope_parameters"] = t.rope(d)
+	t.copy(t.Config, ".rope.scaling.original_context_length", "original_max_position_embeddings")
+	if window := t.whole(".attention.sliding_window", 0); window > 0 {
+		t.Config["sliding_window"] = window
+	}
+}
+
+func (t *translation) olmo2(d dimensions) {
+	if t.has(".attention.sliding_window") {
+		t.refuse(".attention.sliding_window", "absent: OLMo 3 is not supported")
+	}
+	t.decoder(d)
+}
+
+// graniteFactors are GGUF's keys for Granite's constants, and transformers'.
+var graniteFactors = [][2]string{
+	{".embedding_scale", "embedding_multiplier"}, {".attention.scale", "attention_multiplier"},
+	{".residual_scale", "residual_multiplier"}, {".logit_scale", "logits_scaling"},
+}
+
+func (t *translation) granite(d dimensions) {
+	if t.whole(".expert_count", 0) > 0 {
+		t.refuse(".expert_count", "zero: Granite's experts are not supported")
+	}
+	if !t.flag(".rope.scaling.finetuned", true) { // which is how llama.cpp turns this family's rotation off
+		t.refuse(".rope.scaling.finetuned", "true: a Granite without RoPE is not supported")
+	}
+	t.llama(d)
+	t.Config["attention_multiplier"] = 1 / math.Sqrt(float64(d.headSize))
+	for _, keys := range graniteFactors {
+		if factor := t.number(keys[0], 0); factor != 0 {
+			t.Config[keys[1]] = factor
+		}
+	}
 }

@@ -5,6 +5,7 @@ import "maps"
 // naming maps GGUF's names to Hugging Face's. A key is a whole name, or a module's name without .weight or .bias.
 type naming struct {
 	prefix, layers string
+	head           string            // the output head's module, if it is not lm_head
 	outer, inner   map[string]string // outside the layers, and within one
 }
 
@@ -129,3 +130,23 @@ var bertNames = naming{
 		"layer_output_norm": "output.LayerNorm",
 	},
 }
+
+var gptNeoXNames = naming{
+	prefix: "gpt_neox.", layers: "layers.", head: "embed_out",
+	outer: map[string]string{"token_embd": "embed_in", "output_norm": "final_layer_norm"},
+	inner: map[string]string{
+		"attn_norm":   "input_layernorm",
+		"attn_qkv":    "attention.query_key_value",
+		"attn_output": "attention.dense",
+		"ffn_norm":    "post_attention_layernorm",
+		"ffn_up":      "mlp.dense_h_to_4h",
+		"ffn_down":    "mlp.dense_4h_to_h",
+	},
+}
+
+var phi3Names = llamaNames.with(nil, map[string]string{"attn_qkv": "self_attn.qkv_proj", "ffn_up": "mlp.gate_up_proj"})
+
+var olmo2Names = llamaNames.with(nil, map[string]string{
+	"post_attention_norm": "post_attention_layernorm",
+	"post_ffw_norm":       "post_feedforward_layernorm",
+})

@@ -1,6 +1,7 @@
 package gguf
 
 import (
+	"cmp"
 	"maps"
 	"path"
 	"slices"
@@ -132,7 +133,7 @@ func (t *translation) renameTensors(f family) {
 
 func (n naming) translate(name string) string {
 	if name == "output.weight" {
-		return "lm_head.weight"
+		return cmp.Or(n.head, "lm_head") + ".weight"
 	}
 	prefix, table := n.prefix, n.outer
 	layer, rest, ok := cutLayer(name)
