@@ -109,7 +109,9 @@ func TestLlamaCppRunsSavedFiles(t *testing.T) {
 			"-m", file, "-f", filepath.Join(folder, "text"), "-t", "1", "-fa", "off",
 			"-c", strconv.Itoa(length), "-b", strconv.Itoa(length), "--chunks", strconv.Itoa(chunks)).CombinedOutput()
 		require.NoError(t, err, "%s", log[max(len(log)-1000, 0):])
-		theirs := must(strconv.ParseFloat(regexp.MustCompile(`PPL = ([\d.]+)`).FindStringSubmatch(string(log))[1], 64))
+		estimate := regexp.MustCompile(`\[` + strconv.Itoa(chunks) + `\]([\d.]+),`).FindSubmatch(log)
+		require.NotNil(t, estimate, "%s", log[max(len(log)-1000, 0):])
+		theirs := must(strconv.ParseFloat(string(estimate[1]), 64))
 
 		var scored []float32
 		for ids := range slices.Chunk(must(m.Encode(text))[:length*chunks], length) {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/dopplernb/dopplernb/engine/internal/arch"
 	"github.com/dopplernb/dopplernb/engine/internal/weights"
+	"github.com/dopplernb/dopplernb/engine/nn"
 	"github.com/dopplernb/dopplernb/engine/tensor"
 )
 
@@ -91,6 +92,7 @@ var beyondGGUF = map[string]struct {
 	"gemma2":            {"its scale of attention is 0.3779645, but would load back as 0.3162278", []Option{usualScale}},
 	"gemma3":            {"scale of attention", []Option{usualScale}},
 	"gemma3_multimodal": {"scale of attention", nil},
+	"gpt_neox_serial":   {"its activation", []Option{Config("hidden_act", "gelu")}},
 	"gpt2_scaled":       {"scale of attention", nil},
 	"llama_linear":      {"at layer.0.ffn_act, its activation", []Option{Config("hidden_act", "silu")}},
 	"mistral":           {"window (sliding_window) is 5", []Option{Config("sliding_window", nil)}},
@@ -140,12 +142,14 @@ func TestSavedAdaptersMatchPEFT(t *testing.T) {
 
 // overridden are Config options, by fixture, that have to be written in another spelling than they were given in.
 var overridden = map[string][]Option{
-	"llama":        {Config("rope_parameters", map[string]any{"rope_type": "linear", "factor": 2, "rope_theta": 70})},
-	"llama3":       {Config("rope_theta", 90), Config("rope_scaling.factor", 2), Config("rms_norm_eps", 1)},
-	"llama_linear": {Config("rope_scaling", nil)},
-	"qwen3_yarn":   {Config("rope_scaling", nil)},
-	"gpt2":         {Config("hidden_act", "relu"), Config("num_hidden_layers", 1)},
-	"qwen3_5":      {Config("num_hidden_layers", 2), Config("text_config.rope_theta", 20)},
+	"llama":           {Config("rope_parameters", map[string]any{"rope_type": "linear", "factor": 2, "rope_theta": 70})},
+	"llama3":          {Config("rope_theta", 90), Config("rope_scaling.factor", 2), Config("rms_norm_eps", 1)},
+	"llama_linear":    {Config("rope_scaling", nil)},
+	"gpt_neox":        {Config("rope_theta", 20), Config("use_parallel_residual", false)},
+	"gpt_neox_serial": {Config("rope_theta", 20), Config("partial_rotary_factor", 1)},
+	"qwen3_yarn":      {Config("rope_scaling", nil)},
+	"gpt2":            {Config("hidden_act", "relu"), Config("num_hidden_layers", 1)},
+	"qwen3_5":         {Config("num_hidden_layers", 2), Config("text_config.rope_theta", 20)},
 
 	"gemma3_multimodal": {Config("rope_theta", 70), Config("rope_local_base_freq", 7), Config("hidden_act", "silu")},
 }
@@ -247,6 +251,22 @@ func TestSaveNamesWhatItCannotHold(t *testing.T) {
 	assert.ErrorContains(t, m.Save(t.Context(), filepath.Join(folder, "x.safetensors")), "name a folder")
 	assert.ErrorContains(t, m.Save(t.Context(), ""), "the path is empty")
 	require.Empty(t, must(os.ReadDir(folder)))
+}
+
+func TestSaveWithAFamilyOfOnesOwn(t *testing.T) {
+	var warnings []string
+	folder, p := t.TempDir(), newPort()
+	doubled := Family(func(b *nn.Builder) nn.Value { return p.family(b).Mul(2) })
+	m := edited(t, onCPU.load(t, fixture("gpt_neox"), doubled))
+	assert.ErrorContains(t, m.Save(t.Context(), filepath.Join(folder, "x.gguf")), "Family or Preset describes another")
+	require.NoError(t, m.Save(t.Context(), folder, collect(&warnings)))
+	require.Regexp(t, "give that option to Load again", warnings)
+	require.Equal(t, result(t, m), result(t, onCPU.load(t, folder, doubled)))
+
+	warnings = nil
+	same := onCPU.load(t, fixture("granite"), Preset(`{"extends": "granite"}`))
+	requireSaved(t, same, filepath.Join(t.TempDir(), "saved"), collect(&warnings))
+	require.Empty(t, warnings)
 }
 
 // contents returns every file below a folder.

@@ -5,9 +5,9 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/weights"
 )
 
-// Rebuild describes what the model's family makes of another config and weights, with none of the model's options.
-func (m *Model) Rebuild(config []byte, set *weights.Set) (*arch.Model, error) {
-	return m.Kind.build(arch.Source{Config: config, Weights: set, Pooling: m.family.files.pooling})
+// Bare returns the source of the model's family for a config and some weights, with none of the model's other options.
+func (m *Model) Bare(config []byte, set *weights.Set) arch.Source {
+	return arch.Source{Config: config, Weights: set, Pooling: m.family.files.pooling, Family: m.Family, Preset: m.Preset}
 }
 
 // Rearranged reports whether a layer pipeline of the user's, or of the kernel path, orders the model's layers.

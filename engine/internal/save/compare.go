@@ -158,6 +158,43 @@ func describe(name string, v reflect.Value, add func(name string, value any)) {
 	}
 }
 
+// hasOwnFamily reports whether the user's Family or Preset makes anything else of the checkpoint than Load does alone.
+// Here the steps must also be joined alike and read the same weights, which one family's two graphs need not show.
+func (s *saving) hasOwnFamily() bool {
+	source := s.Bare(s.Files().Config, s.Files().Weights)
+	if source.Family == nil && source.Preset == nil {
+		return false
+	}
+	source.Overrides = s.Overrides
+	own, ownErr := arch.Build(source)
+	source.Family, source.Preset = nil, nil
+	usual, usualErr := arch.Build(source)
+	return ownErr != nil || usualErr != nil || compareGraphs(own.Graph, usual.Graph, math.MaxInt) != nil ||
+		!slices.Equal(wiring(own.Graph), wiring(usual.Graph))
+}
+
+// wiring says what each step reads. Equal parts of one checkpoint's weight are one tensor.
+func wiring(g *graph.Graph) (steps []string) {
+	places := map[*graph.Node]int{}
+	for i, n := range g.Nodes {
+		places[n] = i
+		step := fmt.Append(nil, n.Op.Kind(), n.Shape)
+		for _, input := range n.Inputs {
+			step = fmt.Append(step, " ", places[input])
+		}
+		if op, ok := n.Op.(graph.Slice); ok {
+			step = fmt.Append(step, " from ", op.From)
+		}
+		if op, ok := n.Op.(graph.Constant); !ok || !op.Literal {
+			for _, t := range slices.Concat(n.Op.Weights()) {
+				step = fmt.Appendf(step, " %p", t)
+			}
+		}
+		steps = append(steps, string(step))
+	}
+	return steps
+}
+
 // sameTokens reports whether a tokenizer that was read back gives the model's ids for a varied text.
 func sameTokens(own, back *tokenizer.Tokenizer) bool {
 	if own == nil || back == nil {

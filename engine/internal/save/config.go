@@ -46,7 +46,7 @@ func (s *saving) foldedConfig() (config object, err error) {
 	for key, value := range s.Overrides {
 		flatten(overrides, strings.TrimPrefix(key, "text_config."), value)
 	}
-	stated, unknown := arch.ReadStated(text)
+	stated, unknown := arch.ReadStated(s.Bare(text, nil))
 	part := textPart(config)
 	for _, key := range slices.Sorted(maps.Keys(overrides)) {
 		value := overrides[key]

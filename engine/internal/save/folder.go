@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dopplernb/dopplernb/engine/internal/arch"
 	"github.com/dopplernb/dopplernb/engine/internal/checkpoint"
 	"github.com/dopplernb/dopplernb/engine/internal/model"
 	"github.com/dopplernb/dopplernb/engine/internal/weights"
@@ -44,9 +45,13 @@ func (s *saving) saveFolder() error {
 	if err := s.checkPooling(files["modules.json"] != nil); err != nil {
 		return err
 	}
-	back, err := s.Rebuild(files["config.json"], weights.NewSet("it", tensors...))
+	back, err := arch.Build(s.Bare(files["config.json"], weights.NewSet("it", tensors...)))
 	if err = cmp.Or(err, s.compare(back)); err != nil {
 		return fmt.Errorf("a transformers folder cannot hold this model: %w", err)
+	}
+	if s.hasOwnFamily() {
+		s.notice("the code of its Family or Preset is not saved: give that option to Load again; " +
+			"any other program will run what the config's model_type names")
 	}
 
 	if err := os.MkdirAll(filepath.Dir(folder), 0o777); err != nil {

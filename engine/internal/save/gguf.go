@@ -37,6 +37,9 @@ func (s *saving) saveGGUF() error {
 }
 
 func (s *saving) draftGGUF() (*gguf.Draft, error) {
+	if s.hasOwnFamily() {
+		return nil, errors.New("it has only the built-in architectures, and this model's Family or Preset describes another")
+	}
 	source, err := s.sourceOfGGUF()
 	if err != nil {
 		return nil, err
@@ -68,7 +71,7 @@ func (s *saving) sourceOfGGUF() (*gguf.Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	stated, err := arch.ReadStated(config)
+	stated, err := arch.ReadStated(s.Bare(config, nil))
 	if err != nil {
 		return nil, err
 	}

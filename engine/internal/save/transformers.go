@@ -85,7 +85,7 @@ func (s *saving) respell() error {
 	if err != nil {
 		return err
 	}
-	if stated, err := arch.ReadStated(text); err == nil && s.config["architectures"] == nil && s.Generates() {
+	if stated, err := arch.ReadStated(arch.Source{Config: text}); err == nil && s.Files().IsForeign() && s.Generates() {
 		s.config["architectures"] = stated.Classes[:min(len(stated.Classes), 1)]
 	}
 	if s.Files().IsForeign() {

@@ -90,7 +90,7 @@ func (s *saving) narrowed(name string, t *weights.Tensor) *weights.Tensor {
 func (s *saving) spare() (tensors []*weights.Tensor) {
 	files, used := s.Files(), map[string]bool{}
 	lists := [][]arch.Weight{s.Weights}
-	if original, err := s.Rebuild(files.Config, files.Weights); err == nil { // it may need the overrides
+	if original, err := arch.Build(s.Bare(files.Config, files.Weights)); err == nil { // it may need the overrides
 		lists = append(lists, original.Weights)
 	}
 	for _, w := range slices.Concat(lists...) {
