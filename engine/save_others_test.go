@@ -94,6 +94,20 @@ func withByteLevelTokenizer(t *testing.T, name string) string {
 	return folder
 }
 
+func llamaPerplexity(t *testing.T, programs, model, text string, length, chunks int) float64 {
+	for range 10 { // after a short run it may exit before its log is written
+		log, err := exec.CommandContext(t.Context(), filepath.Join(programs, "llama-perplexity"),
+			"-m", model, "-f", text, "-t", "1", "-fa", "off", "-ctk", "f32", "-ctv", "f32",
+			"-c", strconv.Itoa(length), "-b", strconv.Itoa(length), "--chunks", strconv.Itoa(chunks)).CombinedOutput()
+		require.NoError(t, err, "%s", log[max(len(log)-1000, 0):])
+		if estimate := regexp.MustCompile(`PPL = ([\d.]+)`).FindSubmatch(log); estimate != nil {
+			return must(strconv.ParseFloat(string(estimate[1]), 64))
+		}
+	}
+	t.Fatal("llama-perplexity gave no estimate")
+	return 0
+}
+
 // DOPPLERNB_TEST_LLAMA_CPP names the folder of llama.cpp's programs.
 func TestLlamaCppRunsSavedFiles(t *testing.T) {
 	programs := os.Getenv("DOPPLERNB_TEST_LLAMA_CPP")
@@ -105,13 +119,7 @@ func TestLlamaCppRunsSavedFiles(t *testing.T) {
 		file := filepath.Join(folder, "saved.gguf")
 		require.NoError(t, m.Save(t.Context(), file))
 		writeFile(t, folder, "text", text)
-		log, err := exec.CommandContext(t.Context(), filepath.Join(programs, "llama-perplexity"),
-			"-m", file, "-f", filepath.Join(folder, "text"), "-t", "1", "-fa", "off",
-			"-c", strconv.Itoa(length), "-b", strconv.Itoa(length), "--chunks", strconv.Itoa(chunks)).CombinedOutput()
-		require.NoError(t, err, "%s", log[max(len(log)-1000, 0):])
-		estimate := regexp.MustCompile(`\[` + strconv.Itoa(chunks) + `\]([\d.]+),`).FindSubmatch(log)
-		require.NotNil(t, estimate, "%s", log[max(len(log)-1000, 0):])
-		theirs := must(strconv.ParseFloat(string(estimate[1]), 64))
+		theirs := llamaPerplexity(t, programs, file, filepath.Join(folder, "text"), length, chunks)
 
 		var scored []float32
 		for ids := range slices.Chunk(must(m.Encode(text))[:length*chunks], length) {
@@ -135,7 +143,8 @@ func TestLlamaCppRunsSavedFiles(t *testing.T) {
 			if name == "phi3" { // llama.cpp does not apply its window
 				m = must(m.With(t.Context(), Config("sliding_window", nil)))
 			}
-			compare(t, m, strings.Repeat("The quick brown fox jumps over the lazy dog. ", 4), 48, 1, 2e-3)
+			m = must(m.With(t.Context(), QuantizeWeights("*", "f32"))) // or llama.cpp rounds its activations to 16 bits
+			compare(t, m, strings.Repeat("The quick brown fox jumps over the lazy dog. ", 4), 48, 1, 1e-3)
 		})
 	}
 	t.Run("SmolLM2", func(t *testing.T) {

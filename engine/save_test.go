@@ -201,6 +201,17 @@ func TestPackedWeightsStayPackedInGGUF(t *testing.T) {
 	require.Regexp(t, `blk.0.attn_k.weight, .* and 13 more have rows that GGUF's blocks cannot hold`, warnings)
 }
 
+func TestAnEditThatFitsKeepsTheTypeAndTheTie(t *testing.T) {
+	const table = "model.embed_tokens.weight"
+	m := onCPU.load(t, fixture("llama"))
+	doubled := must(m.With(t.Context(), SetWeight(table, must(m.Weight(table)).Mul(2))))
+	for _, name := range []string{"saved", "saved.gguf"} {
+		back := requireSaved(t, doubled, filepath.Join(t.TempDir(), name))
+		require.Equal(t, "BF16", back.Config.Format)
+		require.False(t, back.model.Files().Weights.Has("lm_head.weight"))
+	}
+}
+
 func TestQuantizeWeights(t *testing.T) {
 	m := onCPU.load(t, fixture("llama"))
 	const table, head, layer = "model.embed_tokens.weight", "lm_head.weight", "model.layers.0."

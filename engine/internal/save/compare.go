@@ -117,12 +117,22 @@ func facts(g *graph.Graph, outputs []string, context int) (all []fact) {
 		if op, ok := n.Op.(graph.Constant); ok && op.Literal {
 			describe("constant", reflect.ValueOf(op.Value.Floats()), add)
 		}
-		describe(n.Op.Kind(), reflect.ValueOf(n.Op), add)
+		describe(n.Op.Kind(), reflect.ValueOf(plainly(n.Op)), add)
 	}
 	for _, name := range outputs {
 		all = append(all, fact{g.Node(name), "output's shape", fmt.Sprint(g.Node(name).Shape)})
 	}
 	return all
+}
+
+// plainly drops a rotation's switch to the frequencies that it has anyway.
+func plainly(op graph.Op) graph.Op {
+	rope, ok := op.(graph.RoPE)
+	if ok && rope.Dynamic != nil && slices.Equal(rope.Frequencies, rope.Dynamic.Frequencies(math.MaxInt32)) {
+		rope.Dynamic = nil
+		return rope
+	}
+	return op
 }
 
 // describe passes on each value in an op. It goes by reflection, so that no new setting can be missed.

@@ -17,15 +17,17 @@ type weight struct {
 // listWeights leaves out a head that is still its embedding table, and has the config say whether it is.
 func (s *saving) listWeights() {
 	var unpacked []string
-	tied, tables := false, 0
+	var tables []*weights.Tensor
+	tied := false
 	for _, w := range s.Weights {
 		value := w.MergedTensor()
 		if w.Kind == arch.Table {
-			if slices.ContainsFunc(s.weights, func(other weight) bool { return other.value == value }) {
+			if slices.Contains(tables, value) {
 				tied = true
 				continue
 			}
-			if tables++; tables == 1 && s.storedRows(w.Name) != value.Rows() { // an adapter has added tokens
+			tables = append(tables, value)
+			if len(tables) == 1 && s.storedRows(w.Name) != value.Rows() { // an adapter has added tokens
 				textPart(s.config)["vocab_size"] = value.Rows()
 			}
 		}
@@ -73,7 +75,9 @@ func (s *saving) narrowed(name string, t *weights.Tensor) *weights.Tensor {
 	if old == nil || t.Type != weights.F32 || old.Type == weights.F32 || old.Type.BlockValues() > 1 {
 		return t
 	}
-	narrow := t.As(old.Type)
+	if t == old.As(weights.F32) { // as QuantizeWeights was asked to
+		return t
+	}
 	wide, back := make([]float32, t.Columns()), make([]float32, t.Columns())
 	for row := range t.Rows() {
 		weights.Decode(weights.F32, t.ReadRows(row, row+1), wide)
@@ -82,7 +86,7 @@ func (s *saving) narrowed(name string, t *weights.Tensor) *weights.Tensor {
 			return t
 		}
 	}
-	return narrow
+	return t.As(old.Type)
 }
 
 // spare returns the checkpoint's tensors that the model never uses, such as a tower that only transformers runs.
