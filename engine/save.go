@@ -8,8 +8,8 @@ import (
 )
 
 // Save writes the model as a GGUF file, if the path ends in .gguf, or else as a folder that transformers loads. It has
-// the tokenizer, the chat template and the generation settings, and SetWeight, Config, Quantize and LoRA are applied, so
-// Load gives the same logits from it. Quantised weights stay packed wherever GGUF can hold them; elsewhere they are
+// the tokenizer, the chat template and the generation settings, and SetWeight, Config, Quantize and LoRA are applied,
+// so Load gives the same logits from it. Quantised weights stay packed wherever GGUF can hold them; elsewhere they are
 // decoded, with a warning. What the format cannot hold, such as a Patch, is an error.
 //
 // The result appears whole or not at all. It replaces only a GGUF file or a folder that Save wrote, and never the files

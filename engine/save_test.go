@@ -89,7 +89,7 @@ var beyondGGUF = map[string]struct {
 	mend  []Option
 }{
 	"embeddinggemma":    {"scale of attention", []Option{usualScale, Config("pooling", unitMean)}},
-	"gemma2":            {"its scale of attention is 0.3779645, but would load back as 0.3162278", []Option{usualScale}},
+	"gemma2":            {"attention is 0.3779645, but would load back as 0.3162278", []Option{usualScale}},
 	"gemma3":            {"scale of attention", []Option{usualScale}},
 	"gemma3_multimodal": {"scale of attention", nil},
 	"gpt_neox_serial":   {"its activation", []Option{Config("hidden_act", "gelu")}},
@@ -142,7 +142,7 @@ func TestSavedAdaptersMatchPEFT(t *testing.T) {
 
 // overridden are Config options, by fixture, that have to be written in another spelling than they were given in.
 var overridden = map[string][]Option{
-	"llama":           {Config("rope_parameters", map[string]any{"rope_type": "linear", "factor": 2, "rope_theta": 70})},
+	"llama":           {Config("rope_parameters", map[string]any{"type": "linear", "factor": 2, "rope_theta": 70})},
 	"llama3":          {Config("rope_theta", 90), Config("rope_scaling.factor", 2), Config("rms_norm_eps", 1)},
 	"llama_linear":    {Config("rope_scaling", nil)},
 	"gpt_neox":        {Config("rope_theta", 20), Config("use_parallel_residual", false)},
@@ -253,7 +253,8 @@ func TestSaveNamesWhatItCannotHold(t *testing.T) {
 		"is 3, but would load back as 0": Config("sliding_window", 3),
 	} {
 		for _, name := range []string{"saved", "saved.gguf"} {
-			assert.ErrorContains(t, must(m.With(t.Context(), option)).Save(t.Context(), filepath.Join(folder, name)), fault)
+			v := must(m.With(t.Context(), option))
+			assert.ErrorContains(t, v.Save(t.Context(), filepath.Join(folder, name)), fault)
 		}
 	}
 	seeing := onCPU.load(t, filepath.Join(fixtures, "vision", "idefics3"))
@@ -323,7 +324,7 @@ func TestSaveLosesNothing(t *testing.T) {
 	require.Equal(t, before, contents(t, root))
 
 	require.NoError(t, os.Remove(filepath.Join(source, "tokenizer.json")))
-	assert.ErrorContains(t, v.Save(t.Context(), filepath.Join(root, "late")), "the tokenizer's files have changed or gone")
+	assert.ErrorContains(t, v.Save(t.Context(), filepath.Join(root, "late")), "files have changed or gone")
 	require.NoDirExists(t, filepath.Join(root, "late"))
 }
 
@@ -333,8 +334,19 @@ func editedSmolLM2(t *testing.T) *Model {
 	const name = "layers.0.self_attn.v_proj.weight"
 	values := must(m.Weight(name)).Floats()
 	clear(values[:m.Config.HeadSize*m.Config.Width])
-	return must(m.With(t.Context(), SetWeight(name, tensor.New(values, -1, m.Config.Width)), Config("rope_theta", 80000),
-		Quantize("q8_0"), QuantizeWeights("*.down_proj.weight", "q4_k")))
+	return must(m.With(t.Context(), SetWeight(name, tensor.New(values, -1, m.Config.Width)),
+		Config("rope_theta", 80000), Quantize("q8_0"), QuantizeWeights("*.down_proj.weight", "q4_k")))
+}
+
+func TestSaveSaysWhatGGUFLeavesOut(t *testing.T) {
+	var warnings []string
+	folder := copyFixture(t, "llama")
+	writeFile(t, folder, "generation_config.json", `{"stop_strings": ["a"], "num_beams": 2}`)
+	writeFile(t, folder, "chat_template.jinja", `{% include "other" %}`)
+	require.NoError(t, onCPU.load(t, folder).Save(t.Context(), filepath.Join(folder, "x.gguf"), collect(&warnings)))
+	for _, lost := range []string{"no tokenizer like", "stop_strings", "not applied here", "chat template cannot be"} {
+		assert.Regexp(t, lost, warnings)
+	}
 }
 
 func TestSavedSmolLM2KeepsItsText(t *testing.T) {

@@ -14,6 +14,9 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/chat/jinja"
 )
 
+// ErrAbsent is the error for a model that has no template.
+var ErrAbsent = errors.New("no chat template")
+
 // Message is one turn of a conversation.
 type Message struct {
 	Role    string
@@ -52,7 +55,8 @@ type Template struct {
 // by origin. specialTokens holds the variables such as bos_token.
 func New(origin string, sources, specialTokens map[string]string) (*Template, error) {
 	if len(sources) == 0 {
-		return nil, fmt.Errorf("%s has no chat template, so it is probably not tuned for chats; use Generate, or an instruction-tuned model", origin)
+		return nil, fmt.Errorf("%s has %w, so it is probably not tuned for chats; "+
+			"use Generate, or an instruction-tuned model", origin, ErrAbsent)
 	}
 	source, ok := sources["default"]
 	if !ok {

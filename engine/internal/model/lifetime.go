@@ -52,7 +52,8 @@ func (m *Model) hold(parent *Model) {
 
 // pin uploads the weights and compiles the plans that most calls use, for as long as the model lives.
 func (m *Model) pin(ctx context.Context) error {
-	if m.Quantize == nil && m.packings == nil && !m.Device.Info().Hardware { // so that what is expanded stays on the host
+	repacked := m.Quantize != nil || m.packings != nil
+	if !repacked && !m.Device.Info().Hardware { // so that what is expanded stays on the host
 		if err := host.CheckMemory("expanding its rare types", int64(m.Files().Weights.ExpandedBytes)); err != nil {
 			return fmt.Errorf(`%w: add Quantize("q8_0"), or choose a file such as Q4_K_M`, err)
 		}

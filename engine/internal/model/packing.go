@@ -102,7 +102,7 @@ func stored(t *weights.Tensor, format weights.Type) *weights.Tensor {
 func (p *packer) check() error {
 	for _, own := range p.packings {
 		if !p.matched[own.pattern] {
-			return fmt.Errorf("no matrix matches %q, and norms, biases and routers are never quantised; the nearest are %s",
+			return fmt.Errorf("no matrix matches %q (norms, biases and routers are never packed); the nearest are %s",
 				own.pattern, strings.Join(suggest.Near(own.pattern, p.matrices), ", "))
 		}
 	}

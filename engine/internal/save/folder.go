@@ -76,7 +76,7 @@ func (s *saving) checkPooling(hasModules bool) error {
 	for key := range s.Overrides {
 		first, _, _ := strings.Cut(key, ".")
 		if first == "truncate_dim" || first == "max_seq_length" || first == "pooling" && hasModules {
-			return fmt.Errorf("Config(%q) is a setting of sentence-transformers' modules, which are copied as they are; "+
+			return fmt.Errorf("Config(%q) belongs to sentence-transformers' modules, which are copied as they are; "+
 				"save the model without it, and give it to Load", key)
 		}
 	}
@@ -99,7 +99,8 @@ func (s *saving) fill(folder string, files map[string][]byte, tensors []*weights
 	slices.SortStableFunc(tensors, func(a, b *weights.Tensor) int { return b.Type.BlockBytes() - a.Type.BlockBytes() })
 	metadata := map[string]string{"format": "pt", listKey: strings.Join(slices.Sorted(maps.Keys(files)), "\n")}
 	return create(filepath.Join(folder, weightsFile), func(file io.Writer) error {
-		return s.stream(file, tensors, func(w io.Writer) error { return weights.StreamSafetensors(w, tensors, metadata) })
+		write := func(w io.Writer) error { return weights.StreamSafetensors(w, tensors, metadata) }
+		return s.stream(file, tensors, write)
 	})
 }
 
@@ -163,7 +164,7 @@ func checkReplaceable(folder string) error {
 	}
 	return fs.WalkDir(os.DirFS(folder), ".", func(name string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() && !slices.Contains(written, name) {
-			err = fmt.Errorf("the folder holds %s, which Save did not write and will not replace: name a new folder", name)
+			err = fmt.Errorf("the folder holds %s, which Save did not write: name a new folder", name)
 		}
 		return err
 	})
@@ -171,7 +172,7 @@ func checkReplaceable(folder string) error {
 
 func checkUnloaded(file string) error {
 	if info, err := os.Stat(file); err == nil && model.IsLoaded(info) {
-		return errors.New("it holds the weights of a model that is loaded: save under another name, or Close that model")
+		return errors.New("it holds the weights of a model that is loaded: choose another name, or Close that model")
 	}
 	return nil
 }

@@ -24,7 +24,7 @@ func (s *saving) saveGGUF() error {
 		return err
 	}
 	if len(gguf.Parts(s.path)) > 1 {
-		return errors.New("that is the name of a part of a split model, and Save writes one file: leave out the numbers")
+		return errors.New("that names a part of a split model, and Save writes one file: leave out the numbers")
 	}
 	draft, err := s.draftGGUF()
 	if err != nil {
@@ -38,7 +38,7 @@ func (s *saving) saveGGUF() error {
 
 func (s *saving) draftGGUF() (*gguf.Draft, error) {
 	if s.hasOwnFamily() {
-		return nil, errors.New("it has only the built-in architectures, and this model's Family or Preset describes another")
+		return nil, errors.New("it has only built-in architectures, and the Family or Preset describes another")
 	}
 	source, err := s.sourceOfGGUF()
 	if err != nil {
@@ -114,7 +114,7 @@ func (s *saving) sampling() gguf.Sampling {
 func (s *saving) noteDecoded(names []string) {
 	if len(names) > 0 {
 		s.notice("%s have rows that GGUF's blocks cannot hold, so they are written as their decoded values, in F32; "+
-			"q4_k needs a multiple of 256 columns and q8_0 of 32, and QuantizeWeights chooses for each matrix", some(names))
+			"q4_k needs a multiple of 256 columns and q8_0 of 32, and QuantizeWeights can mix them", some(names))
 	}
 }
 
@@ -138,7 +138,8 @@ func (s *saving) noteText(read *foreign.Model) {
 		"some of its end tokens": lostEnd && read.Tokenizer != nil,
 		"max_seq_length":         p.MaxTokens > 0 && p.MaxTokens < s.Transformer.ContextLength,
 		"an embedding's prompts": len(p.Prompts) > 0, "do_lower_case": p.LowerCase,
-		"its towers for pictures or sound": s.config["vision_config"] != nil || s.config["audio_config"] != nil,
+		"the generation settings that are not applied here": g.Warning(true) != "",
+		"its towers for pictures or sound":                  s.config["vision_config"] != nil || s.config["audio_config"] != nil,
 	}
 	if maps.DeleteFunc(lost, func(_ string, is bool) bool { return !is }); len(lost) > 0 {
 		s.notice("GGUF has no place for %s", strings.Join(slices.Sorted(maps.Keys(lost)), ", "))

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/dopplernb/dopplernb/engine/internal/chat"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
 	"github.com/dopplernb/dopplernb/engine/internal/hub"
 	"github.com/dopplernb/dopplernb/engine/internal/model"
@@ -54,11 +55,16 @@ func (s *saving) save() (err error) {
 		return err
 	}
 	s.listWeights()
-	switch extension := filepath.Ext(s.path); {
-	case strings.EqualFold(extension, ".gguf"):
+	extension := filepath.Ext(s.path)
+	isGGUF := strings.EqualFold(extension, ".gguf")
+	if _, err := s.Files().Chat(); err != nil && !errors.Is(err, chat.ErrAbsent) && (isGGUF || s.Files().IsForeign()) {
+		s.notice("its chat template cannot be read, and is left out: %v", err) // between folders it is copied
+	}
+	switch {
+	case isGGUF:
 		return s.saveGGUF()
 	case weights.IsFile(s.path):
-		return fmt.Errorf("a %s file has no room for a config or a tokenizer: name a folder, or a .gguf file", extension)
+		return fmt.Errorf("a %s file holds no config or tokenizer: name a folder, or a .gguf file", extension)
 	}
 	return s.saveFolder()
 }
@@ -80,7 +86,7 @@ func (s *saving) checkOptions() error {
 	}
 	if unsaved != nil {
 		return fmt.Errorf("a model's files hold only weights and settings, and this one has %s; "+
-			"save a variant without that, or put its effect into the weights with SetWeight", strings.Join(unsaved, "; "))
+			"save a variant without that, or get its effect with SetWeight", strings.Join(unsaved, "; "))
 	}
 	if s.Path.HasCustom() {
 		s.notice("the kernels of the model's path are no part of it, and are not saved")

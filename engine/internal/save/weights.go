@@ -1,7 +1,6 @@
 package save
 
 import (
-	"math"
 	"slices"
 
 	"github.com/dopplernb/dopplernb/engine/internal/arch"
@@ -82,7 +81,7 @@ func (s *saving) narrowed(name string, t *weights.Tensor) *weights.Tensor {
 	for row := range t.Rows() {
 		weights.Decode(weights.F32, t.ReadRows(row, row+1), wide)
 		weights.Decode(old.Type, weights.Encode(old.Type, wide), back)
-		if !slices.EqualFunc(wide, back, func(a, b float32) bool { return math.Float32bits(a) == math.Float32bits(b) }) {
+		if !slices.Equal(wide, back) {
 			return t
 		}
 	}

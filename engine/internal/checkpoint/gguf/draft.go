@@ -230,7 +230,7 @@ func (d *Draft) writeYaRN(rope foreign.Object, factor, trained float64, scale fl
 		d.set(".rope.scaling.yarn_truncate", false)
 	}
 	if len(d.entries) > usual {
-		d.Notices = append(d.Notices, "its YaRN has unusual settings, which are written, but which llama.cpp may not apply")
+		d.Notices = append(d.Notices, "its YaRN's unusual settings are written, but llama.cpp may not apply them")
 	}
 }
 

@@ -44,7 +44,8 @@ func (d *Draft) writeTokenizer() {
 	case "t5":
 		d.writeScores()
 		d.writeSpacePrefix()
-		d.set(ggml+"remove_extra_whitespaces", len(definition.Steps("Replace"))+len(definition.Steps("WhitespaceSplit")) > 0)
+		tidiers := slices.Concat(definition.Steps("Replace"), definition.Steps("WhitespaceSplit"))
+		d.set(ggml+"remove_extra_whitespaces", len(tidiers) > 0)
 		for _, step := range definition.Steps("Precompiled") {
 			d.set(ggml+"precompiled_charsmap", step.CharacterMap)
 		}

@@ -43,12 +43,14 @@ func TestSavedFilesAreWhatTheConverterWrites(t *testing.T) {
 			values, got, shapes, err := gguf.ReadRaw(saved)
 			require.NoError(t, err)
 			for key, value := range wantValues {
-				if !strings.HasPrefix(key, "general.") && key != "qwen35.full_attention_interval" { // the list of layers wins
+				overruled := key == "qwen35.full_attention_interval" // by the list of layers
+				if !strings.HasPrefix(key, "general.") && !overruled {
 					assert.Equal(t, value, values[key], key)
 				}
 			}
 			for name := range want {
-				if got[name] == nil && (strings.Contains(name, "attn_qkv") || strings.Contains(name, "ssm_beta_alpha")) {
+				fused := strings.Contains(name, "attn_qkv") || strings.Contains(name, "ssm_beta_alpha")
+				if got[name] == nil && fused {
 					continue // the converter may fuse these, and ours are apart
 				}
 				assert.Equal(t, wantShapes[name], shapes[name], name)
