@@ -36,7 +36,7 @@ func Packages() []extension.Package {
 				"KernelFault": (*doppler.KernelFault)(nil), "KernelPath": (*doppler.KernelPath)(nil), "Labels": (*doppler.Labels)(nil), "Layers": doppler.Layers,
 				"LearningRate": doppler.LearningRate, "Limits": (*doppler.Limits)(nil), "LoRA": doppler.LoRA, "LoRAScale": doppler.LoRAScale, "Load": doppler.Load,
 				"LoadVAE": doppler.LoadVAE, "LogProbability": doppler.LogProbability, "Logit": doppler.Logit, "LogitDifference": doppler.LogitDifference,
-				"Loss": doppler.Loss, "Markdown": doppler.Markdown, "Markup": (*doppler.Markup)(nil), "MaxTokens": doppler.MaxTokens,
+				"Loss": doppler.Loss, "MapNames": doppler.MapNames, "Markdown": doppler.Markdown, "Markup": (*doppler.Markup)(nil), "MaxTokens": doppler.MaxTokens,
 				"Message": (*doppler.Message)(nil), "Metric": (*doppler.Metric)(nil), "MetricOf": doppler.MetricOf, "Model": (*doppler.Model)(nil),
 				"ModelConfig": (*doppler.ModelConfig)(nil), "NewPicture": doppler.NewPicture, "NewTensor": doppler.NewTensor, "Noise": doppler.Noise,
 				"Option": (*doppler.Option)(nil), "Parts": (*doppler.Parts)(nil), "Password": doppler.Password, "Patch": doppler.Patch, "Path": doppler.Path,
