@@ -18,7 +18,7 @@ var writtenPresets = strings.Fields(`gpt-2 smollm llama-bpe dbrx qwen2 qwen35 te
 	falcon deepseek-coder deepseek-llm deepseek-v3`)
 
 func (d *Draft) writeTokenizer() {
-	t := d.Source.Tokenizer
+	t := d.Tokenizer
 	kind, preset := d.tokenizerKind()
 	if d.set(ggml+"model", kind); kind == "none" {
 		if t != nil {
@@ -58,10 +58,10 @@ func (d *Draft) writeTokenizer() {
 		}
 	}
 	d.writeRoles(kind)
-	if source := d.Source.Templates["default"]; source != "" {
+	if source := d.Templates["default"]; source != "" {
 		d.set("tokenizer.chat_template", source)
 	}
-	if source := d.Source.Templates["tool_use"]; source != "" {
+	if source := d.Templates["tool_use"]; source != "" {
 		d.set("tokenizer.chat_template.tool_use", source)
 		d.set("tokenizer.chat_templates", []string{"tool_use"})
 	}
@@ -69,16 +69,16 @@ func (d *Draft) writeTokenizer() {
 
 // tokenizerKind returns the values of the keys model and pre.
 func (d *Draft) tokenizerKind() (kind, preset string) {
-	if d.Source.Tokenizer == nil {
+	if d.Tokenizer == nil {
 		return "none", ""
 	}
-	switch definition := d.Source.Tokenizer.Definition(); {
+	switch definition := d.Tokenizer.Definition(); {
 	case definition.Kind() == "WordPiece":
 		return "bert", guessedPreset
 	case definition.Kind() == "Unigram":
 		return "t5", guessedPreset
 	case len(definition.Steps("ByteLevel")) > 0:
-		if preset = findPreset(d.Source.Tokenizer); preset != "" {
+		if preset = findPreset(d.Tokenizer); preset != "" {
 			return "gpt2", preset
 		}
 	case definition.Model.ByteFallback && d.architecture == "gemma4":
@@ -112,7 +112,7 @@ func findPreset(t *tokenizer.Tokenizer) (found string) {
 // writeTokens lists one for each row of the embedding table, as llama.cpp requires.
 func (d *Draft) writeTokens(kind string) {
 	const byteToken = 6
-	t := d.Source.Tokenizer
+	t := d.Tokenizer
 	added := map[int]string{}
 	for _, token := range t.Definition().AddedTokens {
 		id, _ := t.ID(token.Content)
@@ -144,7 +144,7 @@ func (d *Draft) writeTokens(kind string) {
 
 func (d *Draft) writeMerges() {
 	merges := []string{}
-	for _, pair := range d.Source.Tokenizer.Definition().Model.Pairs() {
+	for _, pair := range d.Tokenizer.Definition().Model.Pairs() {
 		merges = append(merges, pair[0]+" "+pair[1])
 	}
 	d.set(ggml+"merges", merges)
@@ -153,8 +153,8 @@ func (d *Draft) writeMerges() {
 // writeScores gives each token its own score or, in a BPE that has merges, the rank of the first that makes it.
 func (d *Draft) writeScores() {
 	const never = -1e9
-	model := &d.Source.Tokenizer.Definition().Model
-	scores := slices.Repeat([]float64{never}, max(d.Vocabulary, d.Source.Tokenizer.Size(), len(model.Scores)))
+	model := &d.Tokenizer.Definition().Model
+	scores := slices.Repeat([]float64{never}, max(d.Vocabulary, d.Tokenizer.Size(), len(model.Scores)))
 	for rank, pair := range slices.Backward(model.Merges) {
 		scores[model.Vocabulary.IDs[pair[0]+pair[1]]] = -float64(rank)
 	}
@@ -171,7 +171,7 @@ func (d *Draft) writeScores() {
 }
 
 func (d *Draft) writeSpacePrefix() {
-	definition := d.Source.Tokenizer.Definition()
+	definition := d.Tokenizer.Definition()
 	prefixed := len(definition.Steps("Prepend")) > 0
 	for _, step := range definition.Steps("Metaspace") {
 		if step.Scheme() != "never" {
@@ -184,12 +184,12 @@ func (d *Draft) writeSpacePrefix() {
 
 // writeRoles names the special tokens. GGUF has room for three that end a generation.
 func (d *Draft) writeRoles(kind string) {
-	t := d.Source.Tokenizer
+	t := d.Tokenizer
 	ids := map[string]int{}
 	for role, name := range map[string]string{
 		"bos": "bos_token", "eos": "eos_token", "unknown": "unk_token", "padding": "pad_token", "mask": "mask_token",
 	} {
-		if id, ok := t.ID(d.Source.SpecialTokens[name]); ok {
+		if id, ok := t.ID(d.SpecialTokens[name]); ok {
 			ids[role] = id
 		}
 	}
