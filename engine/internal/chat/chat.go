@@ -14,6 +14,9 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/chat/jinja"
 )
 
+// ErrAbsent is the error for a model that has no template.
+var ErrAbsent = errors.New("no chat template")
+
 // Message is one turn of a conversation.
 type Message struct {
 	Role    string
@@ -43,6 +46,7 @@ func (p Part) MarshalJSON() ([]byte, error) {
 type Template struct {
 	origin        string
 	plain, tools  *jinja.Template // tools is nil unless the model has a template of its own for them
+	sources       map[string]string
 	specialTokens map[string]string
 	needsParts    func() bool
 }
@@ -51,13 +55,14 @@ type Template struct {
 // by origin. specialTokens holds the variables such as bos_token.
 func New(origin string, sources, specialTokens map[string]string) (*Template, error) {
 	if len(sources) == 0 {
-		return nil, fmt.Errorf("%s has no chat template, so it is probably not tuned for chats; use Generate, or an instruction-tuned model", origin)
+		return nil, fmt.Errorf("%s has %w, so it is probably not tuned for chats; "+
+			"use Generate, or an instruction-tuned model", origin, ErrAbsent)
 	}
 	source, ok := sources["default"]
 	if !ok {
 		return nil, fmt.Errorf("%s has the chat templates %s, but none named default", origin, strings.Join(slices.Sorted(maps.Keys(sources)), ", "))
 	}
-	t := &Template{origin: origin, specialTokens: specialTokens}
+	t := &Template{origin: origin, sources: sources, specialTokens: specialTokens}
 	t.needsParts = sync.OnceValue(t.probe)
 	var err error
 	if t.plain, err = jinja.Parse(source); err == nil && sources["tool_use"] != "" {
@@ -68,6 +73,9 @@ func New(origin string, sources, specialTokens map[string]string) (*Template, er
 	}
 	return t, nil
 }
+
+// Sources returns the templates as New was given them.
+func (t *Template) Sources() map[string]string { return maps.Clone(t.sources) }
 
 // AddTokens gives a template the variables such as bos_token that it lacks. It must come before any Render.
 func (t *Template) AddTokens(tokens map[string]string) {

@@ -148,7 +148,8 @@ func (r *Run) feed(ctx context.Context, end, stretch int, work Work) error {
 		if err != nil {
 			return err
 		}
-		if len(plan.inputs) > 0 && r.prompt.Supply != nil && work.Phase == graph.Prefill {
+		// A prompt's optional inputs, which are its pictures, end with it.
+		if len(plan.inputs) > 0 && r.prompt.Supply != nil && (work.Phase == graph.Prefill || r.prompt.Optional == nil) {
 			if batch.Inputs, err = r.prompt.Supply(ctx, r.done, next); err != nil {
 				return err
 			}
