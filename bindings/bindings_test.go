@@ -24,7 +24,7 @@ func TestHelpIsTheEnginesAndSaysWhereOptionsApply(t *testing.T) {
 	n := newNotebook(t, "cpu")
 	assert.Regexp(t, `(?s)chat template.*In a cell, Chat prints.*Options: .*\bImage,`, n.help("m.Chat("))
 	assert.Regexp(t, `Options: EmbedAs, Quiet\.$`, n.help("m.Embed"))
-	assert.Regexp(t, `(?s)For Chat, ChatPrompt, ChatAll,.* and TrainLoRA\.$`, n.help("doppler.TemplateValue"))
+	assert.Regexp(t, `(?s)For Chat, ChatPrompt, ChatAll,.* and\sTrainLoRA\.$`, n.help("doppler.TemplateValue"))
 	assert.Contains(t, n.help("doppler.ReadImage"), "ReadImage reads a PNG")
 	assert.NotRegexp(t, `error|context|OnText`, n.help("m.Generate"))
 }

@@ -48,6 +48,11 @@ func TestEachOpOfAModuleMatchesTheTensors(t *testing.T) {
 		"products": {func(b *nn.Builder, x value) value {
 			return x.MatMul(w).MatMul(b.Constant(w).T()).MatMul(x.T()).MatMul(tensor.Range(3))
 		}, x, x.MatMul(w).MatMul(w.Transpose(0, 1)).MatMul(x.Transpose(1, 2)).MatMul(kept(tensor.Range(3)))},
+		"vectors": {func(b *nn.Builder, x value) value {
+			last := x.Gather(-1).Reshape(-1)
+			return x.MatMul(last).Concat(b.Constant(w.Transpose(0, 1)).MatMul(last).Slice(-3, -1)).Concat(last.MatMul(last))
+		}, x, tensor.Concat(1, tensor.Einsum("thd,td->th", x, x.Select(1, 2)), x.Select(1, 2).MatMul(w).Slice(1, 3, 5),
+			kept(x.Select(1, 2).Pow(2).Sum(1)))},
 		"top k": {func(_ *nn.Builder, x value) value { return x.TopK(7) }, wide, tensor.FromInts(top, 2, 7)},
 	}
 	each(t, floatTargets, func(t *testing.T, on target) {
@@ -93,6 +98,33 @@ func TestAModuleGoesInAtAnyName(t *testing.T) {
 		got := must(base.With(ctx, Splice(name, halve, nil), Splice(name, halve, nil)))
 		requireNear(t, must(want.Logits(ctx, text)), must(got.Logits(ctx, text)), 1e-5, name)
 	}
+}
+
+func TestAModuleSeesOnlyItsOwnKeys(t *testing.T) {
+	each(t, []target{onCPU, onExact}, func(t *testing.T, on target) {
+		ctx, base := t.Context(), on.load(t, fixture("mistral")) // whose window is 5
+		prompts := randomPrompts(seeded("keys"), base, 7, 3)
+		sharpen := func(_ *nn.Builder, x nn.Value) nn.Value {
+			return x.Mul(3).Softmax().Add(x.Add(1).Sum().Div(x.Sub(2).Max()))
+		}
+		m := must(base.With(ctx, Splice("layer.0.attn_probs", sharpen, nil)))
+		traces := must(m.TraceAll(ctx, prompts, "layer.0.attn_probs layer.0.attn_probs.input"))
+		last := func(name string) *tensor.Tensor { return must(traces[0].Get(name)).Select(1, -1) } // [heads, keys]
+		seen := last("layer.0.attn_probs.input").Slice(1, 2, 7)
+		want := seen.Mul(3).Softmax(1).Add(seen.Add(1).Sum(1).Div(seen.Sub(2).Max(1)).Unsqueeze(1))
+		requireNear(t, tensor.Concat(1, tensor.Full(0, 6, 2), want), last("layer.0.attn_probs"), 1e-5, "shares")
+		requireNear(t, must(m.Logits(ctx, prompts[1])), must(m.LogitsAll(ctx, prompts))[1], batchTolerance, "in a batch")
+		if on != onCPU {
+			return
+		}
+		gradient := must(must(base.Gradients(ctx, prompts[0], "layer.0.attn_probs", Logit([]int{3}))).Get("layer.0.attn_probs"))
+		require.Zero(t, gradient.Select(1, -1).Slice(1, 0, 2).Abs().Max().Item())
+		require.Positive(t, gradient.Select(1, -1).Slice(1, 2, 7).Abs().Min().Item())
+
+		heat := func(b *nn.Builder, x nn.Value) nn.Value { return x.Mul(b.Weight("g")) }
+		losses := must(base.TrainSplice(ctx, prompts, "layer.0.attn_scores", heat, nn.Weights{"g": tensor.Full(0, 6, 1)}, Loss(), Steps(2))).Losses
+		require.Less(t, losses.At(1), losses.At(0))
+	})
 }
 
 func TestAModuleCanAttend(t *testing.T) {
@@ -155,7 +187,12 @@ func TestAWrongModuleIsRefused(t *testing.T) {
 		"only inside the module's function":     func(*nn.Builder, value) value { return value{}.ReLU() },
 		"returns a Value that it did not make":  func(*nn.Builder, value) value { return value{} },
 		"At needs a module that is spliced in ": func(b *nn.Builder, _ value) value { return b.At(0) },
-		"the module is nil":                     nil,
+		"Gather: 3 is no index among 3 entries": func(_ *nn.Builder, x value) value { return x.Gather(3) },
+		"Mul gives the shape [30000 30000] for each row": func(_ *nn.Builder, x value) value {
+			long := x.Gather(tensor.Full(0, 30000))
+			return long.Reshape(-1, 1).Mul(long)
+		},
+		"the module is nil": nil,
 	} {
 		require.ErrorContains(t, errorOf(Apply(ctx, module, weights, tensor.Range(3))), want)
 	}

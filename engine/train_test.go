@@ -122,6 +122,16 @@ func TestAStoppedTrainingKeepsItsWeights(t *testing.T) {
 	requireNear(t, one.Weights["W_enc"], got.Weights["W_enc"], 0, "the weights of one step")
 }
 
+func TestAWeightThatCannotChangeIsNamed(t *testing.T) {
+	var warnings []string
+	jump := func(b *nn.Builder, x nn.Value) nn.Value { return x.Greater(b.Weight("threshold")).Mul(b.Weight("w")) }
+	start := nn.Weights{"threshold": tensor.Full(0, 1), "w": tensor.Full(1, 1)}
+	warn := OnWarning(func(message string) { warnings = append(warnings, message) })
+	must(Train(t.Context(), jump, start, tensor.Full(1, 4, 1), Steps(3), Backend("cpu"), warn))
+	require.Len(t, warnings, 1)
+	require.Contains(t, warnings[0], "threshold will not change")
+}
+
 func TestATrainingThatGoesWrongSaysWhere(t *testing.T) {
 	ctx, m, data := t.Context(), onCPU.load(t, fixture("llama")), tensor.Full(1, 4, 1)
 	train := func(data any, start float64, loss func(w nn.Value) nn.Value) error {
@@ -131,6 +141,7 @@ func TestATrainingThatGoesWrongSaysWhere(t *testing.T) {
 	for want, err := range map[string]error{
 		"the loss is NaN at step 4":                train(data, 2.5, func(w nn.Value) nn.Value { return w.Add(w.Detach().Log().Mul(0)) }),
 		"a gradient is NaN or too large at step 1": train(data, 0, nn.Value.Sqrt),
+		"no gradient reaches any weight":           train(data, 1, func(w nn.Value) nn.Value { return w.Less(2) }),
 		"this one returns [2]":                     train(tensor.Full(1, 4, 2), 1, nn.Value.Sqrt),
 		"must be [rows, ...]":                      train(tensor.Full(1, 4), 1, nn.Value.Sqrt),
 		"has no rows for step 1":                   train(slices.Values([]*tensor.Tensor{}), 1, nn.Value.Sqrt),

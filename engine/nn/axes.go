@@ -66,9 +66,43 @@ func (x Value) Reshape(shape ...int) Value {
 // T swaps the last two axes.
 func (x Value) T() Value { return x.unary("T", (*graph.Builder).Transpose) }
 
-// Slice is the part [from, to) of the last axis.
+// Slice is the part [from, to) of the last axis. A negative bound counts back from the end.
 func (x Value) Slice(from, to int) Value {
-	return x.unary("Slice", func(g *graph.Builder, n *graph.Node) *graph.Node { return g.Slice(n, from, to) })
+	return x.unary("Slice", func(g *graph.Builder, n *graph.Node) *graph.Node {
+		first, end := fromEnd(from, n.Last()), fromEnd(to, n.Last())
+		if first < 0 || first >= end || end > n.Last() {
+			fail("Slice: the shape %v has no values from %d to %d", n.Shape, from, to)
+		}
+		return g.Slice(n, first, end)
+	})
+}
+
+func fromEnd[T int | float32](index, count T) T {
+	if index < 0 {
+		return index + count
+	}
+	return index
+}
+
+// indices is operand, for indices among some entries. Those that are known already are checked.
+func (b *Builder) indices(op string, given any, count int) *graph.Node {
+	var known []float32
+	switch given := given.(type) {
+	case Value:
+		return b.operand(op, given)
+	case *tensor.Tensor:
+		b.operand(op, given)
+		known = given.Floats()
+	default:
+		known = b.operand(op, given).Op.(graph.Constant).Value.Floats()
+	}
+	resolved := make([]float32, len(known))
+	for i, index := range known {
+		if resolved[i] = fromEnd(index, float32(count)); index != float32(int(index)) || resolved[i] < 0 || int(resolved[i]) >= count {
+			fail("%s: %v is no index among %d entries", op, index, count)
+		}
+	}
+	return b.operand(op, tensor.New(resolved, len(resolved)))
 }
 
 // Concat joins x and y along the last axis.
@@ -78,18 +112,19 @@ func (x Value) Concat(y any) Value {
 	})
 }
 
-// Gather takes the entries of the first axis at some indices. One out of range counts as the nearest that is not.
+// Gather takes the entries of the first axis at some indices. Given as a number or a tensor, a negative one counts back
+// from the end. Those of a Value cannot be checked on the device, and one out of range counts as the nearest that is not.
 func (x Value) Gather(indices any) Value {
 	return x.unary("Gather", func(g *graph.Builder, n *graph.Node) *graph.Node {
-		return g.Gather(n, x.builder.operand("Gather", indices))
+		return g.Gather(n, x.builder.indices("Gather", indices, n.Shape[0]))
 	})
 }
 
-// Scatter is count entries of zeros, to which those of x are added at their indices.
+// Scatter is count entries of zeros, to which those of x are added at their indices, which are as for Gather.
 func (x Value) Scatter(indices any, count int) Value {
 	return x.unary("Scatter", func(g *graph.Builder, n *graph.Node) *graph.Node {
 		g.Require(count > 0, "got a count of %d", count)
-		return g.Scatter(n, x.builder.operand("Scatter", indices), count)
+		return g.Scatter(n, x.builder.indices("Scatter", indices, count), count)
 	})
 }
 

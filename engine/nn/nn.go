@@ -14,12 +14,14 @@
 package nn
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
 	"github.com/dopplernb/dopplernb/engine/internal/arch"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
+	"github.com/dopplernb/dopplernb/engine/internal/host"
 	"github.com/dopplernb/dopplernb/engine/internal/module"
 	"github.com/dopplernb/dopplernb/engine/internal/weights"
 	"github.com/dopplernb/dopplernb/engine/tensor"
@@ -77,12 +79,23 @@ func (b *Builder) graph() *module.Call {
 	return b.call
 }
 
+// largestRow is the most values that a tensor may have for one row.
+const largestRow = 1 << 26
+
 // made returns what build adds, unless the graph refuses it.
 func (b *Builder) made(op string, build func(g *graph.Builder) *graph.Node) Value {
 	g := b.graph()
 	n := build(g.Builder)
 	if err := g.Err(); err != nil {
 		fail("%s: %w", op, err)
+	}
+	if n.Rows != graph.Single && n.Width(1) > largestRow {
+		fail("%s gives the shape %v for each row, which is more than %d values: look at what it broadcasts", op, n.Shape, largestRow)
+	}
+	if n.Width(1) > largestRow {
+		if err := host.CheckMore(fmt.Sprintf("%s, which gives the shape %v,", op, n.Shape), 4*int64(n.Width(1))); err != nil {
+			fail("%w", err)
+		}
 	}
 	return Value{b, n}
 }

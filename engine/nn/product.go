@@ -6,11 +6,18 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
 )
 
-// MatMul is the matrix product of x [..., K] with a weight or a tensor [K, N], or [K].
+// MatMul is the matrix product of x [..., K] with a weight or a tensor [K, N], or with any [K].
 // Two values that differ from row to row are multiplied within each row, as [..., M, K] by [..., K, N], or [K] by [K, N].
 func (x Value) MatMul(y any) Value {
 	b := x.builder
 	left, right := b.operand("MatMul", x), b.operand("MatMul", y)
+	if vector, ok := y.(Value); ok && len(right.Shape) == 1 && right.Rows != graph.Single && left.Last() == right.Last() {
+		if left.Rows == graph.Single && len(left.Shape) == 2 {
+			return vector.MatMul(x.T())
+		}
+		sums := x.Mul(vector).Sum()
+		return sums.Reshape(left.Shape[:max(1, len(left.Shape)-1)].WithLast(-1)...)
+	}
 	shared := right.Rows == graph.Single && len(right.Shape) <= 2
 	rank := len(right.Shape)
 	fits := left.Last() == right.Shape[0]

@@ -22,13 +22,10 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/trace"
 )
 
-// OfMetric adds the derivatives of a program's metric by some of its nodes.
-func OfMetric(
-	b *graph.Builder, named map[string]*graph.Node, patches map[*graph.Node]string, targets []*graph.Node, holdPatches bool,
-) []*graph.Node {
-	return gradient.Of(b, gradient.Request{
-		Output: named[metric.Name], Seed: metric.Seed(b), Targets: targets, Patches: patches, HoldPatches: holdPatches,
-	})
+// OfMetric adds the derivatives of a program's metric, which the request need not name.
+func OfMetric(b *graph.Builder, named map[string]*graph.Node, request gradient.Request) []*graph.Node {
+	request.Output, request.Seed = named[metric.Name], metric.Seed(b)
+	return gradient.Of(b, request)
 }
 
 // job is the gradients of some prompts, ready to run.
@@ -92,7 +89,8 @@ func (j *job) run(ctx context.Context, work runner.Work) ([]*trace.Trace, error)
 		for _, name := range j.names {
 			targets = append(targets, named[name])
 		}
-		for i, derivative := range OfMetric(b, named, patches, targets, s.HoldPatches) {
+		request := gradient.Request{Targets: targets, Patches: patches, HoldPatches: s.HoldPatches}
+		for i, derivative := range OfMetric(b, named, request) {
 			named[j.names[i]] = derivative
 		}
 	}

@@ -17,6 +17,8 @@ type Request struct {
 	// has their results count as constants.
 	Patches     map[*graph.Node]string
 	HoldPatches bool
+	// OrNil gives nil, and not zeros, for a target from which nothing reaches the output.
+	OrNil bool
 }
 
 // backward is the way back through a builder's nodes.
@@ -54,7 +56,7 @@ func Of(b *graph.Builder, request Request) []*graph.Node {
 	}
 	derivatives := make([]*graph.Node, len(request.Targets))
 	for i, target := range request.Targets {
-		if derivatives[i] = d.sums[target]; derivatives[i] == nil {
+		if derivatives[i] = d.sums[target]; derivatives[i] == nil && !request.OrNil {
 			derivatives[i] = b.Stretch(b.Number(0), target)
 		}
 	}

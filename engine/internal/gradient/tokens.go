@@ -23,7 +23,7 @@ func (d *backward) passAttention(n, g *graph.Node) bool {
 		shares := d.Softmax(scores)
 		d.passScores(op, scores, d.throughSoftmax(shares, d.passMix(shares, n.Inputs[2], g)))
 	case graph.Scores:
-		d.passScores(graph.Attention(op), n, d.only(d.seen(n), g))
+		d.passScores(graph.Attention(op), n, d.only(d.Seen(n), g))
 	case graph.Mix:
 		d.hand(n.Inputs[0], d.passMix(n.Inputs[0], n.Inputs[1], g))
 	default:
@@ -32,22 +32,21 @@ func (d *backward) passAttention(n, g *graph.Node) bool {
 	return true
 }
 
-// seen tests which scores are of keys that their row sees.
-func (d *backward) seen(scores *graph.Node) *graph.Node {
-	return d.Map(graph.Less, d.Number(-math.MaxFloat32/2), scores)
-}
-
-// passMix gives the values their derivative, and returns that by the shares: zero for a key outside the row's span.
+// passMix gives the values their derivative, and returns that by the shares: zero for a key that the row does not see.
 func (d *backward) passMix(shares, values, g *graph.Node) *graph.Node {
 	d.give(values, func() *graph.Node { return d.Spread(shares, g, values.Shape[0]) })
-	products := d.Again(graph.Scores{Scale: 1}, shares.Shape, g, values)
+	op := graph.Scores{Scale: 1}
+	if scores := shares.Scores(); scores != nil {
+		op.Window = scores.Op.(graph.Scores).Window
+	}
+	products := d.Again(op, shares.Shape, g, values)
 	return d.Map(graph.Where, d.Map(graph.Less, products, d.Number(-math.MaxFloat32/2)), d.Number(0), products)
 }
 
 func (d *backward) passScores(op graph.Attention, scores, g *graph.Node) {
 	if op.SoftCap != 0 {
 		t := d.scaled(scores, 1/op.SoftCap)
-		g = d.only(d.seen(scores), d.times(g, d.minus(d.Number(1), d.times(t, t))))
+		g = d.only(d.Seen(scores), d.times(g, d.minus(d.Number(1), d.times(t, t))))
 	}
 	q, keys, g := scores.Inputs[0], scores.Inputs[1], d.scaled(g, op.Scale)
 	d.give(q, func() *graph.Node { return d.Again(graph.Mix{}, q.Shape, g, keys) })

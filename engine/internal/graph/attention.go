@@ -1,6 +1,9 @@
 package graph
 
-import "slices"
+import (
+	"math"
+	"slices"
+)
 
 // RoPE rotates the pairs (i, i+n) of each head [H, D], for i < n = len(Frequencies), and copies the rest of the head.
 // The angle is position × Frequencies[i], rounded to f32 as transformers rounds it. Cosine and sine are multiplied by Scale.
@@ -79,6 +82,25 @@ func (nodes Nodes) Caches() []*Cache {
 	}
 	return caches
 }
+
+// Scores finds the attention scores from which a tensor with an axis of keys follows, or nil.
+func (n *Node) Scores() *Node {
+	if Is[Scores](n) {
+		return n
+	}
+	for _, input := range n.Inputs {
+		if !input.ByKey() {
+			continue
+		}
+		if found := input.Scores(); found != nil {
+			return found
+		}
+	}
+	return nil
+}
+
+// Seen adds a test of which scores are of keys that their row sees.
+func (b *Builder) Seen(scores *Node) *Node { return b.Map(Less, b.Number(-math.MaxFloat32/2), scores) }
 
 // RoPE adds a rotation of x [H, D].
 func (b *Builder) RoPE(x *Node, op RoPE) *Node {

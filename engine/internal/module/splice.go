@@ -2,11 +2,37 @@ package module
 
 import (
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
 	"github.com/dopplernb/dopplernb/engine/internal/runner"
 )
+
+// onSeenKeys is On for a tensor with an axis of keys, which in a batch also has those of other prompts. A key that a row
+// does not see counts in no sum, maximum or softmax, and keeps its value. The module is shown a one in its place.
+func (built *Built) onSeenKeys(x *graph.Node) (graph.Nodes, *graph.Node) {
+	b := graph.NewBuilder(x.Rows)
+	b.Layer(x.Layer)
+	output := b.LongForm(func() *graph.Node {
+		seen := b.Seen(x.Scores())
+		only := func(n, otherwise *graph.Node) *graph.Node { return b.Map(graph.Where, seen, n, otherwise) }
+		nodes, result := built.On(only(x, b.Number(1)))
+		for _, n := range nodes {
+			reduce, reduces := n.Op.(graph.Reduce)
+			if (reduces || graph.Is[graph.Softmax](n)) && n.Inputs[0].ByKey() {
+				neutral := float32(-math.MaxFloat32)
+				if reduces && !reduce.Largest {
+					neutral = 0
+				}
+				n.Inputs[0] = only(n.Inputs[0], b.Number(neutral))
+			}
+			b.Adopt(graph.Nodes{n})
+		}
+		return only(result, x)
+	})
+	return b.Nodes(), output
+}
 
 // Splice returns a graph in which the module's output has a tensor's name and its readers. The tensor itself becomes
 // NAME.input, and with it any of the changes that were at it. The module's own tensors are NAME.features and the like;
@@ -30,6 +56,9 @@ func (m *Module) Splice(g *graph.Graph, changes []runner.Change, name string) (*
 	spliced := g.Insert(at, func(x *graph.Node) graph.Nodes {
 		x.Name = prefix + "input"
 		nodes, output := built.On(x)
+		if x.ByKey() {
+			nodes, output = built.onSeenKeys(x)
+		}
 		return append(nodes, &graph.Node{
 			Op: graph.Alias{}, Inputs: []*graph.Node{output}, Rows: at.Rows, Shape: at.Shape,
 			Name: name, Role: graph.Alias{}.Kind(), Layer: at.Layer, Aside: at.Aside,

@@ -10,6 +10,7 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/call"
 	"github.com/dopplernb/dopplernb/engine/internal/derive"
 	"github.com/dopplernb/dopplernb/engine/internal/edit"
+	"github.com/dopplernb/dopplernb/engine/internal/gradient"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
 	"github.com/dopplernb/dopplernb/engine/internal/metric"
 	"github.com/dopplernb/dopplernb/engine/internal/model"
@@ -96,7 +97,8 @@ func effects(tensors []string, holdPatches bool) *graph.Extension {
 		for _, name := range tensors {
 			targets = append(targets, named[name])
 		}
-		for i, derivative := range derive.OfMetric(b, named, patches, targets, holdPatches) {
+		request := gradient.Request{Targets: targets, Patches: patches, HoldPatches: holdPatches}
+		for i, derivative := range derive.OfMetric(b, named, request) {
 			product := b.Map(graph.Times, ways[wayPrefix+tensors[i]], derivative)
 			product.Backward = true
 			named[effectPrefix+tensors[i]] = b.Sum(product)

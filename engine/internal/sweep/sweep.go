@@ -63,7 +63,7 @@ func Patch(
 	for _, name := range p.Names {
 		tail := w.numbered.Graph.Tail(name)
 		if tail.Node(name) == nil {
-			return nil, fmt.Errorf("the logits do not follow from %s", name)
+			return nil, fmt.Errorf("the metric does not follow from %s: leave that out, as with Layers", name)
 		}
 		w.tails, w.frontier = append(w.tails, tail), append(w.frontier, tail.Frontier...)
 	}

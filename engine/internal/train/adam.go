@@ -10,7 +10,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dopplernb/dopplernb/engine/internal/backend"
 	"github.com/dopplernb/dopplernb/engine/internal/call"
+	"github.com/dopplernb/dopplernb/engine/internal/gradient"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
 	"github.com/dopplernb/dopplernb/engine/internal/runner"
 	"github.com/dopplernb/dopplernb/engine/internal/weights"
@@ -53,10 +55,14 @@ type adam struct {
 	settings *call.Settings
 	tally    runner.Tally
 	losses   []float32
+	stuck    []string // the weights that no gradient reaches
 }
 
+// errNaN is the fault of a step that leaves the weights as they were.
+var errNaN = errors.New("lower the LearningRate, or look for a NaN in the data, or a Log, Sqrt or Div of zero")
+
 // fit calls steps, which gives each step's gradients to the model and then calls step.
-// After a stop it returns the weights so far, with the error.
+// After a stop, or a loss that is NaN, it returns the weights so far, with the error.
 func fit(
 	ctx context.Context, m *runner.Model, start map[string]*weights.Tensor, total int, s *call.Settings, steps func(a *adam) error,
 ) (*Result, error) {
@@ -75,7 +81,7 @@ func fit(
 	if a.updater, err = a.small("update", a.update); err != nil {
 		return nil, err
 	}
-	if err = steps(a); err != nil && ctx.Err() == nil {
+	if err = steps(a); err != nil && ctx.Err() == nil && (!errors.Is(err, errNaN) || a.losses == nil) {
 		return nil, err
 	}
 	trained, failure := a.download(context.WithoutCancel(ctx))
@@ -170,11 +176,41 @@ func (a *adam) update(b *graph.Builder) {
 	size.Name = sizeName
 }
 
+// planned notes which weights a program has no gradient for.
+func (a *adam) planned(program *graph.Program, _ []backend.Step) {
+	if a.losses != nil {
+		return
+	}
+	a.stuck = slices.DeleteFunc(slices.Clone(a.names), func(name string) bool {
+		return program.Nodes.Has(func(n *graph.Node) bool {
+			op, ok := n.Op.(graph.Hold)
+			return ok && op.Name == heldGradient+name
+		})
+	})
+}
+
+// reportStuck refuses a training that could change nothing, and warns of one that leaves some weights alone.
+func (a *adam) reportStuck() error {
+	const causes = "since none goes through a comparison, TopK or Detach, or to what the loss does not follow from"
+	if len(a.stuck) == len(a.names) {
+		return errors.New("no gradient reaches any weight, " + causes)
+	}
+	if len(a.stuck) > 0 {
+		a.settings.Warn(fmt.Sprintf("%s will not change: no gradient gets there, %s", strings.Join(a.stuck, ", "), causes))
+	}
+	return nil
+}
+
 // step takes one, given the loss of which the session has the gradients.
 func (a *adam) step(ctx context.Context, loss float64) error {
 	count := len(a.losses) + 1
+	if count == 1 {
+		if err := a.reportStuck(); err != nil {
+			return err
+		}
+	}
 	if math.IsNaN(loss) || math.IsInf(loss, 0) {
-		return fmt.Errorf("the loss is %v at step %d: lower the LearningRate, or look for a Log, Sqrt or Div of zero", loss, count)
+		return fmt.Errorf("the loss is %v at step %d: %w", loss, count, errNaN)
 	}
 	rates := []float32{
 		float32(call.First(defaultRate, a.settings.LearningRate) / (1 - math.Pow(meanDecay, float64(count)))),
@@ -196,12 +232,15 @@ func (a *adam) step(ctx context.Context, loss float64) error {
 
 // accumulate returns the extension that adds a batch's gradients to those of the step. derive adds derivatives.
 func accumulate(
-	key string, derive func(b *graph.Builder, named map[string]*graph.Node, patches map[*graph.Node]string, targets []*graph.Node) []*graph.Node,
+	key string, derive func(b *graph.Builder, named map[string]*graph.Node, request gradient.Request) []*graph.Node,
 ) *graph.Extension {
 	return &graph.Extension{Key: key, Build: func(b *graph.Builder, named map[string]*graph.Node, patches map[*graph.Node]string) {
 		targets := slices.DeleteFunc(slices.Clone(b.Nodes()), func(n *graph.Node) bool { return !graph.Is[graph.Held](n) })
 		sums := map[string]*graph.Node{}
-		for i, derivative := range derive(b, named, patches, targets) {
+		for i, derivative := range derive(b, named, gradient.Request{Targets: targets, Patches: patches, OrNil: true}) {
+			if derivative == nil {
+				continue
+			}
 			name := heldGradient + strings.TrimPrefix(targets[i].Op.(graph.Held).Name, heldWeight)
 			if sums[name] == nil {
 				sums[name] = b.Held(name, targets[i].Shape...)

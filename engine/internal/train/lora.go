@@ -97,9 +97,13 @@ func startLoRA(m *model.Model, pattern string, rank int, s *call.Settings) (map[
 	if s.Start != nil && len(s.Start) != len(start) {
 		return nil, fmt.Errorf("StartFrom has %d matrices, but this adapter has %d", len(s.Start), len(start))
 	}
-	for name, x := range s.Start {
-		if x == nil || start[name] == nil || !slices.Equal(x.Shape(), start[name].Shape) {
-			return nil, fmt.Errorf("StartFrom: this adapter has no matrix %s of that shape", name)
+	for _, name := range slices.Sorted(maps.Keys(s.Start)) {
+		x := s.Start[name]
+		if x == nil || start[name] == nil {
+			return nil, fmt.Errorf("StartFrom: this adapter has no matrix %s, or that is nil", name)
+		}
+		if !slices.Equal(x.Shape(), start[name].Shape) {
+			return nil, fmt.Errorf("StartFrom: %s has shape %v, but at rank %d it needs %v", name, x.Shape(), rank, start[name].Shape)
 		}
 		start[name] = weights.FromFloats(name, x.Floats(), x.Shape()...)
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/dopplernb/dopplernb/engine/internal/call"
 	"github.com/dopplernb/dopplernb/engine/internal/derive"
+	"github.com/dopplernb/dopplernb/engine/internal/gradient"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
 	"github.com/dopplernb/dopplernb/engine/internal/metric"
 	"github.com/dopplernb/dopplernb/engine/internal/model"
@@ -50,11 +51,13 @@ func onPrompts(
 	total := call.First((len(prompts)+size-1)/size, s.Steps)
 	work := bound.Work()
 	work.Derivatives = accumulate(fmt.Sprint("training ", s.HoldPatches),
-		func(b *graph.Builder, named map[string]*graph.Node, patches map[*graph.Node]string, targets []*graph.Node) []*graph.Node {
-			return derive.OfMetric(b, named, patches, targets, s.HoldPatches)
+		func(b *graph.Builder, named map[string]*graph.Node, request gradient.Request) []*graph.Node {
+			request.HoldPatches = s.HoldPatches
+			return derive.OfMetric(b, named, request)
 		})
 	return fit(ctx, bound.Runner.On("training", trainable(bound.Runner.Graph, find)), start, total, s, func(a *adam) error {
 		random := shuffler(s)
+		work.Planned = a.planned
 		var order []int
 		for range total {
 			if len(order) == 0 {

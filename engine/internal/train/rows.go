@@ -60,7 +60,7 @@ func OnRows(ctx context.Context, m *module.Module, data Source, count int, s *ca
 			case errors.Is(err, errEnough):
 				return nil
 			case err == nil && len(a.losses) == before:
-				return fmt.Errorf("the data has no rows for step %d", before+1)
+				return fmt.Errorf("the data has no rows for step %d: an iterator is started again for each pass", before+1)
 			case err != nil || s.Steps == nil:
 				return err
 			}
@@ -145,9 +145,11 @@ func (r *rows) learn(ctx context.Context, batch [][]float32) error {
 		}
 		return nil
 	}}
-	work.Derivatives = accumulate("loss", func(b *graph.Builder, named map[string]*graph.Node, _ map[*graph.Node]string, targets []*graph.Node) []*graph.Node {
+	work.Planned = r.planned
+	work.Derivatives = accumulate("loss", func(b *graph.Builder, named map[string]*graph.Node, request gradient.Request) []*graph.Node {
 		output := named[module.OutputName]
-		return gradient.Of(b, gradient.Request{Output: output, Seed: b.InputOf(output.Rows, seedInput, output.Shape...), Targets: targets})
+		request.Output, request.Seed = output, b.InputOf(output.Rows, seedInput, output.Shape...)
+		return gradient.Of(b, request)
 	})
 	if err := r.loss.Run(ctx, p, work, r.settings.Quiet()); err != nil {
 		return err
