@@ -37,14 +37,15 @@ dist: setup-rust ## build a release archive in dist/
 generate: ## write the generated Go files again
 	go generate ./...
 
-format: setup-lint ## format the Go, Rust and Python sources
+format: setup-lint ## format the Go, Rust, Python and JavaScript sources
 	go fmt ./...
 	scripts/cargo.sh fmt
 	.venv/bin/ruff check --quiet --select I --fix
 	.venv/bin/ruff format --quiet
+	.tools/bin/biome check --write
 
 # mypy takes the types of Jupyter's client from .venv.
-lint: setup-lint setup-jupyter ## gofmt, go vet, golangci-lint, rustfmt, clippy, ruff and mypy
+lint: setup-lint setup-jupyter ## gofmt, go vet, golangci-lint, rustfmt, clippy, ruff, mypy, Biome and tsc
 	scripts/lint.sh
 
 test: setup lint bin/dopplernb library ## lint, then run the Go tests and the tests with real Jupyter clients
@@ -65,6 +66,7 @@ setup: setup-lint setup-jupyter setup-xla setup-vulkan ## install all that the t
 
 setup-lint: setup-rust
 	@scripts/setup-golangci-lint.sh
+	@scripts/setup-javascript.sh
 	@scripts/setup-python.sh scripts/requirements-lint.txt
 
 setup-jupyter:

@@ -34,9 +34,12 @@ func Extension(host extension.Host) extension.Extension {
 func Describe(m *engine.Model) string { return fmt.Sprint(view.Model(m)) }
 
 func render(value any) (bundle display.Bundle, known bool) {
-	const largestExact = 2048 // the kernel shows an image pixel for pixel, which for a larger one would swamp the notebook
+	const largestExact = 2048 // a larger picture, pixel for pixel, would swamp the notebook
 	if p, ok := value.(*doppler.Picture); ok && p != nil && max(p.Bounds().Dx(), p.Bounds().Dy()) <= largestExact {
-		return bundle, false
+		if p.Bounds().Empty() {
+			return bundle, false
+		}
+		return figure.Exact(p), true
 	}
 	err := doppler.Try(func() { bundle = figure.Bundle(doppler.Draw(value)) })
 	if err != nil && !errors.Is(err, errors.ErrUnsupported) {

@@ -28,7 +28,7 @@ func TestVAEsAndTheirDisplays(t *testing.T) {
 		{`doppler.SideBySide(grey, lighter)`, display.MIMEPNG, `PSNR 20.0 dB; the largest difference is 25.5 of 255 levels\n.*last 1 column and 1 line`},
 		{`doppler.SideBySide(pic, pic)`, display.MIMEPNG, `the same`},
 		{`doppler.Channels(z, 0, -1)`, display.MIMEPNG, `(?s)2 channels of \[4 5 7\].*channel 3`},
-		{`doppler.Compare(vae, vae, z)`, display.MIMEHTML, `agree`},
+		{`doppler.Compare(vae, vae, z)`, display.MIMEPNG, `agree`},
 		{`vae.Profile(z)`, display.MIMEHTML, `picture_attention`},
 	} {
 		assert.Regexp(t, c.text, n.output(c.value), c.value)

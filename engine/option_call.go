@@ -120,7 +120,7 @@ func ContinueFinalMessage() Option {
 // <image>, or else they all go before the first user message. With ids from ChatPrompt, give the same pictures again.
 // A notebook reads one from a file with ReadImage.
 //
-// For Generate, Chat, ChatPrompt, Logits, Trace, Cache, Probe, Compare and Profile.
+// For Generate, Chat, ChatPrompt, Logits, Trace, Lens, Cache, Probe, Compare and Profile.
 func Image(picture image.Image) Option {
 	return option("Image", host.CheckImage(picture), func(s *call.Settings) { s.Pictures = append(s.Pictures, picture) })
 }
@@ -145,7 +145,7 @@ func Keep(pattern string) Option {
 // and in an edit or a sweep what is changed.
 //
 // For Generate, Chat, Trace, Cache, Compare, GenerateAll, ChatAll, TraceAll, TraceEach, Edit, PatchEach, Attribute,
-// Gradients and GradientsAll.
+// Lens, Gradients and GradientsAll.
 func Layers(layers ...int) Option {
 	layers = slices.Clone(layers)
 	return option("Layers", listed(layers), func(s *call.Settings) { s.Layers = layers })
@@ -156,7 +156,7 @@ func Layers(layers ...int) Option {
 // prompt's last.
 //
 // For Generate, Chat, Logits, Trace, Unembed, GenerateAll, ChatAll, LogitsAll, TraceAll, TraceEach, Edit, PatchEach,
-// Attribute, Gradients, GradientsAll, Activations and TopExamples.
+// Attribute, Lens, Gradients, GradientsAll, Activations and TopExamples.
 func Positions(positions ...int) Option {
 	positions = slices.Clone(positions)
 	return option("Positions", listed(positions), func(s *call.Settings) { s.Positions, s.PositionsEach = positions, nil })

@@ -36,6 +36,8 @@ check clippy scripts/cargo.sh clippy --quiet --release --locked -- --deny warnin
 check "ruff check" .venv/bin/ruff check --quiet
 check "ruff format" .venv/bin/ruff format --check --quiet
 check mypy check_types
+check biome .tools/bin/biome check --error-on-warnings
+check tsc .tools/bin/tsc --project bindings/internal/figure/web
 
 if ((${#failed[@]})); then
 	printf 'lint: %s failed\n' "${failed[@]}" >&2

@@ -170,6 +170,9 @@ func unwrapShader(x *Shader) *engine.Shader {
 	return x.Shader
 }
 
+// Lens is what a model would predict if it stopped at each layer. A notebook shows it as a table.
+type Lens = engine.Lens
+
 // Metric gives a number for each prompt, from its logits at the last position. It is computed on the
 // device. A list of ids has one for each prompt, or one for all: it is never the tokens of one answer,
 // which Score takes.
@@ -426,7 +429,7 @@ func (c *KernelCheck) Require() {
 //
 // Options: Backward, HoldPatches, Image, Keep, Layers, Quiet, Steps, Tolerance.
 func Compare(reference Subject, candidate Subject, prompt any, options ...Option) *Comparison {
-	return wrapComparison(must(engine.Compare(Context(), unwrapSubject(reference), unwrapSubject(candidate), prompt, reporting("Compare", options)...)))
+	return compareInCell(reference, candidate, prompt, options...)
 }
 
 // Require fails, with the table of faults, unless the comparison is OK.
@@ -552,7 +555,7 @@ func (m *Model) GradientsAll(prompts any, pattern string, x Metric, options ...O
 // Options: By, ContinueFinalMessage, Heads, HoldPatches, Integrated, Layers, Positions, PositionsEach,
 // Quiet, TemplateValue.
 func (m *Model) Attribute(prompts any, source any, pattern string, x Metric, options ...Option) *Sweep {
-	return must(unwrapModel(m).Attribute(Context(), prompts, unwrapped(source), pattern, x, reporting("Attribute", options)...))
+	return m.attributeInCell(prompts, source, pattern, x, options...)
 }
 
 // Integrated takes the mean gradient at so many points on the way from a tensor's own value to the
@@ -685,6 +688,13 @@ func (k *Shader) Needs(condition string) *Shader {
 // Options: Depth, PromptTokens, Quiet.
 func (m *Model) SaveKernel(folder string, name string, phase Phase, options ...Option) {
 	check(unwrapModel(m).SaveKernel(Context(), folder, name, phase, reporting("SaveKernel", options)...))
+}
+
+// Lens is the logit lens: it puts each layer's output through Unembed, and keeps the likeliest tokens.
+//
+// Options: Image, Layers, Positions, Quiet.
+func (m *Model) Lens(prompt any, options ...Option) *Lens {
+	return must(unwrapModel(m).Lens(Context(), prompt, reporting("Lens", options)...))
 }
 
 // TraceAll is Trace for many prompts, which run in batches. They are a []string, a [][]int or, through
@@ -982,7 +992,7 @@ func ContinueFinalMessage() Option {
 // where a message says <image>, or else they all go before the first user message. With ids from
 // ChatPrompt, give the same pictures again. A notebook reads one from a file with ReadImage.
 //
-// For Generate, Chat, ChatPrompt, Logits, Trace, Cache, Probe, Compare and Profile.
+// For Generate, Chat, ChatPrompt, Logits, Trace, Lens, Cache, Probe, Compare and Profile.
 func Image(picture image.Image) Option {
 	return engine.Image(picture)
 }
@@ -1007,7 +1017,7 @@ func Keep(pattern string) Option {
 // Keep keeps, and in an edit or a sweep what is changed.
 //
 // For Generate, Chat, Trace, Cache, Compare, GenerateAll, ChatAll, TraceAll, TraceEach, Edit,
-// PatchEach, Attribute, Gradients and GradientsAll.
+// PatchEach, Attribute, Lens, Gradients and GradientsAll.
 func Layers(layers ...int) Option {
 	return engine.Layers(layers...)
 }
@@ -1017,7 +1027,7 @@ func Layers(layers ...int) Option {
 // what is changed, and -1 is the prompt's last.
 //
 // For Generate, Chat, Logits, Trace, Unembed, GenerateAll, ChatAll, LogitsAll, TraceAll, TraceEach,
-// Edit, PatchEach, Attribute, Gradients, GradientsAll, Activations and TopExamples.
+// Edit, PatchEach, Attribute, Lens, Gradients, GradientsAll, Activations and TopExamples.
 func Positions(positions ...int) Option {
 	return engine.Positions(positions...)
 }
@@ -1275,7 +1285,7 @@ func (m *Model) Plan(phase Phase, options ...Option) *Plan {
 //
 // Options: Backward, HoldPatches, Image, Quiet, Steps.
 func (m *Model) Profile(prompt any, options ...Option) *Profile {
-	return must(unwrapModel(m).Profile(Context(), prompt, reporting("Profile", options)...))
+	return m.profileInCell(prompt, options...)
 }
 
 // LogProbs returns the log-probability of each of a prompt's tokens but the first, [tokens-1]: element
@@ -1325,7 +1335,7 @@ func (m *Model) ScoreAll(prompts any, choices any, options ...Option) []*Tensor 
 //
 // Options: By, ContinueFinalMessage, Heads, Layers, Positions, PositionsEach, Quiet, TemplateValue.
 func (m *Model) PatchEach(prompts any, source any, pattern string, x Metric, options ...Option) *Sweep {
-	return must(unwrapModel(m).PatchEach(Context(), prompts, unwrapped(source), pattern, x, reporting("PatchEach", options)...))
+	return m.patchEachInCell(prompts, source, pattern, x, options...)
 }
 
 // By divides each tensor of a sweep into sites: by "head", by "position", or by both. Each adds an
@@ -1374,8 +1384,10 @@ func (t *Trace) Names() []string {
 
 // Get returns a tensor. Its first axis is the tokens, except that attention scores and probabilities
 // are [heads, tokens, keys].
+//
+// In a cell, Get gives a tensor that shows with its axes labelled by tokens, positions and heads.
 func (t *Trace) Get(name string) *Tensor {
-	return must(unwrapTrace(t).Get(name))
+	return t.getInCell(name)
 }
 
 // Positions says which tokens a tensor's rows belong to, as indices into Tokens. For a VAE it numbers

@@ -8,6 +8,7 @@ import (
 )
 
 // Attention draws a traced attention map, such as "layer.3.attn_probs", labelled with tokens: the heads given, or all.
+// Click a head and a token to see where that token looks.
 func (t *Trace) Attention(name string, heads ...int) *Figure {
 	return must(view.Attention(unwrapTrace(t), name, heads))
 }
@@ -18,9 +19,9 @@ func (m *Model) TopTokens(logits *Tensor, k int) *Figure {
 }
 
 // LogitLens tabulates the token that each layer's output would predict, at each position of a prompt.
-// It takes the options of Trace, such as Layers and Positions.
+// It is the figure of Lens, which has the numbers, and takes the same options, such as Layers and Positions.
 func (m *Model) LogitLens(prompt any, options ...Option) *Figure {
-	return must(view.LogitLens(Context(), m.inner, m.Trace(prompt, "layer.*.layer_out", options...).inner))
+	return view.Lens(m.Lens(prompt, options...))
 }
 
 // Gallery draws pictures in a grid, each under its name if names are given.

@@ -12,9 +12,11 @@ import (
 )
 
 type (
-	// Figure is a picture or table. It shows inline, prints as text, and f.Save("name.png") writes it.
+	// Figure is a picture or table. It shows inline, prints as text, and f.Save("name.png") writes it,
+	// as does .svg or .html.
 	Figure = figure.Figure
-	// Labels name the parts of a HeatMap or Plot: Title, the axes X and Y, and each of the Rows and Columns.
+	// Labels name the parts of a HeatMap, Plot, Scatter or Highlight: Title, the axes X and Y, and each of the Rows,
+	// Columns, Facets and Groups. XValues places a Plot's columns, and Min and Max fix a colour scale.
 	Labels = view.Labels
 	// Markup is text that a notebook formats when it is shown.
 	Markup = display.Bundle
@@ -48,11 +50,22 @@ func Markdown(source string) Markup { return display.Markdown(source) }
 // SVG returns a vector picture to Show.
 func SVG(source string) Markup { return display.SVG(source, "SVG picture") }
 
-// HeatMap draws a matrix, with a colour scale that is centred on zero if any value is negative.
+// HeatMap draws a matrix, with a colour scale that is centred on zero if any value is negative, or runs from
+// labels.Min to labels.Max. With more axes it draws a facet for each index of the first, all on one scale.
 func HeatMap(x *Tensor, labels Labels) *Figure { return must(view.HeatMap(x, labels)) }
 
-// Plot draws a vector as a line, or each row of a matrix as one. labels.Rows name the lines.
+// Plot draws a vector as a line, or each row of a matrix as one. labels.Rows name the lines, and
+// labels.XValues place their points. With three axes it draws a facet for each index of the first.
 func Plot(x *Tensor, labels Labels) *Figure { return must(view.Plot(x, labels)) }
+
+// Scatter draws a point for each value of two vectors. labels.Groups colour the points, and labels.Rows name them.
+func Scatter(x, y *Tensor, labels Labels) *Figure { return must(view.Scatter(x, y, labels)) }
+
+// Highlight draws tokens' texts, such as a trace's Pieces, coloured by values [tokens]. With values [rows, tokens]
+// the reader chooses a row, which labels.Rows name.
+func Highlight(pieces []string, values *Tensor, labels Labels) *Figure {
+	return must(view.Highlight(pieces, values, labels))
+}
 
 // Table lays out rows of values under a header. Its Save writes a .png or a .csv file.
 func Table(header []string, rows [][]any) *Figure { return must(view.Table(header, rows)) }
@@ -66,7 +79,7 @@ func Draw(value any) *Figure {
 	case *Figure:
 		return v
 	case *Tensor:
-		return view.Tensor(v)
+		return view.Tensor(v, originOf(v))
 	case *Model:
 		return view.Model(v.inner)
 	case *VAE:
@@ -81,6 +94,8 @@ func Draw(value any) *Figure {
 		return view.Generations(each(v, unwrapGeneration))
 	case *Sweep:
 		return must(view.Sweep(v))
+	case *Lens:
+		return view.Lens(v)
 	case *Parts:
 		return must(view.Parts(v))
 	case *Training:
@@ -92,9 +107,9 @@ func Draw(value any) *Figure {
 	case *Generation:
 		return view.Generation(v.Text, v.Stats, v.streamedIn != Context())
 	case *Comparison:
-		return view.Comparison(v.Comparison)
+		return view.Comparison(v.Comparison, comparedKernels.get(v.Comparison))
 	case *Profile:
-		return view.Profile(v)
+		return view.Profile(v, profiledKernels.get(v))
 	case *Benchmark:
 		return view.Benchmark(v.Benchmark)
 	case []PathEntry:

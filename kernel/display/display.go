@@ -34,9 +34,11 @@ func Markdown(source string) Bundle { return rich("text/markdown", source, sourc
 // SVG shows a vector picture, or plain where pictures cannot be shown.
 func SVG(markup, plain string) Bundle { return rich(MIMESVG, markup, plain) }
 
-// PNG shows an encoded picture, or plain where pictures cannot be shown.
+// PNG shows an encoded picture, or plain where pictures cannot be shown. That is its alt text too.
 func PNG(encoded []byte, plain string) Bundle {
-	return rich(MIMEPNG, base64.StdEncoding.EncodeToString(encoded), plain)
+	bundle := rich(MIMEPNG, base64.StdEncoding.EncodeToString(encoded), plain)
+	bundle.Metadata[MIMEPNG] = map[string]any{"alt": plain}
+	return bundle
 }
 
 func rich(mime, content, plain string) Bundle {

@@ -6,6 +6,9 @@ import (
 	"image/color"
 	"math"
 	"slices"
+	"strings"
+
+	"github.com/dopplernb/dopplernb/internal/quantity"
 )
 
 // Style is how a series is drawn.
@@ -24,10 +27,13 @@ type Series struct {
 	Name  string
 	X, Y  []float64
 	Style Style
+	// Names, if not nil, are read out with the points.
+	Names []string
 }
 
 // Chart is series on shared axes.
 type Chart struct {
+	Title        string // for one of several
 	Series       []Series
 	XAxis, YAxis string
 	// XNames, if not nil, label the places 0, 1, 2...
@@ -42,8 +48,15 @@ type Chart struct {
 	Width, Height float64
 }
 
-// Okabe and Ito's colours, which readers with weak colour vision can tell apart.
-var seriesColours = []color.RGBA{rgb(0x0072b2), rgb(0xe69f00), rgb(0x009e73), rgb(0xd55e00), rgb(0xcc79a7), rgb(0x56b4e9), rgb(0x000000)}
+// Okabe and Ito's colours, which readers with weak colour vision can tell apart, and then some for many groups.
+var seriesColours = each([]uint32{
+	0x0072b2, 0xe69f00, 0x009e73, 0xd55e00, 0xcc79a7, 0x56b4e9, 0x808080, 0x8856d6, 0xa6b81c, 0x9c5a3c,
+}, rgb)
+
+const (
+	mostRead = 1 << 15 // points that a chart carries, to read them out
+	mostKeys = 40
+)
 
 // span is the range of an axis.
 type span struct{ low, high float64 }
@@ -124,7 +137,7 @@ func (c Chart) ticks(across, up span, whole bool) (left, bottom []tick) {
 		}
 	}
 	if c.XNames != nil {
-		return left, indexTicks(len(c.XNames), c.XNames, c.Width, nameRoom)
+		return left, indexTicks(len(c.XNames), each(c.XNames, Name), c.Width, nameRoom)
 	}
 	for _, x := range multiples(xStep, across.low, across.high) {
 		bottom = append(bottom, tick{c.Width * across.share(x), tickText(x)})
@@ -136,7 +149,8 @@ func (c Chart) draw() *drawing {
 	area := box{0, 0, c.Width, c.Height}
 	across, up, whole := c.spans()
 	left, bottom := c.ticks(across, up, whole)
-	d, legend := new(drawing), new(drawing)
+	d := new(drawing)
+	var keys []*drawing
 	d.fill(area.grown(0.5), frame)
 	d.fill(area, paper)
 	for _, t := range left {
@@ -158,13 +172,13 @@ func (c Chart) draw() *drawing {
 			}
 		}
 		d.series(area, s, points, colour)
-		if s.Name != "" && len(points) > 0 {
-			legend.beside(key(shorten(s.Name, 40), colour), 10)
+		if s.Name != "" && len(points) > 0 && i < mostKeys {
+			keys = append(keys, key(shorten(Name(s.Name), 40), colour))
 		}
 	}
 	for kind := range seen {
 		if seen[kind] {
-			legend.beside(key(specials[kind].name, specials[kind].colour), 10)
+			keys = append(keys, key(specials[kind].name, specials[kind].colour))
 		}
 	}
 	for _, rule := range c.Rules {
@@ -174,22 +188,23 @@ func (c Chart) draw() *drawing {
 		}
 	}
 	if len(c.Rules) > 0 {
-		legend.beside(label("- - "+c.RuleName, small, ink), 10)
+		keys = append(keys, label("- - "+c.RuleName, small, ink))
 	}
 	d.axes(area, left, bottom, c.YAxis, c.XAxis)
-	d.place(legend, middleLeft, 0, -12)
+	d.place(wrapped(keys, c.Width+20, 10, 3), point{0, 1}, 0, -6)
+	d.place(label(c.Title, strong, ink), bottomCentre, c.Width/2, d.box.top-2)
 	return d
 }
 
 func (d *drawing) series(area box, s Series, points []point, colour color.RGBA) {
 	radius := 2.5
-	if len(points) > 64 {
+	if len(points) > 64 && s.Names == nil || len(points) > 512 {
 		radius = 1.5
 	}
 	if s.Style == Alarms {
 		radius *= 1.4
 	}
-	var shapes [][]point
+	var lines, dots [][]point
 	for i, p := range points {
 		switch {
 		case special(s.Y[i]) >= 0:
@@ -197,15 +212,60 @@ func (d *drawing) series(area box, s Series, points []point, colour color.RGBA) 
 			half := area.width() / float64(len(points)) * 0.42
 			d.fill(box{p.x - half, p.y, p.x + half, area.bottom}, colour)
 		case s.Style == Lines && i > 0 && special(s.Y[i-1]) < 0:
-			shapes = append(shapes, segment(points[i-1], p, 0.75))
+			lines[len(lines)-1] = append(lines[len(lines)-1], p)
 			if len(points) <= 64 {
-				shapes = append(shapes, disc(p, radius))
+				dots = append(dots, []point{p})
 			}
 		default:
-			shapes = append(shapes, disc(p, radius))
+			dots = append(dots, []point{p})
+			if s.Style == Lines {
+				lines = append(lines, []point{p})
+			}
 		}
 	}
-	d.polygons(area.grown(radius), shapes, colour)
+	d.stroke(area.grown(radius), lines, 0.75, colour)
+	d.stroke(area.grown(radius), dots, radius, colour)
+}
+
+func (c Chart) points() (count int) {
+	for _, s := range c.Series {
+		count += len(s.X)
+	}
+	return count
+}
+
+func (c Chart) omitted() string {
+	var notes []string
+	if c.points() > mostRead {
+		notes = append(notes, fmt.Sprintf("Past %d points a chart does not read them out.", mostRead))
+	}
+	if len(c.Series) > len(seriesColours) && c.Series[0].Name != "" {
+		notes = append(notes, fmt.Sprintf("Colours repeat after %d, and the key ends at %d.", len(seriesColours), mostKeys))
+	}
+	return strings.Join(notes, " ")
+}
+
+func (c Chart) live() widget {
+	data := object{"svg": c.draw().svg(""), "alt": shorten(c.text(), longestAlt)}
+	if c.points() == 0 || c.points() > mostRead {
+		return widget{"drawing", data}
+	}
+	narrow := func(values []float64) string {
+		return pack(each(values, func(v float64) float32 { return float32(v) }))
+	}
+	var series []object
+	for _, s := range c.Series {
+		if len(s.X) > 0 {
+			series = append(series, object{"name": Name(s.Name), "x": narrow(s.X), "y": narrow(s.Y), "names": each(s.Names, Name)})
+		}
+	}
+	across, up, _ := c.spans()
+	data["points"] = object{
+		"series": series, "xNames": each(c.XNames, Name), "xAxis": printable(c.XAxis), "yAxis": printable(c.YAxis),
+		"across": []float64{across.low, across.high}, "up": []float64{up.low, up.high},
+		"log": c.Log, "width": c.Width, "height": c.Height,
+	}
+	return widget{"drawing", data}
 }
 
 // text gives each series's range.
@@ -213,8 +273,9 @@ func (c Chart) text() string {
 	var lines []string
 	for _, s := range c.Series {
 		if len(s.Y) > 0 {
-			lines = append(lines, printable(fmt.Sprintf("%s: %d points, from %s to %s",
-				cmp.Or(s.Name, c.YAxis, "chart"), len(s.Y), Number(slices.Min(s.Y)), Number(slices.Max(s.Y)))))
+			lines = append(lines, printable(fmt.Sprintf("%s: %s, from %s to %s",
+				strings.TrimSpace(c.Title+" "+cmp.Or(Name(s.Name), c.YAxis, "chart")),
+				quantity.Counted(len(s.Y), "point"), Number(slices.Min(s.Y)), Number(slices.Max(s.Y)))))
 		}
 	}
 	return joinLines(lines)

@@ -5,6 +5,7 @@ import (
 	"image/color"
 	"image/draw"
 	"math"
+	"slices"
 
 	"golang.org/x/image/vector"
 )
@@ -59,10 +60,12 @@ type drawing struct {
 	box   box
 }
 
-// mark paints into the pixels of its box.
+// mark paints into the pixels of its box. In SVG it is its words or its outline, or else those pixels.
 type mark struct {
-	box   box
-	paint func(picture *image.RGBA, area image.Rectangle)
+	box     box
+	paint   func(picture *image.RGBA, area image.Rectangle)
+	words   *words
+	outline func(at box) string
 }
 
 func (d *drawing) add(m mark) {
@@ -83,7 +86,11 @@ var (
 func (d *drawing) place(other *drawing, anchor point, x, y float64) {
 	by := point{x - other.box.left - anchor.x*other.box.width(), y - other.box.top - anchor.y*other.box.height()}
 	for _, m := range other.marks {
-		d.add(mark{m.box.moved(by), m.paint})
+		if m.words != nil && m.words.anchor == nil {
+			m.words.anchor = &anchor
+		}
+		m.box = m.box.moved(by)
+		d.add(m)
 	}
 }
 
@@ -96,15 +103,16 @@ func (d *drawing) beside(other *drawing, gap float64) {
 }
 
 func (d *drawing) fill(b box, colour color.RGBA) {
-	d.add(mark{b, func(picture *image.RGBA, area image.Rectangle) {
+	paint := func(picture *image.RGBA, area image.Rectangle) {
 		draw.Draw(picture, area, image.NewUniform(colour), image.Point{}, draw.Src)
-	}})
+	}
+	d.add(mark{box: b, paint: paint, outline: func(at box) string { return rectangle(at, colour) }})
 }
 
 // framed fills a box pixel by pixel, from each pixel's place as shares of the box, and puts a line around it.
 func (d *drawing) framed(b box, colourAt func(x, y float64) color.RGBA) {
 	d.fill(b.grown(0.5), frame)
-	d.add(mark{b, func(picture *image.RGBA, area image.Rectangle) {
+	d.add(mark{box: b, paint: func(picture *image.RGBA, area image.Rectangle) {
 		for y := range area.Dy() {
 			for x := range area.Dx() {
 				colour := colourAt((float64(x)+0.5)/float64(area.Dx()), (float64(y)+0.5)/float64(area.Dy()))
@@ -114,20 +122,38 @@ func (d *drawing) framed(b box, colourAt func(x, y float64) color.RGBA) {
 	}})
 }
 
-// polygons fills shapes that lie within b and all wind the same way, with smooth edges.
-func (d *drawing) polygons(b box, shapes [][]point, colour color.RGBA) {
-	d.add(mark{b, func(picture *image.RGBA, area image.Rectangle) {
+// stroke draws runs of points that lie within b as lines with round ends. A run of one is a dot.
+func (d *drawing) stroke(b box, runs [][]point, radius float64, colour color.RGBA) {
+	const mostOutlined = 1 << 14 // points, past which pixels are smaller
+	m := mark{box: b, paint: func(picture *image.RGBA, area image.Rectangle) {
 		raster := vector.NewRasterizer(area.Dx(), area.Dy())
-		for _, shape := range shapes {
-			to := raster.MoveTo
-			for _, p := range shape {
-				to(float32((p.x-b.left)*density), float32((p.y-b.top)*density))
-				to = raster.LineTo
+		for _, run := range runs {
+			for _, shape := range shapesOf(run, radius) {
+				to := raster.MoveTo
+				for _, p := range shape {
+					to(float32((p.x-b.left)*density), float32((p.y-b.top)*density))
+					to = raster.LineTo
+				}
+				raster.ClosePath()
 			}
-			raster.ClosePath()
 		}
 		raster.Draw(picture, area, image.NewUniform(colour), image.Point{})
-	}})
+	}}
+	if len(slices.Concat(runs...)) <= mostOutlined {
+		m.outline = func(at box) string { return strokes(runs, point{at.left - b.left, at.top - b.top}, 2*radius, colour) }
+	}
+	if len(runs) > 0 {
+		d.add(m)
+	}
+}
+
+// shapesOf returns polygons that all wind the same way.
+func shapesOf(run []point, radius float64) [][]point {
+	shapes := [][]point{disc(run[0], radius)}
+	for i := 1; i < len(run); i++ {
+		shapes = append(shapes, segment(run[i-1], run[i], radius))
+	}
+	return shapes
 }
 
 func disc(at point, radius float64) []point {
@@ -144,6 +170,20 @@ func segment(a, b point, radius float64) []point {
 	sin, cos := math.Sincos(math.Atan2(b.y-a.y, b.x-a.x))
 	x, y := radius*sin, -radius*cos
 	return []point{{a.x + x, a.y + y}, {b.x + x, b.y + y}, {b.x - x, b.y - y}, {a.x - x, a.y - y}}
+}
+
+// wrapped lays drawings side by side, in as many rows as a width needs.
+func wrapped(drawings []*drawing, width, across, down float64) *drawing {
+	whole, row := new(drawing), new(drawing)
+	for i, d := range drawings {
+		if i > 0 && row.box.width()+d.box.width() > width {
+			whole.below(row, down)
+			row = new(drawing)
+		}
+		row.beside(d, across)
+	}
+	whole.below(row, down)
+	return whole
 }
 
 func (d *drawing) render() *image.RGBA {

@@ -1,14 +1,15 @@
-// Package figure lays out heat maps, charts and tables, and renders them as PNG, HTML and plain text. It knows nothing of models.
+// Package figure lays out heat maps, charts and tables, and renders them as plain text, as PNG, SVG or HTML, and as
+// a script that answers to the pointer. It knows nothing of models.
 //
-// Pictures carry their own background, and tables take the page's colours, so both read well in light and dark themes.
+// Pictures carry their own background, and the rest takes the page's colours, so all read well in light and dark themes.
 // Every string is treated as untrusted, and escaped for the form it is shown in.
 package figure
 
 import (
 	"bytes"
-	"encoding/base64"
+	"cmp"
 	"fmt"
-	"html"
+	"image"
 	"image/png"
 	"io"
 	"path/filepath"
@@ -20,7 +21,7 @@ import (
 	"github.com/dopplernb/dopplernb/kernel/display"
 )
 
-// Part is a HeatMap, Chart, Table, Prose or Row.
+// Part is an Array, Chart, FaultMap, Highlight, Lens, Photos, Prose, Row or Table.
 type Part interface {
 	draw() *drawing
 	text() string
@@ -28,6 +29,9 @@ type Part interface {
 
 // writtenPart is shown as HTML, so that its text can be selected.
 type writtenPart interface{ html(page *strings.Builder) }
+
+// limitedPart may hold more than it shows, and then says so.
+type limitedPart interface{ omitted() string }
 
 // Content is what a figure holds, from top to bottom.
 type Content struct {
@@ -41,7 +45,7 @@ type Content struct {
 	Records [][]string
 }
 
-// Figure is a picture or table that shows inline, prints as text and saves as PNG.
+// Figure is a picture or table that shows inline, prints as text and saves as PNG, SVG or HTML.
 type Figure struct{ content Content }
 
 // New returns the figure of some content.
@@ -59,30 +63,68 @@ func (f *Figure) String() string {
 	return joinLines(append(lines, Row(f.content.Parts).text()))
 }
 
-// Save writes the figure to a .png file, at twice its size on screen. A Table also saves as .csv, with every digit
-// of its numbers, and an apostrophe before text that a spreadsheet would take for a formula.
+// Save writes the figure to a .png file, at twice its size on screen; to an .svg file; or to an .html file, a page that
+// answers to the pointer as the notebook does. A Table also saves as .csv, with every digit of its numbers, and an
+// apostrophe before text that a spreadsheet would take for a formula.
 func (f *Figure) Save(file string) error {
+	write := func(text string) error {
+		return atomicfile.Write(file, func(w io.Writer) error { _, err := io.WriteString(w, text); return err })
+	}
 	switch strings.ToLower(filepath.Ext(file)) {
 	case ".png":
 		return atomicfile.Write(file, func(w io.Writer) error { return png.Encode(w, f.draw().render()) })
+	case ".svg":
+		return write(f.draw().svg(f.alt()))
+	case ".html":
+		return write(f.page())
 	case ".csv":
 		if f.content.Records == nil {
 			return fmt.Errorf("cannot save this figure as %s: only a Table saves as CSV, so use .png", file)
 		}
 		return csvfile.Write(file, f.content.Records)
 	}
-	return fmt.Errorf("cannot save a figure as %s: the name must end in .png, or for a Table in .csv", file)
+	return fmt.Errorf("cannot save a figure as %s: the name must end in .png, .svg or .html, or for a Table in .csv", file)
 }
 
-// Bundle returns a figure as Jupyter shows it: a PNG if it is all pictures, and otherwise HTML.
-func Bundle(f *Figure) display.Bundle {
-	isWritten := func(p Part) bool { _, ok := p.(writtenPart); return ok }
-	if len(f.content.Parts) == 0 || slices.ContainsFunc(f.content.Parts, isWritten) {
-		return display.HTML(f.html(), f.String())
+// mimeScript is the one type that JupyterLab runs in a trusted notebook and that nbconvert passes over. A script in
+// text/html would cost every export its picture, since the sanitiser turns both the script and an img into text.
+const mimeScript = "text/javascript"
+
+const longestAlt = 600
+
+func (f *Figure) alt() string { return cmp.Or(shorten(f.String(), longestAlt), "figure") }
+
+// notes returns the figure's own, and what its parts say of their limits.
+func (f *Figure) notes() []string {
+	notes := slices.Clone(f.content.Notes)
+	if note := Row(f.content.Parts).omitted(); note != "" {
+		notes = append(notes, note)
 	}
-	encoded, width := encode(f.draw())
-	bundle := display.PNG(encoded, f.String())
-	bundle.Metadata[display.MIMEPNG] = map[string]any{"width": width}
+	return notes
+}
+
+// Bundle returns a figure as Jupyter shows it: a script, and for where that may not run, HTML if the figure is all
+// written and otherwise a picture.
+func Bundle(f *Figure) display.Bundle {
+	bundle := f.still()
+	if slices.ContainsFunc(f.content.Parts, func(p Part) bool { _, isProse := p.(Prose); return !isProse }) {
+		bundle.Data[mimeScript] = f.script(each(f.content.Parts, live))
+	}
+	return bundle
+}
+
+func (f *Figure) still() display.Bundle {
+	text := f.String()
+	if !slices.ContainsFunc(f.content.Parts, func(p Part) bool { _, isWritten := p.(writtenPart); return !isWritten }) {
+		return display.HTML(f.html(), text)
+	}
+	d := f.draw()
+	picture := d.render()
+	bundle := display.PNG(encode(picture), text)
+	bundle.Metadata[display.MIMEPNG] = map[string]any{"width": picture.Rect.Dx() / density, "alt": shorten(text, longestAlt)}
+	if d.spellsOut() {
+		bundle.Data[display.MIMESVG] = d.svg(f.alt())
+	}
 	return bundle
 }
 
@@ -109,39 +151,41 @@ func (f *Figure) html() string {
 	var page strings.Builder
 	// The classes keep MathJax from taking tokens between dollar signs for formulas.
 	page.WriteString(`<div class="tex2jax_ignore mathjax_ignore" style="font-size:13px;line-height:1.5">`)
-	fmt.Fprintf(&page, `<div style="font-size:14px;font-weight:600;%s">%s</div>`, f.content.Tone.style(), escape(f.content.Title))
+	fmt.Fprintf(&page, `<div style="font-size:14px;%s"><b>%s</b></div>`, f.content.Tone.style(), escape(f.content.Title))
 	for _, note := range f.content.Notes {
 		fmt.Fprintf(&page, `<div style="opacity:0.75">%s</div>`, escape(note))
 	}
 	for _, part := range f.content.Parts {
-		if written, ok := part.(writtenPart); ok {
-			written.html(&page)
-			continue
-		}
-		encoded, width := encode(part.draw())
-		fmt.Fprintf(&page, `<img alt="%s" width="%d" style="max-width:100%%;margin:6px 0" src="data:image/png;base64,%s">`,
-			html.EscapeString(part.text()), width, base64.StdEncoding.EncodeToString(encoded))
+		part.(writtenPart).html(&page)
 	}
 	return page.String() + "</div>"
 }
 
-// encode returns a PNG and its width on screen.
-func encode(d *drawing) (encoded []byte, width int) {
-	picture := d.render()
+// encode returns a picture that is not empty as a PNG.
+func encode(picture image.Image) []byte {
 	var buffer bytes.Buffer
-	_ = png.Encode(&buffer, picture) // it fails only for an empty picture, and ours have a margin
-	return buffer.Bytes(), picture.Rect.Dx() / density
+	_ = png.Encode(&buffer, picture) // it fails only for an empty picture
+	return buffer.Bytes()
 }
 
-// Row is parts side by side.
+// Row is parts side by side, in as many rows as they need.
 type Row []Part
 
 func (r Row) draw() *drawing {
-	whole := new(drawing)
+	const width = 1200
+	return wrapped(each(r, Part.draw), width, 22, 14)
+}
+
+func (r Row) live() widget { return widget{"row", each(r, live)} }
+
+func (r Row) omitted() string {
+	var notes []string
 	for _, part := range r {
-		whole.beside(part.draw(), 22)
+		if limited, ok := part.(limitedPart); ok && limited.omitted() != "" {
+			notes = append(notes, limited.omitted())
+		}
 	}
-	return whole
+	return strings.Join(slices.Compact(notes), " ")
 }
 
 func (r Row) text() string {

@@ -1,6 +1,7 @@
 package figure
 
 import (
+	"encoding/xml"
 	"image"
 	"image/color"
 	"image/png"
@@ -49,8 +50,11 @@ func TestOneNaNInAMillionShows(t *testing.T) {
 	assert.Contains(t, heat.text(), "NaN at [60, 576], 1e30 at [60, 577], 1 at [0, 0]")
 }
 
-func TestCellsOfOneHeatMapAreWrittenAlike(t *testing.T) {
-	assert.Equal(t, []string{"1.00", "0.74", "1"}, []string{cellText(1, 1, false), cellText(0.74, 1, false), cellText(1, 3, true)})
+func TestAnOutlierCostsOtherCellsNoDigits(t *testing.T) {
+	heat := Array{Values: []float32{0.349, 25000, -0.00123, 1}, Axes: []Axis{{Length: 4}}, Width: 400, Height: 40}
+	for _, text := range []string{">0.349<", ">25000<", ">-0.0012<", ">1<"} {
+		assert.Contains(t, heat.draw().svg(""), text)
+	}
 }
 
 func TestScales(t *testing.T) {
@@ -85,17 +89,28 @@ func TestDegenerateChartsStaySmall(t *testing.T) {
 
 func TestTextIsEscapedInEveryForm(t *testing.T) {
 	const hostile = "<b>\"\x1b[2J\u202e\xff"
-	f := New(Content{Title: hostile, Notes: []string{hostile}, Parts: []Part{
+	written := []Part{
 		Table{Caption: hostile, Header: []string{hostile}, Rows: [][]Cell{Cells(hostile)}},
 		Table{Caption: hostile, Folded: true},
-		HeatMap{Values: []float32{1}, Rows: 1, Columns: 1, RowNames: []string{hostile}, Width: 9, Height: 9},
 		Prose(hostile),
-	}})
-	forms := Bundle(f).Data
-	assert.Equal(t, 7, strings.Count(forms[display.MIMEText].(string), `<b>"\x1b[2J\u202e\xff`))
-	assert.Equal(t, 8, strings.Count(forms[display.MIMEHTML].(string), `&lt;b&gt;&#34;\x1b[2J\u202e\xff`))
+	}
+	const spelled, escaped = `<b>"\x1b[2J\u202e\xff`, `&lt;b&gt;&#34;\x1b[2J\u202e\xff`
+	forms := Bundle(New(Content{Title: hostile, Notes: []string{hostile}, Parts: written})).Data
+	assert.Equal(t, 6, strings.Count(forms[display.MIMEText].(string), spelled))
+	assert.Equal(t, 7, strings.Count(forms[display.MIMEHTML].(string), escaped))
+
+	heat := Array{Values: []float32{1}, Axes: []Axis{{Name: "中", Length: 1, Labels: []string{hostile}}}, Width: 9, Height: 9}
+	f := New(Content{Title: "</script><!--", Parts: append(written, heat)})
+	picture := Bundle(f).Data[display.MIMESVG].(string)
+	assert.Contains(t, picture, ">中<")
+	assert.Contains(t, picture, escaped)
+	assert.NoError(t, xml.Unmarshal([]byte(picture), new(struct{})))
+	assert.Equal(t, 1, strings.Count(f.page(), "</script>"))
+	assert.NotRegexp(t, "<b>|<!--", f.page())
+
 	assert.Equal(t, body.mask(`\u4e2d`), body.mask("中"), "a character that the font lacks is spelled out")
-	assert.Equal(t, `·a\n`, Token(" a\n"))
+	assert.Equal(t, `·a\n\u00b7\u00a0`, Token(" a\n·\u00a0"))
+	assert.Equal(t, "·a b··", Name(" a b  "))
 }
 
 func TestTableText(t *testing.T) {

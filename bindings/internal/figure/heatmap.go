@@ -10,7 +10,7 @@ import (
 	"strings"
 )
 
-// HeatMap is one matrix, or several of one shape that share their labels and colour scale.
+// HeatMap is an Array as a picture has it: one matrix, or several that share their shape, labels and colour scale.
 type HeatMap struct {
 	// Values is [panels, Rows, Columns], and not empty.
 	Values        []float32
@@ -22,6 +22,8 @@ type HeatMap struct {
 	Width, Height float64
 	// ClipOutliers lets the scale stop short of a few far larger values.
 	ClipOutliers bool
+	// Min and Max fix the scale, unless they are equal.
+	Min, Max float64
 }
 
 const (
@@ -31,28 +33,28 @@ const (
 )
 
 func (h HeatMap) draw() *drawing {
-	width, height := side(h.Columns, h.ColumnNames, h.Width, 44), side(h.Rows, h.RowNames, h.Height, 30)
+	const mostInSmall = 16 // names that one of several panels grows for; more would make a wall of them
+	rowNames, columnNames, fineness := h.RowNames, h.ColumnNames, float64(density)
+	if len(h.PanelNames) > 1 && max(h.Rows, h.Columns) > mostInSmall {
+		rowNames, columnNames, fineness = nil, nil, 1
+	}
+	width, height := side(h.Columns, columnNames, h.Width, 44), side(h.Rows, rowNames, h.Height, 30)
 	var grids []grid
 	var shown []float32
 	for values := range slices.Chunk(h.Values, h.Rows*h.Columns) {
-		g := grid{values, h.Rows, h.Columns}.pooled(int(height), int(width*density))
+		g := grid{values, h.Rows, h.Columns}.pooled(int(height), int(width*fineness))
 		grids, shown = append(grids, g), append(shown, g.values...)
 	}
-	colours := fitScale(shown, h.ClipOutliers)
+	colours := fitScale(shown, h.ClipOutliers).fixed(h.Min, h.Max)
 
-	whole, row := new(drawing), new(drawing)
+	panels := make([]*drawing, len(grids))
 	for i, g := range grids {
-		panel := h.panel(g, box{0, 0, width, height}, colours)
+		panels[i] = h.panel(g, box{0, 0, width, height}, colours)
 		if h.PanelNames != nil {
-			panel.place(label(h.PanelNames[i], strong, ink), bottomCentre, width/2, -4)
+			panels[i].place(label(shorten(h.PanelNames[i], 40), strong, ink), bottomCentre, width/2, -4)
 		}
-		if i > 0 && row.box.width()+panel.box.width() > panelsWidth {
-			whole.below(row, 14)
-			row = new(drawing)
-		}
-		row.beside(panel, 14)
 	}
-	whole.below(row, 14)
+	whole := wrapped(panels, panelsWidth, 14, 14)
 	whole.beside(colours.draw(min(max(height, 60), 200)), 12)
 	return whole
 }
@@ -75,15 +77,14 @@ func (h HeatMap) panel(g grid, area box, colours scale) *drawing {
 		return colours.colour(float64(g.values[int(y*float64(g.rows))*g.columns+int(x*float64(g.columns))]))
 	})
 	width, height := area.width()/float64(g.columns), area.height()/float64(g.rows)
-	whole := !slices.ContainsFunc(g.values, func(v float32) bool { return math.Abs(math.Mod(float64(v), 1)) > 0 })
 	for i, stored := range g.values {
 		v := float64(stored)
 		x, y := (float64(i%g.columns)+0.5)*width, (float64(i/g.columns)+0.5)*height
 		switch {
 		case width >= 36 && height >= 16:
-			text, colour := cellText(v, max(colours.greatest, -colours.least), whole), legibleOn(colours.colour(v))
-			if strings.Trim(text, "-0.") == "" { // what rounds to zero recedes
-				text, colour = strings.TrimPrefix(text, "-"), frame
+			text, colour := cellText(v), legibleOn(colours.colour(v))
+			if v == 0 && colour == ink { // it recedes
+				colour = frame
 			}
 			d.place(label(text, small, colour), centre, x, y)
 		case special(v) > 0 && min(width, height) < 4: // one pixel would be missed
@@ -103,16 +104,14 @@ func (h HeatMap) panel(g grid, area box, colours scale) *drawing {
 	return d
 }
 
-// cellText fits a value into six characters or so, with as many decimals as the largest value has room for,
-// or with none if all the values are whole.
-func cellText(v, largest float64, whole bool) string {
-	switch {
-	case special(v) >= 0 || whole && largest < 1e5 || v == 0 && largest < 0.05:
-		return Number(v)
-	case largest >= 0.05 && largest < 1e5:
-		return strconv.FormatFloat(v, 'f', min(max(2-int(math.Log10(largest)), 0), 2), 64)
+// cellText fits a value into seven characters or so. Its digits do not depend on any other value.
+func cellText(v float64) string {
+	if size := math.Abs(v); size > 0 && size < 1e-3 || size >= 1e6 {
+		return shortExponent(strconv.FormatFloat(v, 'e', 1, 64))
+	} else if size < 0.01 {
+		return strconv.FormatFloat(v, 'g', 2, 64)
 	}
-	return shortExponent(strconv.FormatFloat(v, 'e', 1, 64))
+	return Number(v)
 }
 
 func legibleOn(background color.RGBA) color.RGBA {
@@ -124,22 +123,12 @@ func legibleOn(background color.RGBA) color.RGBA {
 
 // text lists each panel's largest values.
 func (h HeatMap) text() string {
-	const listed = 5
 	var lines []string
 	for values := range slices.Chunk(h.Values, h.Rows*h.Columns) {
-		var top []int
-		for i, v := range values {
-			at := len(top)
-			for at > 0 && outranks(v, values[top[at-1]]) {
-				at--
-			}
-			if at < listed && special(float64(v)) != 0 { // a mask is not news
-				top = slices.Insert(top, at, i)[:min(len(top)+1, listed)]
-			}
-		}
 		var entries []string
-		for _, i := range top {
-			entries = append(entries, fmt.Sprintf("%s at [%s, %s]", Number(float64(values[i])), nameOf(i/h.Columns, h.RowNames), nameOf(i%h.Columns, h.ColumnNames)))
+		for _, i := range topOf(values, mostRanks, largerFinite) {
+			row, column := nameOf(i/h.Columns, h.RowNames), nameOf(i%h.Columns, h.ColumnNames)
+			entries = append(entries, fmt.Sprintf("%s at [%s, %s]", Number(float64(values[i])), row, column))
 		}
 		name := fmt.Sprintf("%d×%d heat map", h.Rows, h.Columns)
 		if h.PanelNames != nil {
@@ -170,20 +159,36 @@ func (g grid) pooled(rows, columns int) grid {
 	result := grid{make([]float32, rows*columns), rows, columns}
 	for r := range g.rows {
 		row := result.values[r*rows/g.rows*columns:]
-		for c, v := range g.values[r*g.columns:][:g.columns] {
-			if cell := &row[c*columns/g.columns]; outranks(v, *cell) {
-				*cell = v
-			}
+		values := g.values[r*g.columns:][:g.columns]
+		for c := range columns {
+			first := func(cell int) int { return (cell*g.columns + columns - 1) / columns }
+			keepStriking(&row[c], values[first(c):first(c+1)])
 		}
 	}
 	return result
 }
 
-// outranks reports whether a is more alarming than b, or else larger.
-func outranks(a, b float32) bool {
-	x, y := float64(a), float64(b)
-	if special(x) != special(y) {
-		return special(x) > special(y)
+func keepStriking(cell *float32, values []float32) {
+	for _, v := range values {
+		if alarm(v) > alarm(*cell) {
+			*cell = v
+		}
 	}
-	return math.Abs(x) > math.Abs(y)
+}
+
+const signBit, infinityBits = 1 << 31, 0x7f800000
+
+// alarm ranks values by magnitude, and after them -Inf, +Inf and NaN.
+func alarm(v float32) uint32 {
+	bits := math.Float32bits(v)
+	if size := bits &^ signBit; size < infinityBits || bits == signBit|infinityBits {
+		return size
+	}
+	return bits&^signBit + 1
+}
+
+// largerFinite orders values as alarm does, but -Inf last: a mask is not news.
+func largerFinite(a, b float32) bool {
+	const mask = signBit | infinityBits
+	return math.Float32bits(a) != mask && (alarm(a) > alarm(b) || math.Float32bits(b) == mask)
 }

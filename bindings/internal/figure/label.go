@@ -17,19 +17,21 @@ import (
 
 // typeface loads its font at first use, so that a kernel that draws nothing starts no later.
 type typeface struct {
-	lock sync.Mutex // a font.Face is not safe for concurrent use
-	face func() font.Face
+	lock   sync.Mutex // a font.Face is not safe for concurrent use
+	face   func() font.Face
+	size   float64
+	weight int
 }
 
 var (
-	heading = newTypeface(liberationsansbold.TTF, 14)
-	strong  = newTypeface(liberationsansbold.TTF, 12)
-	body    = newTypeface(liberationsansregular.TTF, 12)
-	small   = newTypeface(liberationsansregular.TTF, 10.5)
+	heading = newTypeface(liberationsansbold.TTF, 14, 700)
+	strong  = newTypeface(liberationsansbold.TTF, 12, 700)
+	body    = newTypeface(liberationsansregular.TTF, 12, 400)
+	small   = newTypeface(liberationsansregular.TTF, 10.5, 400)
 )
 
-func newTypeface(file []byte, size float64) *typeface {
-	return &typeface{face: sync.OnceValue(func() font.Face {
+func newTypeface(file []byte, size float64, weight int) *typeface {
+	return &typeface{size: size, weight: weight, face: sync.OnceValue(func() font.Face {
 		parsed, err := opentype.Parse(file)
 		if err != nil {
 			panic(err)
@@ -42,15 +44,22 @@ func newTypeface(file []byte, size float64) *typeface {
 	})}
 }
 
-// mask paints a line of text. Characters that the font lacks are spelled out, since empty boxes would all look alike.
+// spelled spells out the characters that the font lacks, since empty boxes would all look alike.
+func (t *typeface) spelled(text string) string {
+	t.lock.Lock()
+	defer t.lock.Unlock()
+	return spellOut(text, func(r rune) bool {
+		_, found := t.face().GlyphAdvance(r)
+		return found && unicode.IsGraphic(r)
+	})
+}
+
+// mask paints a line of text.
 func (t *typeface) mask(text string) *image.Alpha {
+	text = t.spelled(text)
 	t.lock.Lock()
 	defer t.lock.Unlock()
 	face := t.face()
-	text = spellOut(text, func(r rune) bool {
-		_, found := face.GlyphAdvance(r)
-		return found && unicode.IsGraphic(r)
-	})
 	ascent, descent := face.Metrics().Ascent.Ceil(), face.Metrics().Descent.Ceil()
 	mask := image.NewAlpha(image.Rect(0, 0, font.MeasureString(face, text).Ceil(), ascent+descent))
 	(&font.Drawer{Dst: mask, Src: image.Opaque, Face: face, Dot: fixed.P(0, ascent)}).DrawString(text)
@@ -58,7 +67,7 @@ func (t *typeface) mask(text string) *image.Alpha {
 }
 
 func label(text string, t *typeface, colour color.RGBA) *drawing {
-	return stencil(t.mask(text), colour)
+	return stencil(t.mask(text), words{text: text, face: t, colour: colour})
 }
 
 // upright is a label that reads from the bottom up.
@@ -71,16 +80,17 @@ func upright(text string, t *typeface, colour color.RGBA) *drawing {
 			turned.SetAlpha(y, width-1-x, level.AlphaAt(x, y))
 		}
 	}
-	return stencil(turned, colour)
+	return stencil(turned, words{text: text, face: t, colour: colour, upright: true})
 }
 
-func stencil(mask *image.Alpha, colour color.RGBA) *drawing {
+func stencil(mask *image.Alpha, w words) *drawing {
 	d := new(drawing)
 	if mask.Rect.Empty() {
 		return d
 	}
-	d.add(mark{box{0, 0, float64(mask.Rect.Dx()) / density, float64(mask.Rect.Dy()) / density}, func(picture *image.RGBA, area image.Rectangle) {
-		draw.DrawMask(picture, area, image.NewUniform(colour), image.Point{}, mask, image.Point{}, draw.Over)
+	size := box{0, 0, float64(mask.Rect.Dx()) / density, float64(mask.Rect.Dy()) / density}
+	d.add(mark{box: size, words: &w, paint: func(picture *image.RGBA, area image.Rectangle) {
+		draw.DrawMask(picture, area, image.NewUniform(w.colour), image.Point{}, mask, image.Point{}, draw.Over)
 	}})
 	return d
 }

@@ -14,6 +14,8 @@ func (p Prose) html(page *strings.Builder) {
 	fmt.Fprintf(page, `<pre style="white-space:pre-wrap;word-break:normal;overflow-wrap:anywhere;font-family:monospace;margin:4px 0;background:none;color:inherit">%s</pre>`, mapLines(p.text(), escape))
 }
 
+func (p Prose) live() widget { return widget{"prose", p.text()} }
+
 func (p Prose) draw() *drawing {
 	const width, lineHeight = 720, 16
 	d, y := new(drawing), 0.0

@@ -21,14 +21,14 @@ var specials = []struct {
 // special returns a value's index in specials, or -1 if it is finite.
 func special(v float64) int {
 	switch {
+	case math.Abs(v) <= math.MaxFloat64:
+		return -1
 	case math.IsNaN(v):
 		return 2
-	case math.IsInf(v, 1):
+	case v > 0:
 		return 1
-	case math.IsInf(v, -1):
-		return 0
 	}
-	return -1
+	return 0
 }
 
 // scale maps values to colours.
@@ -44,14 +44,19 @@ type scale struct {
 func fitScale(values []float32, clip bool) scale {
 	s := scale{colours: sequential}
 	var sizes []float32
-	for _, stored := range values {
+	stride := len(values)>>16 | 1 // a sample will do for a percentile; being odd, it meets every column of most shapes
+	for i, stored := range values {
 		v := float64(stored)
 		if kind := special(v); kind >= 0 {
 			s.seen[kind] = true
 			continue
 		}
-		s.least, s.greatest = min(s.least, v), max(s.greatest, v)
-		if clip && v != 0 {
+		if v < s.least {
+			s.least = v
+		} else if v > s.greatest {
+			s.greatest = v
+		}
+		if clip && v != 0 && i%stride == 0 {
 			sizes = append(sizes, float32(math.Abs(v)))
 		}
 	}
@@ -71,11 +76,43 @@ func fitScale(values []float32, clip bool) scale {
 	return s
 }
 
+// fixed gives the scale other ends, unless they are equal. Zero stays white if it lies between them.
+func (s scale) fixed(low, high float64) scale {
+	if low != high {
+		s.low, s.high, s.colours = low, high, sequential
+	}
+	if s.signed() {
+		s.colours = diverging
+	}
+	return s
+}
+
+func (s scale) signed() bool { return s.low < 0 && s.high > 0 }
+
+// live returns the scale as values.js takes it.
+func (s scale) live() object {
+	channels := func(c color.RGBA) [3]uint8 { return [3]uint8{c.R, c.G, c.B} }
+	colours, named := make([][3]uint8, 257), object{}
+	for i := range colours {
+		colours[i] = channels(s.colour(s.low + (s.high-s.low)*float64(i)/float64(len(colours)-1)))
+	}
+	for _, special := range specials {
+		named[special.name] = channels(special.colour)
+	}
+	return object{"low": s.low, "high": s.high, "colours": colours, "specials": named}
+}
+
 func (s scale) colour(v float64) color.RGBA {
 	if kind := special(v); kind >= 0 {
 		return specials[kind].colour
 	}
-	place := min(max((v-s.low)/(s.high-s.low), 0), 1) * float64(len(s.colours)-1)
+	ends := span{s.low, s.high}
+	if s.signed() && v < 0 {
+		ends.high = -s.low
+	} else if s.signed() {
+		ends.low = -s.high
+	}
+	place := ends.share(v) * float64(len(s.colours)-1)
 	i := min(int(place), len(s.colours)-2)
 	return mix(s.colours[i], s.colours[i+1], place-float64(i))
 }
@@ -89,7 +126,7 @@ func (s scale) draw(height float64) *drawing {
 	if s.greatest > s.high {
 		top = "≥ " + top
 	}
-	if s.least < s.low {
+	if s.least < min(s.low, 0) || s.low > 0 {
 		bottom = "≤ " + bottom
 	}
 	for i, text := range []string{top, Number((s.low + s.high) / 2), bottom} {

@@ -10,8 +10,19 @@ import (
 	"unicode/utf8"
 )
 
-// Token returns a token's text as a label in which every character can be seen: a space is a dot, and a line break is \n.
-func Token(piece string) string { return printable(strings.ReplaceAll(piece, " ", "·")) }
+// Token returns a token's text as a label in which every character can be seen: a space is a dot, and a line break
+// is \n. A real dot of that kind, and any other blank, is spelled out.
+func Token(piece string) string {
+	visible := func(r rune) bool { return r == ' ' || unicode.IsGraphic(r) && !unicode.IsSpace(r) && r != '·' }
+	return strings.ReplaceAll(spellOut(piece, visible), " ", "·")
+}
+
+// Name returns a label with dots for the spaces at its ends, where they would not be seen.
+func Name(text string) string {
+	rest := strings.TrimLeft(text, " ")
+	core := strings.TrimRight(rest, " ")
+	return strings.Repeat("·", len(text)-len(rest)) + printable(core) + strings.Repeat("·", len(rest)-len(core))
+}
 
 // Number returns a value to three significant digits, or whole if it has up to six.
 func Number(v float64) string {

@@ -3,6 +3,7 @@ package figure
 import (
 	"fmt"
 	"image/color"
+	"maps"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -25,9 +26,10 @@ func (t Tone) style() string {
 	if t == Plain {
 		return ""
 	}
-	c := t.colour()
-	return fmt.Sprintf("color:#%02x%02x%02x;", c.R, c.G, c.B)
+	return "color:" + hex(t.colour()) + ";"
 }
+
+func (t Tone) class() string { return [...]string{"", "good", "bad"}[t] }
 
 // Table is rows of cells under a header.
 type Table struct {
@@ -38,8 +40,12 @@ type Table struct {
 	Right []bool
 	// Rows each have a cell for every column.
 	Rows [][]Cell
-	// Folded details open with a click on the caption, and are left out of pictures and text.
+	// Folded details open with a click on the caption where scripts run, and are left out of pictures and text.
 	Folded bool
+	// Excerpt marks a table that stands for a longer one, and so does not sort.
+	Excerpt bool
+	// Sources has more for cells that open to show, by their text.
+	Sources map[string]string
 }
 
 // Cell is one entry of a table.
@@ -48,6 +54,10 @@ type Cell struct {
 	Tone Tone
 	// Bar, from 0 to 1, is the length of a bar before the text. Shade, from 0 to 1, tints the background.
 	Bar, Shade float64
+	// Key is the number by which the cell sorts, if its text does not spell it.
+	Key string
+	// Opens, if not empty, is shown under the row after a click on the cell.
+	Opens string
 }
 
 // Cells returns a row of plain text.
@@ -78,39 +88,76 @@ func (t Table) lines() (lines [][]Cell, headed bool) {
 	return slices.Insert(slices.Clone(t.Rows), 0, Cells(t.Header...)), true
 }
 
+// html has only elements that nbconvert's sanitiser keeps, since it shows any other as text: no th, and no details.
 func (t Table) html(page *strings.Builder) {
+	height := ""
 	if t.Folded {
-		fmt.Fprintf(page, `<details><summary style="cursor:pointer;display:list-item">%s</summary><div style="overflow:auto;max-height:420px">`, escape(t.Caption))
-		defer page.WriteString("</details>")
-	} else {
-		fmt.Fprintf(page, `<div style="font-weight:600;margin-top:6px">%s</div><div style="overflow:auto">`, escape(t.Caption))
+		height = ";max-height:96px;resize:vertical"
 	}
-	page.WriteString(`<table style="border-collapse:collapse;table-layout:auto;width:auto;margin:2px 0 6px;font-size:12px;color:inherit">`)
+	fmt.Fprintf(page, `<div style="margin-top:6px"><b>%s</b></div><div style="overflow:auto%s">`, escape(t.Caption), height)
+	page.WriteString(`<table style="border-collapse:collapse;table-layout:auto;width:auto;margin:2px 0 6px;` +
+		`font-size:12px;color:inherit">`)
 	lines, headed := t.lines()
 	for i, line := range lines {
-		tag, rule := "td", 0.15
-		if headed && i == 0 {
-			tag, rule = "th", 0.6
+		heading, rule := headed && i == 0, 0.15
+		if heading {
+			rule = 0.6
 		}
 		fmt.Fprintf(page, `<tr style="background:none;border-bottom:1px solid rgba(128,128,128,%g)">`, rule)
 		for column, cell := range line {
-			style := "padding:2px 8px;white-space:pre;text-align:left;"
-			if t.rightAligned(column) {
-				style = strings.Replace(style, "left", "right", 1)
-			}
-			if cell.Shade > 0 {
-				style += fmt.Sprintf("background:rgba(%d,%d,%d,%.2f);", blue.R, blue.G, blue.B, deepestShade*share(cell.Shade))
-			}
-			fmt.Fprintf(page, `<%s style="%s%s">`, tag, style, cell.Tone.style())
-			if cell.Bar > 0 {
-				fmt.Fprintf(page, `<span style="display:inline-block;height:9px;margin-right:6px;width:%.1fpx;background:rgb(%d,%d,%d)"></span>`,
-					barWidth*share(cell.Bar), blue.R, blue.G, blue.B)
-			}
-			fmt.Fprintf(page, "%s</%s>", escape(cell.Text), tag)
+			cell.html(page, heading, t.rightAligned(column))
 		}
 		page.WriteString("</tr>")
 	}
 	page.WriteString("</table></div>")
+}
+
+func (c Cell) html(page *strings.Builder, heading, right bool) {
+	style, content := "padding:2px 8px;white-space:pre;text-align:left;", escape(c.Text)
+	if right {
+		style = strings.Replace(style, "left", "right", 1)
+	}
+	if c.Shade > 0 {
+		style += fmt.Sprintf("background:rgba(%d,%d,%d,%.2f);", blue.R, blue.G, blue.B, deepestShade*share(c.Shade))
+	}
+	if c.Bar > 0 {
+		content = fmt.Sprintf(`<span style="display:inline-block;height:9px;margin-right:6px;width:%.1fpx;background:%s">`+
+			`</span>%s`, barWidth*share(c.Bar), hex(blue), content)
+	}
+	if heading {
+		content = "<b>" + content + "</b>"
+	}
+	fmt.Fprintf(page, `<td style="%s%s">%s</td>`, style, c.Tone.style(), content)
+}
+
+func (t Table) live() widget {
+	type cell struct {
+		Text  string  `json:"text"`
+		Tone  string  `json:"tone,omitempty"`
+		Key   string  `json:"key,omitempty"`
+		Opens string  `json:"opens,omitempty"`
+		Bar   float64 `json:"bar,omitempty"`
+		Shade float64 `json:"shade,omitempty"`
+	}
+	rows := each(t.Rows, func(row []Cell) []cell {
+		return each(row, func(c Cell) cell {
+			return cell{printable(c.Text), c.Tone.class(), c.Key, printable(c.Opens), share(c.Bar), share(c.Shade)}
+		})
+	})
+	sources := [][2]string{}
+	for _, name := range slices.Sorted(maps.Keys(t.Sources)) {
+		if slices.ContainsFunc(t.Rows, func(row []Cell) bool { return opens(row, name) }) {
+			sources = append(sources, [2]string{printable(name), Prose(t.Sources[name]).text()})
+		}
+	}
+	return widget{"table", object{
+		"caption": printable(t.Caption), "header": each(t.Header, printable), "right": append([]bool{}, t.Right...),
+		"rows": rows, "folded": t.Folded, "sorts": !t.Excerpt && len(rows) > 1, "sources": sources,
+	}}
+}
+
+func opens(row []Cell, text string) bool {
+	return slices.ContainsFunc(row, func(c Cell) bool { return c.Opens != "" && c.Text == text })
 }
 
 func (t Table) text() string {
@@ -139,7 +186,7 @@ func (t Table) draw() *drawing {
 	const rowHeight, padding = 20, 8
 	whole := new(drawing)
 	if t.Folded {
-		return whole
+		return label(t.Caption+": left out of this picture", body, faint)
 	}
 	lines, headed := t.lines()
 	hidden := max(len(lines)-mostDrawn, 0)

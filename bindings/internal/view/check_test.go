@@ -14,7 +14,6 @@ import (
 	"github.com/dopplernb/dopplernb/bindings/internal/figure"
 	"github.com/dopplernb/dopplernb/engine"
 	"github.com/dopplernb/dopplernb/engine/tensor"
-	"github.com/dopplernb/dopplernb/kernel/display"
 )
 
 func TestASlightFaultShowsBesideAGrossOne(t *testing.T) {
@@ -25,7 +24,7 @@ func TestASlightFaultShowsBesideAGrossOne(t *testing.T) {
 		Map: tensor.New(cells, 64, 128), RowsPerCell: 8, ColumnsPerCell: 2048,
 	}
 	check := &engine.KernelCheck{Cases: []engine.KernelCase{{}}, Fault: fault, Batches: []int{3, 512}, Keys: 9, Time: 1, Baseline: 1}
-	page := figure.Bundle(KernelCheck(check)).Data[display.MIMEHTML]
+	page := figure.Bundle(KernelCheck(check)).Data["text/javascript"]
 	assert.Contains(t, page, "row 0, column 7000: got 2, wanted 1")
 	assert.Contains(t, page, "batches of 3, 512 rows, with up to 9 tokens")
 	assert.NotContains(t, page, "<b>")
@@ -51,7 +50,7 @@ func TestAComparisonListsWhatWentUnchecked(t *testing.T) {
 	page := figure.Bundle(Comparison(&engine.Comparison{
 		First: "logits", Unchecked: []string{"layer.7.q_proj", "logits"}, Notes: []string{"not checked: 2"}, KL: math.NaN(),
 		Tensors: []engine.Difference{{Name: "embed_out", OK: true, Tolerance: 1e-3}},
-	})).Data[display.MIMEHTML]
+	}, nil)).Data["text/javascript"]
 	for _, text := range []string{"2 tensors not checked", "layer.7.q_proj", "with Keep.", "Not checked: 2."} {
 		assert.Contains(t, page, text)
 	}

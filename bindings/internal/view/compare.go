@@ -17,7 +17,8 @@ var phases = []engine.Phase{engine.PrefillPhase, engine.DecodePhase}
 type comparison struct {
 	*engine.Comparison
 	tolerances []float64 // each once, from the tightest
-	decodes    bool      // if not, as in a VAE, phases go unnamed
+	sources    Sources
+	decodes    bool // if not, as in a VAE, phases go unnamed
 }
 
 func newComparison(of *engine.Comparison) comparison {
@@ -31,8 +32,9 @@ func newComparison(of *engine.Comparison) comparison {
 }
 
 // Comparison shows the verdict, each tensor's error through the layers, and the tensors that matter most.
-func Comparison(of *engine.Comparison) *figure.Figure {
+func Comparison(of *engine.Comparison, sources Sources) *figure.Figure {
 	c := newComparison(of)
+	c.sources = sources
 	content := figure.Content{Text: c.String()}
 	content.Title, content.Tone = c.verdict()
 	if !math.IsNaN(c.KL) {
@@ -51,8 +53,7 @@ func Comparison(of *engine.Comparison) *figure.Figure {
 			charts = append(charts, chart)
 		}
 	}
-	all := c.differences("All "+counted(len(c.Tensors), "tensor"), c.Tensors)
-	all.Folded = true
+	all := folded(c.differences("", c.Tensors), "tensor")
 	content.Parts = []figure.Part{charts, c.notable(), all}
 	if len(c.Unchecked) > 0 {
 		unchecked := figure.Table{Caption: counted(len(c.Unchecked), "tensor") + " not checked", Header: []string{""}, Folded: true}
@@ -113,7 +114,8 @@ func (c comparison) notable() figure.Table {
 
 func (c comparison) differences(caption string, tensors []engine.Difference) figure.Table {
 	table := figure.Table{
-		Caption: caption, Header: []string{"tensor", "kernel", "op alone", "tolerance", "accumulated", ""}, Right: []bool{false, false, true, true, true},
+		Caption: caption, Header: []string{"tensor", "kernel", "op alone", "tolerance", "accumulated", ""},
+		Right: []bool{false, false, true, true, true}, Sources: c.sources,
 	}
 	for _, d := range tensors {
 		verdict, tone := "ok", figure.Plain
@@ -123,8 +125,10 @@ func (c comparison) differences(caption string, tensors []engine.Difference) fig
 		case !d.OK:
 			verdict, tone = "differs", figure.Bad
 		}
-		table.Rows = append(table.Rows, toned(figure.Cells(
-			d.Name+c.in(d.Phase), d.Kernel, figure.Number(d.Alone), figure.Number(d.Tolerance), figure.Number(d.Accumulated), verdict), tone))
+		row := figure.Cells(d.Name+c.in(d.Phase), d.Kernel,
+			figure.Number(d.Alone), figure.Number(d.Tolerance), figure.Number(d.Accumulated), verdict)
+		row[1] = c.sources.cell(d.Kernel, d.Name, d.Phase)
+		table.Rows = append(table.Rows, toned(row, tone))
 	}
 	return table
 }
@@ -145,7 +149,9 @@ func (c comparison) errorChart(phase engine.Phase) figure.Chart {
 	faults := figure.Series{Name: "at fault", Style: figure.Alarms}
 	for i, d := range tensors {
 		accumulated.Y, alone.Y = append(accumulated.Y, d.Accumulated), append(alone.Y, d.Alone)
+		accumulated.Names, alone.Names = append(accumulated.Names, d.Name), append(alone.Names, d.Name)
 		if !d.OK {
+			faults.Names = append(faults.Names, d.Name)
 			faults.X, faults.Y = append(faults.X, places[i]), append(faults.Y, max(d.Alone, d.Accumulated))
 		}
 	}

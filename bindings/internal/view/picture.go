@@ -1,7 +1,6 @@
 package view
 
 import (
-	"errors"
 	"fmt"
 	"image"
 	"math"
@@ -91,7 +90,7 @@ func SideBySide(reference, candidate image.Image) (*figure.Figure, error) {
 func Channels(x *tensor.Tensor, channels []int) (*figure.Figure, error) {
 	const shown, side = 12, 100
 	if x == nil {
-		return nil, errors.New("got a nil tensor")
+		return nil, errNilTensor
 	}
 	if len(x.Shape()) == 4 && x.Dim(0) == 1 {
 		x = x.Select(0, 0)
@@ -105,12 +104,15 @@ func Channels(x *tensor.Tensor, channels []int) (*figure.Figure, error) {
 		}
 	}
 	longest := float64(max(x.Dim(1), x.Dim(2)))
-	heat := figure.HeatMap{
-		Values: x.Take(0, channels).Floats(), Rows: x.Dim(1), Columns: x.Dim(2), ClipOutliers: true,
-		Width: max(1, side*float64(x.Dim(2))/longest), Height: max(1, side*float64(x.Dim(1))/longest),
+	axes := []figure.Axis{
+		{Name: "channel", Length: len(channels)}, {Name: "y", Length: x.Dim(1)}, {Name: "x", Length: x.Dim(2)},
 	}
 	for _, c := range channels {
-		heat.PanelNames = append(heat.PanelNames, fmt.Sprint("channel ", (c+x.Dim(0))%x.Dim(0)))
+		axes[0].Numbers = append(axes[0].Numbers, (c+x.Dim(0))%x.Dim(0))
+	}
+	heat := figure.Array{
+		Values: x.Take(0, channels).Floats(), Axes: axes, Layout: figure.Facets, ClipOutliers: true, Square: true,
+		Width: max(1, side*float64(x.Dim(2))/longest), Height: max(1, side*float64(x.Dim(1))/longest),
 	}
 	return figure.New(figure.Content{Title: fmt.Sprintf("%s of %v", counted(len(channels), "channel"), x.Shape()), Parts: []figure.Part{heat}}), nil
 }

@@ -1,6 +1,7 @@
 package view
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -31,21 +32,28 @@ func arithmetic(flopsPerSecond float64, limits engine.Limits, matrices bool) str
 }
 
 // Profile shows where each phase's time goes, by kernel, with the sums by op and every step folded beneath.
-func Profile(p *engine.Profile) *figure.Figure {
+func Profile(p *engine.Profile, sources Sources) *figure.Figure {
 	totals := map[engine.Phase]time.Duration{}
 	for _, step := range p.Steps {
 		totals[step.Phase] += step.Time
 	}
-	timings := func(caption, first string, steps []engine.StepTime, name func(engine.StepTime) string) figure.Table {
+	// A table has a column before the kernel's if there is a name for it.
+	timings := func(caption, first string, steps []engine.StepTime) figure.Table {
 		table := figure.Table{
-			Caption: caption, Header: []string{first, "calls", "time", "share", "memory", "arithmetic"}, Right: []bool{false, true, true, false, true, true},
+			Caption: caption, Header: []string{first, "kernel", "calls", "time", "share", "memory", "arithmetic"},
+			Right: []bool{false, false, true, true, false, true, true}, Sources: sources,
 		}
+		skipped := 0
+		if first == "" {
+			skipped = 1
+		}
+		table.Header, table.Right = table.Header[skipped:], table.Right[skipped:]
 		for _, step := range steps {
-			seconds, share := step.Time.Seconds(), float64(step.Time)/float64(max(totals[step.Phase], 1))
-			row := figure.Cells(name(step), fmt.Sprint(step.Calls), duration(step.Time), percent(share),
-				rate(step.Bytes/seconds, p.Limits.BytesPerSecond, "B/s"), arithmetic(step.FLOPs/seconds, p.Limits, step.Matrices))
-			row[3].Bar = share
-			table.Rows = append(table.Rows, row)
+			row := append([]figure.Cell{
+				{Text: fmt.Sprint(step.Phase, " ", cmp.Or(step.Name, step.Op))},
+				sources.cell(step.Kernel, tensorOf(step, p.Steps), step.Phase),
+			}, timing(step, totals[step.Phase], p.Limits)...)
+			table.Rows = append(table.Rows, row[skipped:])
 		}
 		return table
 	}
@@ -59,16 +67,39 @@ func Profile(p *engine.Profile) *figure.Figure {
 			caption = "In all: " + duration(totals[phase])
 		}
 		if len(steps) > 0 {
-			content.Parts = append(content.Parts, timings(caption, "kernel", steps, func(step engine.StepTime) string { return step.Kernel }))
+			content.Parts = append(content.Parts, timings(caption, "", steps))
 		}
 	}
-	byOp := timings("By op", "op", p.ByOp(), func(step engine.StepTime) string { return fmt.Sprintf("%v %s (%s)", step.Phase, step.Op, step.Kernel) })
-	all := timings("All "+counted(len(p.Steps), "step"), "step", p.Steps, func(step engine.StepTime) string {
-		return fmt.Sprintf("%v %s (%s)", step.Phase, step.Name, step.Kernel)
-	})
-	byOp.Folded, all.Folded = true, true
-	content.Parts = append(content.Parts, byOp, all)
+	byOp := timings("By op", "op", p.ByOp())
+	byOp.Folded = true
+	content.Parts = append(content.Parts, byOp, folded(timings("", "step", p.Steps), "step"))
 	return figure.New(content)
+}
+
+// timing returns a step's calls, time, share, memory and arithmetic.
+func timing(step engine.StepTime, total time.Duration, limits engine.Limits) []figure.Cell {
+	seconds, share := max(step.Time, 1).Seconds(), float64(step.Time)/float64(max(total, 1))
+	bytes, flops := step.Bytes/step.Time.Seconds(), step.FLOPs/step.Time.Seconds()
+	return []figure.Cell{
+		{Text: fmt.Sprint(step.Calls)},
+		{Text: duration(step.Time), Key: fmt.Sprint(seconds)},
+		{Text: percent(share), Bar: share, Key: fmt.Sprint(share)},
+		{Text: rate(bytes, limits.BytesPerSecond, "B/s"), Key: fmt.Sprint(step.Bytes / seconds)},
+		{Text: arithmetic(flops, limits, step.Matrices), Key: fmt.Sprint(step.FLOPs / seconds)},
+	}
+}
+
+// tensorOf names what a step computes or, for a sum of steps, what the first of them does.
+func tensorOf(sum engine.StepTime, steps []engine.StepTime) string {
+	if sum.Name != "" {
+		return sum.Name
+	}
+	for _, step := range steps {
+		if step.Name != "" && step.Phase == sum.Phase && step.Kernel == sum.Kernel && (sum.Op == "" || step.Op == sum.Op) {
+			return step.Name
+		}
+	}
+	return ""
 }
 
 // Benchmark shows prefill's and decode's speed, with their spread.

@@ -79,7 +79,7 @@ func Examples(examples []engine.Example) *figure.Figure {
 	})
 }
 
-// Sweep shows the mean effect of each site. By both head and position, it has a row for each of the first in each name.
+// Sweep shows the mean effect of each site.
 func Sweep(s *engine.Sweep) (*figure.Figure, error) {
 	rows, y, stage := layersOf(s.Names)
 	effect := "change in " + cmp.Or(s.Metric, "the metric")
@@ -87,32 +87,19 @@ func Sweep(s *engine.Sweep) (*figure.Figure, error) {
 	if stage != "" {
 		title += ", at " + stage
 	}
-	along := map[string][]string{}
-	for i, position := range s.Positions {
-		along["position"] = append(along["position"], fmt.Sprint(position, ":", s.Pieces[i]))
-	}
-	for _, head := range s.Heads {
-		along["head"] = append(along["head"], fmt.Sprint(head))
-	}
 	mean := s.Effect.Mean(0)
-	switch len(s.By) {
-	case 0:
+	if len(s.By) == 0 {
 		return Plot(mean, Labels{Title: title, X: y, Y: effect, Columns: rows})
-	case 2:
-		var finer []string
-		for _, row := range rows {
-			for _, label := range along[s.By[0]] {
-				finer = append(finer, row+"."+label)
-			}
-		}
-		rows, y = finer, y+"."+s.By[0]
 	}
-	x := s.By[len(s.By)-1]
-	labels := Labels{Title: title, X: x, Y: y, Rows: rows, Columns: along[x]}
-	if x == "position" && s.Effect.Dim(0) > 1 {
-		labels.X = "position, with the first prompt's token"
+	heat := figure.Array{Values: mean.Floats(), Axes: Effect(s).axes[1:], Width: 560, Height: 380}
+	if len(s.By) > 1 {
+		heat.Layout, heat.Width, heat.Height = figure.Facets, 200, 160
 	}
-	return HeatMap(mean.Reshape(len(rows), -1), labels)
+	content := figure.Content{Title: title, Parts: []figure.Part{heat}}
+	if slices.Contains(s.By, "position") && s.Effect.Dim(0) > 1 {
+		content.Notes = []string{"Positions have the first prompt's tokens."}
+	}
+	return figure.New(content), nil
 }
 
 // layersOf labels names by their layers, if nothing else tells them apart. It then gives the stage that they share.
@@ -145,10 +132,9 @@ func Parts(p *engine.Parts) (*figure.Figure, error) {
 	content.Title = fmt.Sprintf("Mean %s over %s: %s, the sum of %s", p.Metric, counted(p.Total.Len(), "prompt"),
 		figure.Number(float64(p.Total.Mean().Item())), counted(len(means), "part"))
 	if heads := p.Heads; heads.Len() > 0 {
-		content.Parts = append(content.Parts, figure.HeatMap{
-			Values: heads.Mean(0).Floats(), Rows: heads.Dim(1), Columns: heads.Dim(2),
-			RowAxis: "layer", ColumnAxis: "head", Width: 420, Height: 300,
-		})
+		axes := []figure.Axis{{Name: "layer", Length: heads.Dim(1)}, {Name: "head", Length: heads.Dim(2)}}
+		heat := figure.Array{Values: heads.Mean(0).Floats(), Axes: axes, Width: 420, Height: 300}
+		content.Parts = []figure.Part{figure.Row{table, heat}}
 	}
 	return figure.New(content), nil
 }

@@ -38,10 +38,16 @@ func Table(header []string, rows [][]any) (*figure.Figure, error) {
 		}
 		format, digits := columnFormat(floats)
 		for i, v := range floats {
-			cells[i].Text = strconv.FormatFloat(v, format, digits, 64)
+			cells[i].Text, cells[i].Key = strconv.FormatFloat(v, format, digits, 64), fmt.Sprint(v)
 		}
 	}
-	return figure.New(figure.Content{Parts: []figure.Part{table}, Records: records}), nil
+	content := figure.Content{Records: records}
+	if len(rows) > mostRows {
+		table.Rows = table.Rows[:mostRows]
+		content.Notes = []string{fmt.Sprintf("The first %d of %d rows. Saved as .csv, it has them all.", mostRows, len(rows))}
+	}
+	content.Parts = []figure.Part{table}
+	return figure.New(content), nil
 }
 
 // columnFormat returns one format for a column, so that its points line up. The largest value gets four

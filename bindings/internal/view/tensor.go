@@ -1,6 +1,7 @@
 package view
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -60,10 +61,10 @@ func (s summary) notFinite() string {
 	return strings.Join(counts, ", ")
 }
 
-// Tensor shows a tensor's shape, statistics, heat map and histogram. The heat map's rows are the first axis that is longer than one.
-func Tensor(x *tensor.Tensor) *figure.Figure {
+// Tensor shows a tensor's shape, statistics, heat map and histogram.
+func Tensor(x *tensor.Tensor, origin Origin) *figure.Figure {
 	values, shape := x.Floats(), x.Shape()
-	content := figure.Content{Title: fmt.Sprint("Tensor ", shape)}
+	content := figure.Content{Title: fmt.Sprint(cmp.Or(origin.name, "Tensor"), " ", shape)}
 	if len(values) <= 1 {
 		content.Title += fmt.Sprint(": ", x)
 		return figure.New(content)
@@ -80,7 +81,13 @@ func Tensor(x *tensor.Tensor) *figure.Figure {
 		content.Tone = figure.Bad
 		content.Notes = append(content.Notes, fmt.Sprint("first NaN at ", place(s.firstNaN, shape)))
 	}
-	row := figure.Row{flattened(values, shape)}
+	heat := figure.Array{Values: values, Axes: origin.axes, Width: 480, Height: 220, ClipOutliers: true}
+	if origin.axes == nil {
+		heat.Axes = plainAxes(shape)
+	} else if origin.layout == figure.Facets {
+		heat = attentionMaps(values, origin.axes, figure.Facets)
+	}
+	row := figure.Row{heat}
 	if s.finite > 64 && s.greatest > s.least {
 		row = append(row, histogram(values, s))
 	}
@@ -98,22 +105,6 @@ func place(n int, shape []int) []int {
 	return indices
 }
 
-func flattened(values []float32, shape []int) figure.HeatMap {
-	heat := figure.HeatMap{Values: values, Rows: 1, Columns: len(values), Width: 480, Height: 220, ClipOutliers: true}
-	var axes []string
-	for axis, length := range shape {
-		if length > 1 {
-			axes = append(axes, fmt.Sprint("axis ", axis))
-		}
-	}
-	if len(axes) > 1 {
-		heat.Rows = shape[slices.IndexFunc(shape, func(length int) bool { return length > 1 })]
-		heat.Columns, heat.RowAxis, axes = len(values)/heat.Rows, axes[0], axes[1:]
-	}
-	heat.ColumnAxis = strings.Join(axes, " × ")
-	return heat
-}
-
 // histogram counts on a logarithmic axis once the counts are large, so that the rare large values of a model's tensors show.
 func histogram(values []float32, s summary) figure.Chart {
 	const bins = 40
@@ -128,69 +119,4 @@ func histogram(values []float32, s summary) figure.Chart {
 		}
 	}
 	return figure.Chart{Series: []figure.Series{bars}, XAxis: "value", YAxis: "count", Log: slices.Max(bars.Y) > 50, Width: 170, Height: 130}
-}
-
-// Labels name the parts of a picture. Any may be left out.
-type Labels struct {
-	// Title heads the picture. X and Y name its horizontal and vertical axes.
-	Title, X, Y string
-	// Rows and Columns name each row and column of the matrix drawn.
-	Rows, Columns []string
-}
-
-// matrix checks that x is a vector or a matrix that fits the labels, and returns its size.
-func (l Labels) matrix(x *tensor.Tensor) (rows, columns int, err error) {
-	if x == nil {
-		return 0, 0, fmt.Errorf("got a nil tensor")
-	}
-	if rank := len(x.Shape()); rank < 1 || rank > 2 || x.Len() == 0 {
-		return 0, 0, fmt.Errorf("got shape %v, but it draws a vector or a matrix with values in it: use Select or Reshape", x.Shape())
-	}
-	rows, columns = x.Len()/x.Dim(-1), x.Dim(-1)
-	if l.Rows != nil && len(l.Rows) != rows || l.Columns != nil && len(l.Columns) != columns {
-		return 0, 0, fmt.Errorf("got %d labels for rows and %d for columns, which do not fit shape %v", len(l.Rows), len(l.Columns), x.Shape())
-	}
-	return rows, columns, nil
-}
-
-// HeatMap shows a labelled matrix.
-func HeatMap(x *tensor.Tensor, labels Labels) (*figure.Figure, error) {
-	rows, columns, err := labels.matrix(x)
-	if err != nil {
-		return nil, fmt.Errorf("HeatMap: %w", err)
-	}
-	return figure.New(figure.Content{Title: labels.Title, Parts: []figure.Part{figure.HeatMap{
-		Values: x.Floats(), Rows: rows, Columns: columns, RowNames: slices.Clone(labels.Rows), ColumnNames: slices.Clone(labels.Columns),
-		RowAxis: labels.Y, ColumnAxis: labels.X, Width: 560, Height: 380,
-	}}}), nil
-}
-
-// Plot shows each row of a matrix as a line.
-func Plot(x *tensor.Tensor, labels Labels) (*figure.Figure, error) {
-	const mostValues = 1 << 18
-	rows, columns, err := labels.matrix(x)
-	if err != nil {
-		return nil, fmt.Errorf("Plot: %w", err)
-	}
-	if x.Len() > mostValues {
-		return nil, fmt.Errorf("Plot: shape %v has more than %d values: use HeatMap, or Slice it", x.Shape(), mostValues)
-	}
-	chart := figure.Chart{XAxis: labels.X, YAxis: labels.Y, XNames: slices.Clone(labels.Columns), Width: 560, Height: 220}
-	places := widened(tensor.Range(columns))
-	for row := range rows {
-		line := figure.Series{X: places, Y: widened(x.Reshape(rows, columns).Select(0, row))}
-		if labels.Rows != nil {
-			line.Name = labels.Rows[row]
-		}
-		chart.Series = append(chart.Series, line)
-	}
-	return figure.New(figure.Content{Title: labels.Title, Parts: []figure.Part{chart}}), nil
-}
-
-func widened(x *tensor.Tensor) []float64 {
-	values := make([]float64, x.Len())
-	for i, v := range x.Floats() {
-		values[i] = float64(v)
-	}
-	return values
 }

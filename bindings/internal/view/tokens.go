@@ -1,8 +1,8 @@
 package view
 
 import (
-	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/dopplernb/dopplernb/bindings/internal/figure"
@@ -10,23 +10,13 @@ import (
 	"github.com/dopplernb/dopplernb/engine/tensor"
 )
 
-// tokenLabels names the tokens at some positions of a trace.
-func tokenLabels(t *engine.Trace, positions []int) []string {
-	labels := make([]string, len(positions))
-	for i, position := range positions {
-		if labels[i] = fmt.Sprint(position); position < len(t.Pieces) {
-			labels[i] = figure.Token(t.Pieces[position])
-		}
+func attentionMaps(values []float32, axes []figure.Axis, layout figure.Layout) figure.Array {
+	size := 360.0
+	if axes[0].Length > 1 {
+		size = 150
 	}
-	return labels
-}
-
-func upTo(n int) []int {
-	numbers := make([]int, n)
-	for i := range numbers {
-		numbers[i] = i
-	}
-	return numbers
+	square := axes[1].Length > axes[2].Length/4 // a few queries would be a sliver
+	return figure.Array{Values: values, Axes: axes, Layout: layout, Width: size, Height: size, Square: square}
 }
 
 // Attention shows, for some heads or for all, how much each token attends to each other one.
@@ -35,32 +25,26 @@ func Attention(t *engine.Trace, name string, heads []int) (*figure.Figure, error
 	if err != nil {
 		return nil, err
 	}
-	if len(x.Shape()) != 3 || !strings.HasSuffix(name, "attn_probs") && !strings.HasSuffix(name, "attn_scores") {
+	if !isAttention(name, x.Shape()) || x.Len() == 0 {
 		return nil, fmt.Errorf("Attention: %s is not an attention map: trace and name one such as layer.0.attn_probs", name)
 	}
 	queries, err := t.Positions(name)
 	if err != nil {
 		return nil, err
 	}
-	if len(heads) == 0 {
-		heads = upTo(x.Dim(0))
-	}
-	size := 360.0
-	if len(heads) > 1 {
-		size = 150
-	}
-	heat := figure.HeatMap{
-		Rows: x.Dim(1), Columns: x.Dim(2), RowNames: tokenLabels(t, queries), ColumnNames: tokenLabels(t, upTo(x.Dim(2))),
-		RowAxis: "query", ColumnAxis: "key", Width: size, Height: size,
-	}
+	chosen := figure.Axis{Name: "head", Length: x.Dim(0)}
 	for _, head := range heads {
 		if head < -x.Dim(0) || head >= x.Dim(0) {
 			return nil, fmt.Errorf("Attention: %s has %d heads, and no head %d", name, x.Dim(0), head)
 		}
-		heat.PanelNames = append(heat.PanelNames, fmt.Sprint("head ", (head+x.Dim(0))%x.Dim(0)))
+		chosen.Numbers = append(chosen.Numbers, (head+x.Dim(0))%x.Dim(0))
 	}
-	heat.Values = x.Take(0, heads).Floats()
-	return figure.New(figure.Content{Title: name, Parts: []figure.Part{heat}}), nil
+	if len(heads) > 0 {
+		x, chosen.Length = x.Take(0, heads), len(heads)
+	}
+	axes := []figure.Axis{chosen, tokenAxis("query", t.Pieces, queries), tokenAxis("key", t.Pieces, upTo(x.Dim(2)))}
+	maps := attentionMaps(x.Floats(), axes, figure.Attention)
+	return figure.New(figure.Content{Title: name, Parts: []figure.Part{maps}}), nil
 }
 
 // TopTokens shows the k likeliest tokens of logits [vocabulary] or [positions, vocabulary].
@@ -77,7 +61,7 @@ func TopTokens(m *engine.Model, logits *tensor.Tensor, k int) (*figure.Figure, e
 		for i, id := range ids {
 			p := float64(probabilities.At(0, id))
 			table.Rows = append(table.Rows, append(
-				figure.Cells(figure.Token(pieces[i]), fmt.Sprint(id), fmt.Sprintf("%.2f", logits.At(0, id))), figure.Cell{Text: percent(p), Bar: p}))
+				figure.Cells(figure.Token(pieces[i]), fmt.Sprint(id), fmt.Sprintf("%.2f", logits.At(0, id))), figure.Cell{Text: percent(p), Bar: p, Key: fmt.Sprint(p)}))
 		}
 		return figure.New(figure.Content{Title: "Top tokens", Parts: []figure.Part{table}}), nil
 	}
@@ -89,48 +73,46 @@ func TopTokens(m *engine.Model, logits *tensor.Tensor, k int) (*figure.Figure, e
 		cells := figure.Cells(fmt.Sprint(row))
 		for i := row * k; i < (row+1)*k; i++ {
 			p := float64(probabilities.At(row, ids[i]))
-			cells = append(cells, figure.Cell{Text: figure.Token(pieces[i]) + "  " + percent(p), Shade: p})
+			cells = append(cells, figure.Cell{Text: figure.Token(pieces[i]) + "  " + percent(p), Shade: p, Key: fmt.Sprint(p)})
 		}
 		table.Rows = append(table.Rows, cells)
 	}
 	return figure.New(figure.Content{Title: "Top tokens", Parts: abridged(table, "row")}), nil
 }
 
-// LogitLens shows the token that the model would predict from each tensor of a trace of its residual stream.
-func LogitLens(ctx context.Context, m *engine.Model, t *engine.Trace) (*figure.Figure, error) {
-	var table figure.Table
-	for _, name := range t.Names() {
-		residual, err := t.Get(name)
-		if err != nil {
-			return nil, err
-		}
-		positions, err := t.Positions(name)
-		if err != nil {
-			return nil, err
-		}
-		// Each row goes back to its position, which a patch of the final norm may depend on.
-		rows := make([]int, len(t.Tokens))
-		for row, position := range positions {
-			rows[position] = row
-		}
-		logits, err := m.Unembed(ctx, residual.Take(0, rows), engine.Positions(positions...))
-		if err != nil {
-			return nil, err
-		}
-		probabilities, ids := logits.Softmax(-1).TopK(1)
-		row := figure.Cells(strings.TrimSuffix(name, ".layer_out"))
-		for i, piece := range m.Pieces(ids) {
-			row = append(row, figure.Cell{Text: figure.Token(piece), Shade: float64(probabilities.At(i, 0))})
-		}
-		table.Header, table.Rows = append([]string{"after"}, tokenLabels(t, positions)...), append(table.Rows, row)
+// Lens shows the token that a model would predict from each layer's output.
+func Lens(l *engine.Lens) *figure.Figure {
+	const mostCells = 1 << 14
+	notes := []string{"The likeliest next token after each input token, if the model stopped at each layer."}
+	count := len(l.Positions)
+	first := max(count-mostCells/len(l.Names), 0)
+	if first > 0 {
+		notes = append(notes, fmt.Sprintf("Past %d cells, only the last %d of %d positions are shown: choose with Positions.",
+			mostCells, count-first, count))
 	}
-	key := figure.Cells("probability")
-	for _, p := range []float64{0.1, 0.25, 0.5, 0.75, 1} {
-		key = append(key, figure.Cell{Text: percent(p), Shade: p})
+	lens := figure.Lens{
+		Positions:     slices.Clone(l.Positions[first:]),
+		Probabilities: l.Probabilities.Slice(1, first, count).Floats(),
+		Next:          l.Next.Slice(1, first, count).Floats(),
 	}
-	return figure.New(figure.Content{
-		Title: "Logit lens",
-		Notes: []string{"The likeliest next token after each input token, if the model stopped at each layer."},
-		Parts: []figure.Part{table, figure.Table{Header: make([]string, len(key)), Rows: [][]figure.Cell{key}}},
-	}), nil
+	for _, name := range l.Names {
+		lens.Layers = append(lens.Layers, strings.TrimSuffix(name, ".layer_out"))
+	}
+	for _, position := range lens.Positions {
+		following := ""
+		if position+1 < len(l.Tokens) {
+			following = figure.Token(l.Pieces[l.Tokens[position+1]])
+		}
+		lens.Inputs = append(lens.Inputs, figure.Token(l.Pieces[l.Tokens[position]]))
+		lens.Following = append(lens.Following, following)
+	}
+	places := map[int]int{}
+	for _, id := range l.Top.Slice(1, first, count).Ints() {
+		if _, known := places[id]; !known {
+			places[id] = len(lens.Pieces)
+			lens.Pieces = append(lens.Pieces, figure.Token(l.Pieces[id]))
+		}
+		lens.Top = append(lens.Top, float32(places[id]))
+	}
+	return figure.New(figure.Content{Title: "Logit lens", Notes: notes, Parts: []figure.Part{lens}})
 }

@@ -45,22 +45,34 @@ func rate(perSecond, limit float64, unit string) string {
 
 func counted(n int, noun string) string { return quantity.Counted(n, noun) }
 
+// mostRows is how many a table shows.
+const mostRows = 5000
+
+// folded returns a table that opens with a click, under a caption that counts its rows.
+func folded(table figure.Table, noun string) figure.Table {
+	table.Caption, table.Folded = "All "+counted(len(table.Rows), noun), true
+	if len(table.Rows) > mostRows {
+		table.Caption = fmt.Sprintf("The first %d of %s", mostRows, counted(len(table.Rows), noun))
+		table.Rows = table.Rows[:mostRows]
+	}
+	return table
+}
+
 // abridged returns a long table as its first rows and its rows of bad news, with the whole folded beneath.
 func abridged(table figure.Table, noun string) []figure.Part {
 	const shown = 12
 	if len(table.Rows) <= 2*shown {
 		return []figure.Part{table}
 	}
-	whole := table
-	whole.Caption, whole.Folded = "All "+counted(len(table.Rows), noun), true
-	table.Rows = slices.Clone(table.Rows[:shown])
-	for _, row := range whole.Rows[shown:] {
+	whole, all := folded(table, noun), table.Rows
+	table.Rows, table.Excerpt = slices.Clone(table.Rows[:shown]), true
+	for _, row := range all[shown:] {
 		if len(table.Rows) < 2*shown && slices.ContainsFunc(row, func(c figure.Cell) bool { return c.Tone == figure.Bad }) {
 			table.Rows = append(table.Rows, row)
 		}
 	}
 	more := make([]figure.Cell, len(table.Header))
-	more[0].Text = fmt.Sprintf("… %d more", len(whole.Rows)-len(table.Rows))
+	more[0].Text = fmt.Sprintf("… %d more", len(all)-len(table.Rows))
 	table.Rows = append(table.Rows, more)
 	return []figure.Part{table, whole}
 }
@@ -82,9 +94,12 @@ func Progress(p engine.Progress) display.Bundle {
 		words[i] = figure.Token(word)
 	}
 	task := strings.Join(words, " ")
+	// An export's sanitiser would show a progress element as text.
+	const bar = `<span role="progressbar" aria-valuenow="%[1]d" style="display:inline-block;width:260px;height:8px;` +
+		`background:rgba(128,128,128,0.3)"><span style="display:block;width:%[1]d%%;height:8px;background:#2f74c0">` +
+		`</span></span> %s`
 	return display.HTML(
-		fmt.Sprintf(`<progress value="%d" max="%d" style="width:260px;vertical-align:middle"></progress> %s`,
-			p.Done, p.Total, html.EscapeString(task+": "+amount)),
+		fmt.Sprintf(bar, min(max(100*p.Done/max(p.Total, 1), 0), 100), html.EscapeString(task+": "+amount)),
 		fmt.Sprintf("[%-*s] %s  %.28s", cells, strings.Repeat("#", filled), amount, task))
 }
 

@@ -17,7 +17,7 @@ import (
 func TestProgress(t *testing.T) {
 	forms := Progress(engine.Progress{Task: "<b>" + strings.Repeat("long", 20), Unit: "bytes", Done: 67e6, Total: 268e6}).Data
 	assert.Equal(t, "[######                  ] 67 MB of 268 MB  <b>longlonglonglonglonglongl", forms[display.MIMEText])
-	assert.Contains(t, forms[display.MIMEHTML], `<progress value="67000000" max="268000000"`)
+	assert.Contains(t, forms[display.MIMEHTML], `width:25%;`)
 	assert.NotContains(t, forms[display.MIMEHTML], "<b>")
 	assert.Contains(t, Progress(engine.Progress{Task: "tuning norm"}).Data[display.MIMEText], "tuning norm")
 	assert.Contains(t, Progress(engine.Progress{Unit: "tokens"}).Data[display.MIMEText], "0 of 0 tokens")

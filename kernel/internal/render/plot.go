@@ -18,6 +18,8 @@ func Plot(chart *plot.Plot) display.Bundle {
 	chart.Draw(draw.New(canvas))
 	bundle := Image(canvas.Image())
 	bundle.Data[display.MIMEText] = strings.TrimSuffix("plot: "+chart.Title.Text, ": ")
-	bundle.Metadata[display.MIMEPNG] = map[string]any{"width": width * screenDPI, "height": height * screenDPI}
+	bundle.Metadata[display.MIMEPNG] = map[string]any{
+		"width": width * screenDPI, "height": height * screenDPI, "alt": bundle.Data[display.MIMEText],
+	}
 	return bundle
 }

@@ -1,0 +1,57 @@
+// What attention adds to a heat map: the text, coloured by where one token looks, and that token's top keys.
+
+import { bar, exact, html, onKeys, runningText, tint } from "./core.js";
+import { indexName } from "./values.js";
+
+/** @param {import("./heat.js").HeatView} view whose axes are heads, queries and keys */
+export function attention(view) {
+  const { values } = view;
+  const [heads, queries, keys] = values.axes;
+  const positions = queries.numbers ?? [];
+  const signed = view.data.scale.low < 0;
+  const ranking = html("div", { class: "ranking" });
+
+  /** A token that was not traced as a query can still be chosen as a key. @param {number} key */
+  const choose = (key) => {
+    const query = positions.indexOf(key);
+    view.choose([view.at[0], query < 0 ? view.at[1] : query, key]);
+  };
+  const { text, spans } = runningText(keys.labels ?? [], (key) => view.show(view.moved(2, key)), choose);
+  text.ariaLabel = "The text, coloured by where the outlined token looks";
+  text.title = "Click a token to see where it looks.";
+  text.addEventListener("pointerleave", () => view.show(view.at));
+  onKeys(text, {
+    ArrowLeft: (stride) => view.step(1, -stride),
+    ArrowRight: (stride) => view.step(1, stride),
+    ArrowUp: () => view.step(0, -1),
+    ArrowDown: () => view.step(0, 1),
+  });
+
+  let shown = "";
+  view.watchers.push(([head, query]) => {
+    if (shown === `${head} ${query}`) {
+      return;
+    }
+    shown = `${head} ${query}`;
+    const row = spans.map((_, key) => values.get([head, query, key])).map((v) => (v === -Infinity ? 0 : v));
+    const largest = row.reduce((most, v) => Math.max(most, Math.abs(v) || 0), 0) || 1;
+    spans.forEach((span, key) => {
+      span.style.background = tint(row[key] / largest, signed);
+      span.classList.toggle("chosen", key === positions[query]);
+    });
+    const top = values.largest([head, query, 0]).filter(({ value }) => value !== (signed ? -Infinity : 0));
+    ranking.replaceChildren(
+      html("p", { class: "caption" }, `In head ${indexName(heads, head)}, ${indexName(queries, query)} looks at`),
+      ...top.map(({ index, value }) =>
+        html(
+          "div",
+          {},
+          html("span", {}, indexName(keys, index)),
+          html("b", {}, exact(value)),
+          signed ? "" : bar(value),
+        ),
+      ),
+    );
+  });
+  return { text, ranking };
+}
