@@ -23,6 +23,7 @@ fi
 
 mkdir -p .tools/bin
 for tool in biome tsc; do
-	printf '#!/usr/bin/env bash\nexec %q %q "$@"\n' "$(command -v node)" "$folder/node_modules/.bin/$tool" >.tools/bin/$tool
+	printf '#!/usr/bin/env bash\nexec %q %q "$@"\n' \
+		"$(command -v node)" "$folder/node_modules/.bin/$tool" >.tools/bin/$tool
 	chmod +x .tools/bin/$tool
 done

@@ -5,8 +5,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import BINARY, PATIENCE, Kernel, dopplernb, serving
+from harness import BINARY, PATIENCE, Kernel, chromium_path, dopplernb, serving
 from jupyter_client.manager import start_new_kernel
+from playwright.sync_api import expect, sync_playwright
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -42,3 +43,11 @@ def kernel(tmp_path, monkeypatch):
 def server(tmp_path):
     with serving(cwd=tmp_path) as started:
         yield started
+
+
+@pytest.fixture(scope="module")
+def browser():
+    executable = chromium_path()
+    expect.set_options(timeout=PATIENCE * 1000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=executable)

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from harness import PATIENCE, chromium_path, eventually, write_notebook
-from playwright.sync_api import expect, sync_playwright
+from harness import PATIENCE, eventually, write_notebook
+from playwright.sync_api import expect
 
 # Nothing is to be fetched from outside, and every cell stays in the page.
 SETTINGS = {
@@ -26,14 +26,6 @@ CELLS = {
     "input": 'var name string\nfmt.Print("Name? ")\nfmt.Scan(&name)\n"hello " + name',
     "error": "total = total + nosuch",
 }
-
-
-@pytest.fixture(scope="module")
-def browser():
-    executable = chromium_path()
-    expect.set_options(timeout=PATIENCE * 1000)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=executable)
 
 
 @contextmanager

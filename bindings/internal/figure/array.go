@@ -2,7 +2,6 @@ package figure
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -243,7 +242,9 @@ func (a Array) live() widget {
 	e := a.economy()
 	axes := make([]object, len(a.Axes))
 	for i, axis := range a.Axes {
-		axes[i] = object{"name": printable(axis.Name), "length": axis.Length, "step": e.steps[i], "numbers": axis.Numbers}
+		axes[i] = object{
+			"name": printable(axis.Name), "length": axis.Length, "step": e.steps[i], "numbers": axis.Numbers,
+		}
 		if axis.Labels != nil {
 			axes[i]["labels"] = each(axis.Labels, Name)
 		}
@@ -258,11 +259,12 @@ func (a Array) live() widget {
 	row, column := a.sides()
 	size := object{"width": 560, "height": 380, "square": a.Square}
 	if a.Square {
-		side := min(450, math.Max(50*float64(max(a.Axes[row].Length, a.Axes[column].Length)), 100))
+		side := min(450, 50*max(a.Axes[row].Length, a.Axes[column].Length))
 		size["width"], size["height"] = side, side
 	}
 	return widget{"heat", object{
 		"axes": axes, "values": a.packed(e), "scale": colours.live(), "specials": seen, "row": row, "column": column,
-		"facets": a.Layout != Slices, "attention": a.Layout == Attention, "size": size, "alt": shorten(a.text(), longestAlt),
+		"facets": a.Layout != Slices, "attention": a.Layout == Attention,
+		"size": size, "alt": shorten(a.text(), longestAlt),
 	}}
 }

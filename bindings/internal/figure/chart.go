@@ -191,7 +191,7 @@ func (c Chart) draw() *drawing {
 		keys = append(keys, label("- - "+c.RuleName, small, ink))
 	}
 	d.axes(area, left, bottom, c.YAxis, c.XAxis)
-	d.place(wrapped(keys, c.Width+20, 10, 3), point{0, 1}, 0, -6)
+	d.place(wrapped(keys, c.Width+20, 16, 3), point{0, 1}, 0, -6)
 	d.place(label(c.Title, strong, ink), bottomCentre, c.Width/2, d.box.top-2)
 	return d
 }
@@ -240,7 +240,8 @@ func (c Chart) omitted() string {
 		notes = append(notes, fmt.Sprintf("Past %d points a chart does not read them out.", mostRead))
 	}
 	if len(c.Series) > len(seriesColours) && c.Series[0].Name != "" {
-		notes = append(notes, fmt.Sprintf("Colours repeat after %d, and the key ends at %d.", len(seriesColours), mostKeys))
+		notes = append(notes, fmt.Sprintf("Colours repeat after %d, and the key ends at %d.",
+			len(seriesColours), mostKeys))
 	}
 	return strings.Join(notes, " ")
 }
@@ -256,7 +257,9 @@ func (c Chart) live() widget {
 	var series []object
 	for _, s := range c.Series {
 		if len(s.X) > 0 {
-			series = append(series, object{"name": Name(s.Name), "x": narrow(s.X), "y": narrow(s.Y), "names": each(s.Names, Name)})
+			series = append(series, object{
+				"name": Name(s.Name), "x": narrow(s.X), "y": narrow(s.Y), "names": each(s.Names, Name),
+			})
 		}
 	}
 	across, up, _ := c.spans()

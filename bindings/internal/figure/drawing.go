@@ -140,7 +140,9 @@ func (d *drawing) stroke(b box, runs [][]point, radius float64, colour color.RGB
 		raster.Draw(picture, area, image.NewUniform(colour), image.Point{})
 	}}
 	if len(slices.Concat(runs...)) <= mostOutlined {
-		m.outline = func(at box) string { return strokes(runs, point{at.left - b.left, at.top - b.top}, 2*radius, colour) }
+		m.outline = func(at box) string {
+			return strokes(runs, point{at.left - b.left, at.top - b.top}, 2*radius, colour)
+		}
 	}
 	if len(runs) > 0 {
 		d.add(m)

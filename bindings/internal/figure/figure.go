@@ -1,13 +1,14 @@
 // Package figure lays out heat maps, charts and tables, and renders them as plain text, as PNG, SVG or HTML, and as
 // a script that answers to the pointer. It knows nothing of models.
 //
-// Pictures carry their own background, and the rest takes the page's colours, so all read well in light and dark themes.
+// Pictures carry their own background, and the rest takes the page's colours, so all read well in any theme.
 // Every string is treated as untrusted, and escaped for the form it is shown in.
 package figure
 
 import (
 	"bytes"
 	"cmp"
+	"encoding/base64"
 	"fmt"
 	"image"
 	"image/png"
@@ -15,6 +16,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"golang.org/x/image/draw"
 
 	"github.com/dopplernb/dopplernb/bindings/internal/csvfile"
 	"github.com/dopplernb/dopplernb/internal/atomicfile"
@@ -83,14 +86,17 @@ func (f *Figure) Save(file string) error {
 		}
 		return csvfile.Write(file, f.content.Records)
 	}
-	return fmt.Errorf("cannot save a figure as %s: the name must end in .png, .svg or .html, or for a Table in .csv", file)
+	return fmt.Errorf("cannot save a figure as %s: the name must end in .png, .svg or .html (or a Table's .csv)", file)
 }
 
 // mimeScript is the one type that JupyterLab runs in a trusted notebook and that nbconvert passes over. A script in
 // text/html would cost every export its picture, since the sanitiser turns both the script and an img into text.
 const mimeScript = "text/javascript"
 
-const longestAlt = 600
+const (
+	longestAlt = 600
+	mostBytes  = 4_950_000 // of a script and a picture together
+)
 
 func (f *Figure) alt() string { return cmp.Or(shorten(f.String(), longestAlt), "figure") }
 
@@ -106,24 +112,40 @@ func (f *Figure) notes() []string {
 // Bundle returns a figure as Jupyter shows it: a script, and for where that may not run, HTML if the figure is all
 // written and otherwise a picture.
 func Bundle(f *Figure) display.Bundle {
-	bundle := f.still()
+	script := ""
 	if slices.ContainsFunc(f.content.Parts, func(p Part) bool { _, isProse := p.(Prose); return !isProse }) {
-		bundle.Data[mimeScript] = f.script(each(f.content.Parts, live))
+		script = f.script(each(f.content.Parts, live))
+	}
+	var bundle display.Bundle
+	if slices.ContainsFunc(f.content.Parts, func(p Part) bool { _, isWritten := p.(writtenPart); return !isWritten }) {
+		bundle = f.picture(mostBytes - len(script))
+	} else {
+		bundle = display.HTML(f.html(), f.String())
+	}
+	if script != "" {
+		bundle.Data[mimeScript] = script
 	}
 	return bundle
 }
 
-func (f *Figure) still() display.Bundle {
-	text := f.String()
-	if !slices.ContainsFunc(f.content.Parts, func(p Part) bool { _, isWritten := p.(writtenPart); return !isWritten }) {
-		return display.HTML(f.html(), text)
-	}
-	d := f.draw()
+// picture returns the figure as a PNG, with fewer pixels if it would take more than so many bytes of a notebook.
+func (f *Figure) picture(room int) display.Bundle {
+	const leastRoom = 300_000
+	d, text := f.draw(), f.String()
+	room = max(room-len(text), leastRoom)
 	picture := d.render()
-	bundle := display.PNG(encode(picture), text)
-	bundle.Metadata[display.MIMEPNG] = map[string]any{"width": picture.Rect.Dx() / density, "alt": shorten(text, longestAlt)}
+	width, encoded := picture.Rect.Dx()/density, encode(picture)
+	for base64.StdEncoding.EncodedLen(len(encoded)) > room && min(picture.Rect.Dx(), picture.Rect.Dy()) > 1 {
+		half := image.NewRGBA(image.Rectangle{Max: picture.Rect.Max.Div(2)})
+		draw.ApproxBiLinear.Scale(half, half.Rect, picture, picture.Rect, draw.Src, nil)
+		picture, encoded = half, encode(half)
+	}
+	bundle := display.PNG(encoded, text)
+	bundle.Metadata[display.MIMEPNG] = map[string]any{"width": width, "alt": shorten(text, longestAlt)}
 	if d.spellsOut() {
-		bundle.Data[display.MIMESVG] = d.svg(f.alt())
+		if vector := d.svg(f.alt()); base64.StdEncoding.EncodedLen(len(encoded))+len(vector) <= room {
+			bundle.Data[display.MIMESVG] = vector
+		}
 	}
 	return bundle
 }
@@ -151,7 +173,8 @@ func (f *Figure) html() string {
 	var page strings.Builder
 	// The classes keep MathJax from taking tokens between dollar signs for formulas.
 	page.WriteString(`<div class="tex2jax_ignore mathjax_ignore" style="font-size:13px;line-height:1.5">`)
-	fmt.Fprintf(&page, `<div style="font-size:14px;%s"><b>%s</b></div>`, f.content.Tone.style(), escape(f.content.Title))
+	fmt.Fprintf(&page, `<div style="font-size:14px;%s"><b>%s</b></div>`,
+		f.content.Tone.style(), escape(f.content.Title))
 	for _, note := range f.content.Notes {
 		fmt.Fprintf(&page, `<div style="opacity:0.75">%s</div>`, escape(note))
 	}

@@ -99,7 +99,8 @@ func TestTextIsEscapedInEveryForm(t *testing.T) {
 	assert.Equal(t, 6, strings.Count(forms[display.MIMEText].(string), spelled))
 	assert.Equal(t, 7, strings.Count(forms[display.MIMEHTML].(string), escaped))
 
-	heat := Array{Values: []float32{1}, Axes: []Axis{{Name: "中", Length: 1, Labels: []string{hostile}}}, Width: 9, Height: 9}
+	axis := Axis{Name: "中", Length: 1, Labels: []string{hostile}}
+	heat := Array{Values: []float32{1}, Axes: []Axis{axis}, Width: 9, Height: 9}
 	f := New(Content{Title: "</script><!--", Parts: append(written, heat)})
 	picture := Bundle(f).Data[display.MIMESVG].(string)
 	assert.Contains(t, picture, ">中<")

@@ -39,6 +39,10 @@ func (p Photos) zoom(bounds image.Rectangle) (zoom float64, whole bool) {
 	return zoom, false
 }
 
+func zoomed(bounds image.Rectangle, zoom float64) box {
+	return box{0, 0, max(1, zoom*float64(bounds.Dx())), max(1, zoom*float64(bounds.Dy()))}
+}
+
 func (p Photos) draw() *drawing {
 	whole, row := new(drawing), new(drawing)
 	for i, source := range p.Images {
@@ -48,7 +52,7 @@ func (p Photos) draw() *drawing {
 		if sharp {
 			scaler = draw.NearestNeighbor
 		}
-		area := box{0, 0, max(1, zoom*float64(bounds.Dx())), max(1, zoom*float64(bounds.Dy()))}
+		area := zoomed(bounds, zoom)
 		panel := new(drawing)
 		panel.add(mark{box: area, paint: func(picture *image.RGBA, to image.Rectangle) {
 			scaler.Scale(picture, to, source, bounds, draw.Over, nil)
@@ -69,12 +73,12 @@ func (p Photos) live() widget {
 	for i, source := range p.Images {
 		bounds := source.Bounds()
 		zoom, _ := p.zoom(bounds)
-		if scale := zoom * density; scale < 1 { // no more pixels than a dense screen shows
-			small := image.NewRGBA(box{0, 0, max(1, zoom*float64(bounds.Dx())), max(1, zoom*float64(bounds.Dy()))}.pixels())
+		if zoom*density < 1 { // no more pixels than a dense screen shows
+			small := image.NewRGBA(zoomed(bounds, zoom).pixels())
 			draw.CatmullRom.Scale(small, small.Rect, source, bounds, draw.Src, nil)
 			source = small
 		}
-		photos[i] = photo(encode(source), describe(bounds), max(1, zoom*float64(bounds.Dx())))
+		photos[i] = photo(encode(source), describe(bounds), zoomed(bounds, zoom).width())
 		photos[i]["enlarged"] = zoom > 1
 		if p.Names != nil {
 			photos[i]["name"], photos[i]["alt"] = Name(p.Names[i]), printable(p.Names[i])+": "+describe(bounds)

@@ -3,7 +3,6 @@ package figure
 import (
 	"encoding/base64"
 	"fmt"
-	"html"
 	"image"
 	"image/color"
 	"strings"
@@ -18,8 +17,9 @@ func (d *drawing) svg(title string) string {
 	if title != "" {
 		sheet = d.box.grown(margin)
 	}
-	fmt.Fprintf(&out, `<svg xmlns="http://www.w3.org/2000/svg" width="%.1f" height="%.1f" viewBox="%.1f %.1f %.1[1]f %.1[2]f"`+
-		` font-family="Liberation Sans, Arial, Helvetica, sans-serif">`, sheet.width(), sheet.height(), sheet.left, sheet.top)
+	fmt.Fprintf(&out, `<svg xmlns="http://www.w3.org/2000/svg" width="%.1f" height="%.1f" `+
+		`viewBox="%.1f %.1f %.1[1]f %.1[2]f" font-family="Liberation Sans, Arial, Helvetica, sans-serif">`,
+		sheet.width(), sheet.height(), sheet.left, sheet.top)
 	if title != "" {
 		fmt.Fprintf(&out, "<title>%s</title>%s", mapLines(title, escape), rectangle(sheet, paper))
 	}
@@ -39,7 +39,7 @@ func (d *drawing) svg(title string) string {
 // spellsOut reports whether a PNG of the drawing has escapes for characters that a browser can draw.
 func (d *drawing) spellsOut() bool {
 	for _, m := range d.marks {
-		if m.words != nil && m.words.face.spelled(m.words.text) != printable(m.words.text) {
+		if m.words != nil && m.words.spelledOut() {
 			return true
 		}
 	}
@@ -69,23 +69,30 @@ type words struct {
 	face    *typeface
 	colour  color.RGBA
 	upright bool
-	// anchor is the point of its box that it keeps to, since the browser's font may be narrower.
+	// anchor is the point of its box that it keeps to, where the browser's characters are narrower than their escapes.
 	anchor *point
 }
+
+func (w words) spelledOut() bool { return w.face.spelled(w.text) != printable(w.text) }
 
 func (w words) svg(b box) string {
 	at := topLeft
 	if w.anchor != nil {
 		at = *w.anchor
 	}
-	along, x, y, turn := at.x, b.left+at.x*b.width(), (b.top+b.bottom)/2, ""
+	along, x, y := at.x, b.left+at.x*b.width(), (b.top+b.bottom)/2
+	length, turn, fit := b.width(), "", ""
 	if w.upright {
-		along, x, y, turn = 1-at.y, (b.left+b.right)/2, b.top+at.y*b.height(), " rotate(-90)"
+		along, x, y = 1-at.y, (b.left+b.right)/2, b.top+at.y*b.height()
+		length, turn = b.height(), " rotate(-90)"
+	}
+	if !w.spelledOut() { // a browser that lacks the font would overrun the box
+		fit = fmt.Sprintf(` textLength="%.1f" lengthAdjust="spacingAndGlyphs"`, length)
 	}
 	return fmt.Sprintf(`<text transform="translate(%.1f %.1f)%s" dy="0.35em" text-anchor="%s" font-size="%g" `+
-		`font-weight="%d" fill="%s" xml:space="preserve">%s</text>`,
+		`font-weight="%d" fill="%s" xml:space="preserve"%s>%s</text>`,
 		x, y, turn, [...]string{"start", "middle", "end"}[int(2*along)], w.face.size, w.face.weight, hex(w.colour),
-		html.EscapeString(printable(w.text)))
+		fit, escape(w.text))
 }
 
 // strokes returns runs of points as one path with round ends, in which a run of one is a dot.

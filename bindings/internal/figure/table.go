@@ -94,7 +94,8 @@ func (t Table) html(page *strings.Builder) {
 	if t.Folded {
 		height = ";max-height:96px;resize:vertical"
 	}
-	fmt.Fprintf(page, `<div style="margin-top:6px"><b>%s</b></div><div style="overflow:auto%s">`, escape(t.Caption), height)
+	fmt.Fprintf(page, `<div style="margin-top:6px"><b>%s</b></div><div style="overflow:auto%s">`,
+		escape(t.Caption), height)
 	page.WriteString(`<table style="border-collapse:collapse;table-layout:auto;width:auto;margin:2px 0 6px;` +
 		`font-size:12px;color:inherit">`)
 	lines, headed := t.lines()
@@ -121,8 +122,8 @@ func (c Cell) html(page *strings.Builder, heading, right bool) {
 		style += fmt.Sprintf("background:rgba(%d,%d,%d,%.2f);", blue.R, blue.G, blue.B, deepestShade*share(c.Shade))
 	}
 	if c.Bar > 0 {
-		content = fmt.Sprintf(`<span style="display:inline-block;height:9px;margin-right:6px;width:%.1fpx;background:%s">`+
-			`</span>%s`, barWidth*share(c.Bar), hex(blue), content)
+		content = fmt.Sprintf(`<span style="display:inline-block;height:9px;margin-right:6px;`+
+			`width:%.1fpx;background:%s"></span>%s`, barWidth*share(c.Bar), hex(blue), content)
 	}
 	if heading {
 		content = "<b>" + content + "</b>"

@@ -26,10 +26,11 @@ func SourcesOf(ctx context.Context, m *engine.Model, steps []engine.StepTime) So
 			continue
 		}
 		sources[step.Kernel] = ""
+		chooses := func(r engine.PathRule) bool { return strings.HasPrefix(r.Kernel, step.Kernel) }
 		var k *engine.Shader
 		if slices.Contains(engine.BuiltinKernels(), step.Kernel) {
 			k, _ = engine.BuiltinKernel(step.Kernel)
-		} else if slices.ContainsFunc(path.Rules, func(r engine.PathRule) bool { return strings.HasPrefix(r.Kernel, step.Kernel) }) {
+		} else if slices.ContainsFunc(path.Rules, chooses) {
 			k, _ = m.KernelAt(ctx, step.Name, step.Phase)
 		}
 		if k != nil && k.Name == step.Kernel {
@@ -47,7 +48,7 @@ func (s Sources) cell(kernel, tensor string, phase engine.Phase) figure.Cell {
 		if phase == engine.DecodePhase {
 			constant = "DecodePhase"
 		}
-		cell.Opens = fmt.Sprintf("// To edit this op's kernel, with its tuning: m.KernelAt(%q, doppler.%s)", tensor, constant)
+		cell.Opens = fmt.Sprintf("// To edit it, with its tuning: m.KernelAt(%q, doppler.%s)", tensor, constant)
 	}
 	return cell
 }

@@ -56,8 +56,8 @@ func (l Labels) fit(x *tensor.Tensor, mostAxes int) (rows, columns int, err erro
 	}
 	shape := x.Shape()
 	if len(shape) < 1 || len(shape) > mostAxes || x.Len() == 0 {
-		return 0, 0, fmt.Errorf("got shape %v, but it draws a vector or a matrix with values in it, up to %d axes in all: "+
-			"use Select or Reshape", shape, mostAxes)
+		return 0, 0, fmt.Errorf("got shape %v, but it draws a vector or a matrix with values in it, "+
+			"up to %d axes in all: use Select or Reshape", shape, mostAxes)
 	}
 	rows, columns = 1, x.Dim(-1)
 	if len(shape) > 1 {
@@ -68,7 +68,7 @@ func (l Labels) fit(x *tensor.Tensor, mostAxes int) (rows, columns int, err erro
 			len(l.Rows), len(l.Columns), shape)
 	}
 	if l.Facets != nil && (len(shape) < 3 || len(l.Facets) != shape[0]) {
-		return 0, 0, fmt.Errorf("got %d labels for facets, which do not fit shape %v: they name the first of three axes",
+		return 0, 0, fmt.Errorf("got %d labels for facets, which do not fit shape %v: they name the first of 3 axes",
 			len(l.Facets), shape)
 	}
 	return rows, columns, nil
@@ -88,7 +88,8 @@ func HeatMap(x *tensor.Tensor, labels Labels) (*figure.Figure, error) {
 	heat := figure.Array{Values: x.Floats(), Min: labels.Min, Max: labels.Max, Width: 560, Height: 380}
 	if leading := len(x.Shape()) - 2; leading > 0 {
 		if x.Dim(0) > mostPanels {
-			return nil, fmt.Errorf("HeatMap: shape %v has more than %d facets: Slice it, or Show it", x.Shape(), mostPanels)
+			return nil, fmt.Errorf("HeatMap: shape %v has more than %d facets: Slice it, or Show it",
+				x.Shape(), mostPanels)
 		}
 		heat.Axes, heat.Layout = plainAxes(x.Shape()[:leading]), figure.Facets
 		heat.Axes[0].Name, heat.Axes[0].Labels = "", slices.Clone(labels.Facets)
@@ -126,9 +127,12 @@ func Plot(x *tensor.Tensor, labels Labels) (*figure.Figure, error) {
 	values := widened(x)
 	var charts figure.Row
 	for facet := range slices.Chunk(values, rows*columns) {
-		chart := figure.Chart{XAxis: labels.X, YAxis: labels.Y, XNames: slices.Clone(labels.Columns), Width: 560, Height: 220}
+		chart := figure.Chart{
+			XAxis: labels.X, YAxis: labels.Y, XNames: slices.Clone(labels.Columns), Width: 560, Height: 220,
+		}
 		for row := range slices.Chunk(facet, columns) {
-			chart.Series = append(chart.Series, figure.Series{Name: nameAt(labels.Rows, len(chart.Series)), X: places, Y: row})
+			name := nameAt(labels.Rows, len(chart.Series))
+			chart.Series = append(chart.Series, figure.Series{Name: name, X: places, Y: row})
 		}
 		if len(x.Shape()) == 3 {
 			chart.Title = fmt.Sprint(len(charts))
@@ -195,7 +199,8 @@ func Scatter(x, y *tensor.Tensor, labels Labels) (*figure.Figure, error) {
 	}
 	const mostGroups = 200
 	if len(groups) > mostGroups {
-		return nil, fmt.Errorf("Scatter: got %d groups, and the most is %d: to name points, use Rows", len(groups), mostGroups)
+		return nil, fmt.Errorf("Scatter: got %d groups, and the most is %d: to name points, use Rows",
+			len(groups), mostGroups)
 	}
 	return labels.figure(chart), nil
 }
@@ -220,14 +225,16 @@ func Highlight(pieces []string, values *tensor.Tensor, labels Labels) (*figure.F
 		if columns == len(pieces)-1 {
 			advice = "LogProbs has none for the first, so give it pieces[1:]"
 		}
-		return nil, fmt.Errorf("Highlight: got shape %v for %s: %s", values.Shape(), counted(len(pieces), "token"), advice)
+		return nil, fmt.Errorf("Highlight: got shape %v for %s: %s",
+			values.Shape(), counted(len(pieces), "token"), advice)
 	}
 	if columns > mostTokens || values.Len() > mostPoints {
 		return nil, fmt.Errorf("Highlight: shape %v has more than %d tokens or %d values: Slice it",
 			values.Shape(), mostTokens, mostPoints)
 	}
 	return labels.figure(figure.Highlight{
-		Tokens: tokens(pieces), Values: values.Floats(), Rows: slices.Clone(labels.Rows), Min: labels.Min, Max: labels.Max,
+		Tokens: tokens(pieces), Values: values.Floats(), Rows: slices.Clone(labels.Rows),
+		Min: labels.Min, Max: labels.Max,
 	}), nil
 }
 

@@ -95,7 +95,8 @@ func tensorOf(sum engine.StepTime, steps []engine.StepTime) string {
 		return sum.Name
 	}
 	for _, step := range steps {
-		if step.Name != "" && step.Phase == sum.Phase && step.Kernel == sum.Kernel && (sum.Op == "" || step.Op == sum.Op) {
+		summed := step.Phase == sum.Phase && step.Kernel == sum.Kernel && (sum.Op == "" || step.Op == sum.Op)
+		if summed && step.Name != "" {
 			return step.Name
 		}
 	}

@@ -44,7 +44,7 @@ func Table(header []string, rows [][]any) (*figure.Figure, error) {
 	content := figure.Content{Records: records}
 	if len(rows) > mostRows {
 		table.Rows = table.Rows[:mostRows]
-		content.Notes = []string{fmt.Sprintf("The first %d of %d rows. Saved as .csv, it has them all.", mostRows, len(rows))}
+		content.Notes = []string{fmt.Sprintf("The first %d of %d rows. A .csv file gets all.", mostRows, len(rows))}
 	}
 	content.Parts = []figure.Part{table}
 	return figure.New(content), nil

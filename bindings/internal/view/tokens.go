@@ -61,7 +61,8 @@ func TopTokens(m *engine.Model, logits *tensor.Tensor, k int) (*figure.Figure, e
 		for i, id := range ids {
 			p := float64(probabilities.At(0, id))
 			table.Rows = append(table.Rows, append(
-				figure.Cells(figure.Token(pieces[i]), fmt.Sprint(id), fmt.Sprintf("%.2f", logits.At(0, id))), figure.Cell{Text: percent(p), Bar: p, Key: fmt.Sprint(p)}))
+				figure.Cells(figure.Token(pieces[i]), fmt.Sprint(id), fmt.Sprintf("%.2f", logits.At(0, id))),
+				figure.Cell{Text: percent(p), Bar: p, Key: fmt.Sprint(p)}))
 		}
 		return figure.New(figure.Content{Title: "Top tokens", Parts: []figure.Part{table}}), nil
 	}
@@ -73,7 +74,8 @@ func TopTokens(m *engine.Model, logits *tensor.Tensor, k int) (*figure.Figure, e
 		cells := figure.Cells(fmt.Sprint(row))
 		for i := row * k; i < (row+1)*k; i++ {
 			p := float64(probabilities.At(row, ids[i]))
-			cells = append(cells, figure.Cell{Text: figure.Token(pieces[i]) + "  " + percent(p), Shade: p, Key: fmt.Sprint(p)})
+			text := figure.Token(pieces[i]) + "  " + percent(p)
+			cells = append(cells, figure.Cell{Text: text, Shade: p, Key: fmt.Sprint(p)})
 		}
 		table.Rows = append(table.Rows, cells)
 	}
@@ -87,7 +89,7 @@ func Lens(l *engine.Lens) *figure.Figure {
 	count := len(l.Positions)
 	first := max(count-mostCells/len(l.Names), 0)
 	if first > 0 {
-		notes = append(notes, fmt.Sprintf("Past %d cells, only the last %d of %d positions are shown: choose with Positions.",
+		notes = append(notes, fmt.Sprintf("Past %d cells, only the last %d of %d positions show: use Positions.",
 			mostCells, count-first, count))
 	}
 	lens := figure.Lens{

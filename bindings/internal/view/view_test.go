@@ -20,7 +20,7 @@ func TestProgress(t *testing.T) {
 	assert.Contains(t, forms[display.MIMEHTML], `width:25%;`)
 	assert.NotContains(t, forms[display.MIMEHTML], "<b>")
 	assert.Contains(t, Progress(engine.Progress{Task: "tuning norm"}).Data[display.MIMEText], "tuning norm")
-	assert.Contains(t, Progress(engine.Progress{Unit: "tokens"}).Data[display.MIMEText], "0 of 0 tokens")
+	assert.Contains(t, Progress(engine.Progress{Unit: "tokens"}).Data[display.MIMEText], ": 0 tokens")
 }
 
 func TestHistogramCountsEveryFiniteValue(t *testing.T) {

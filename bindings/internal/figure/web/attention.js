@@ -18,11 +18,16 @@ export function attention(view) {
   };
   const { text, spans } = runningText(keys.labels ?? [], (key) => view.show(view.moved(2, key)), choose);
   text.ariaLabel = "The text, coloured by where the outlined token looks";
-  text.title = "Click a token to see where it looks.";
+  const hint = html("div", { class: "faint" }, "Click a head, and a token to see where it looks.");
+  /** @param {number} by */
+  const step = (by) => {
+    view.step(1, by);
+    spans[positions[view.at[1]]]?.scrollIntoView({ block: "nearest" });
+  };
   text.addEventListener("pointerleave", () => view.show(view.at));
   onKeys(text, {
-    ArrowLeft: (stride) => view.step(1, -stride),
-    ArrowRight: (stride) => view.step(1, stride),
+    ArrowLeft: (stride) => step(-stride),
+    ArrowRight: (stride) => step(stride),
     ArrowUp: () => view.step(0, -1),
     ArrowDown: () => view.step(0, 1),
   });
@@ -53,5 +58,5 @@ export function attention(view) {
       ),
     );
   });
-  return { text, ranking };
+  return html("div", { class: "looks" }, html("div", {}, hint, text), ranking);
 }

@@ -22,6 +22,7 @@ export async function drawing(data) {
   if (!picture) {
     throw new Error("its SVG is damaged");
   }
+  picture.ariaHidden = "true";
   const frame = html("div", { class: "drawing", role: "img", "aria-label": data.alt }, picture);
   return data.points ? html("div", {}, frame, await answering(frame, picture, data.points)) : frame;
 }
@@ -38,7 +39,7 @@ async function answering(frame, picture, chart) {
       return { ...series, xs, ys, left, top };
     }),
   );
-  const status = readout("Point, or use the arrow keys, for values.");
+  const status = readout("");
   const ring = svg("circle", { class: "cursor", r: 0 });
   picture.append(ring);
 

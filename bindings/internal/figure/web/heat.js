@@ -43,13 +43,10 @@ export class HeatView {
     /** @type {HTMLInputElement[]} by axis */
     this.ranges = [];
 
-    const beside = html("div", { class: "row" }, this.map.node);
-    this.node = html("div", { class: "heat" }, this.facets, this.controls(), this.status, beside);
+    this.node = html("div", { class: "heat" }, this.facets, this.controls(), this.status, this.map.node);
     if (data.attention) {
-      const { text, ranking } = attention(this);
       this.at[1] = data.axes[1].length - 1;
-      beside.append(ranking);
-      this.facets.after(text);
+      this.facets.after(attention(this));
     }
     filled(this.map.area, { role: "img", "aria-label": data.alt });
     this.listen();
@@ -251,7 +248,7 @@ export class HeatView {
       return;
     }
     const [rows, columns] = [this.map.whole(row), this.map.whole(column)];
-    const longest = axes[0].length <= 6 ? 130 : axes[0].length <= 16 ? 104 : 72;
+    const longest = axes[0].length <= 6 ? 130 : axes[0].length <= 16 ? 80 : 64;
     const [width, height] = [columns, rows].map(({ count }) =>
       Math.max(24, Math.round((longest * count) / Math.max(rows.count, columns.count))),
     );

@@ -1,6 +1,19 @@
 // Text coloured by a value for each token.
 
-import { clamp, control, exact, floats, html, menu, onKeys, readout, rounded, runningText, tint, upTo } from "./core.js";
+import {
+  clamp,
+  control,
+  exact,
+  floats,
+  html,
+  menu,
+  onKeys,
+  readout,
+  rounded,
+  runningText,
+  tint,
+  upTo,
+} from "./core.js";
 
 /** @param {{tokens: string[], rows: string[], values: string, low: number, high: number, signed: boolean}} data */
 export async function highlight(data) {

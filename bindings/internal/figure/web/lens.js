@@ -36,7 +36,9 @@ export async function lens(data) {
     status.replaceChildren(
       html("p", { class: "caption" }, `After ${layers[at.layer]}, at ${positions[at.column]} ${inputs[at.column]}`),
       ...upTo(ranks).map((rank) => line(pieces[top[i * ranks + rank]], probabilities[i * ranks + rank])),
-      following[at.column] ? line(`really ${following[at.column]}`, next[i]) : html("div", {}, "the text ends here"),
+      following[at.column]
+        ? line(`in the text: ${following[at.column]}`, next[i])
+        : html("div", {}, "the text ends here"),
     );
   };
   cells.forEach((cell, i) => {

@@ -36,7 +36,12 @@ export class SliceMap {
     this.canvas = html("canvas");
     this.marks = svg("g");
     this.cursor = svg("rect", { class: "cursor" });
-    this.area = html("div", { class: "area" }, this.canvas, svg("svg", {}, this.marks, this.cursor));
+    this.area = html(
+      "div",
+      { class: "area" },
+      this.canvas,
+      svg("svg", { "aria-hidden": "true" }, this.marks, this.cursor),
+    );
     this.node = html("div", { class: "map" }, this.area);
     this.rows = this.whole(-1);
     this.columns = this.whole(-1);
@@ -71,7 +76,8 @@ export class SliceMap {
     }
     this.left = this.widest(this.rows) + 26;
     const bottom = (this.upright(this.columns.count) ? this.widest(this.columns) : labelRoom) + 26;
-    this.area.style.cssText = `width:${this.width}px;height:${this.height}px;margin:4px 14px ${bottom}px ${this.left}px`;
+    this.area.style.cssText = `width:${this.width}px;height:${this.height}px`;
+    this.area.style.margin = `4px 14px ${bottom}px ${this.left}px`;
     this.bottom = bottom;
   }
 
@@ -145,7 +151,7 @@ export class SliceMap {
     this.marks.replaceChildren(...this.rowLabels(), ...this.columnLabels(), ...this.numbers());
   }
 
-  /** The indices that get a label, and their places. @param {Range} range @param {number} length @param {number} room */
+  /** The indices that get a label, with places. @param {Range} range @param {number} length @param {number} room */
   ticks({ axis, from, count }, length, room) {
     const step = roundStep((room * count) / length - 1e-9);
     const ticks = [];
