@@ -134,7 +134,7 @@ func TestDisplays(t *testing.T) {
 		{`m.LogitLens(prompt, doppler.Positions(-1))`, display.MIMEHTML,
 			`after +22 1\nlayer.0 .*\nlayer.1 +\Q` + top + `\E \d+%$`},
 		{`t.Get("layer.1.q_rope")`, display.MIMEPNG, `^layer.1.q_rope \[5 5 6\]`},
-		{`doppler.Highlight(t.Pieces, doppler.Range(5), doppler.Labels{})`, display.MIMEPNG, `4 at 4 <, 3 at 3 ·,`},
+		{`doppler.Highlight(t.Pieces, doppler.Range(5), doppler.Labels{})`, display.MIMEPNG, `3 at 3 ·, 2 at 2 i,`},
 		{`doppler.HeatMap(doppler.Range(8).Reshape(2, 2, 2), doppler.Labels{Facets: []string{"a", " a"}, Max: 9})`,
 			display.MIMEPNG, `\n·a, largest by \[row, column\]: 7 at \[1, 1\]`},
 		{`doppler.Plot(doppler.Range(4).Reshape(2, 1, 2), doppler.Labels{XValues: doppler.Range(2).Exp()})`,

@@ -10,7 +10,6 @@ import random
 import re
 import shutil
 import struct
-import time
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -62,6 +61,17 @@ doppler.Show(doppler.Range(9), doppler.Noise(1, 1, 7, 3, 1), nan, doppler.HeatMa
     doppler.HeatMap(doppler.Noise(1, 2, 3, 2, 2), none), doppler.Range(4_000_000).Reshape(2000, 2000))""",
 }
 LARGE = 'long.Attention("layer.0.attn_probs")'
+# Times a cell in the page itself, from the key that runs it to the frame after its maps are there.
+STOPWATCH = """cell => {
+    let started;
+    window.addEventListener("keydown", () => { started = performance.now() }, true);
+    window.drawn = (async () => {
+        const frame = () => new Promise(requestAnimationFrame);
+        while (!cell.querySelector(".doppler-figure")?.shadowRoot.querySelector("canvas")) await frame();
+        await frame();
+        return (performance.now() - started) / 1000;
+    })();
+}"""
 
 
 def write_model(folder):
@@ -121,11 +131,9 @@ class Lab:
 
     def run(self, index):
         self.cell(index).locator(".cm-content").click()
-        started = time.monotonic()
         self.page.keyboard.press("Control+Enter")
         expect(self.cell(index).locator(".jp-InputPrompt")).to_have_text(re.compile(r"\d"))
         assert not self.cell(index).locator("[data-mime-type$=stderr]").all_inner_texts()
-        return started
 
     def save(self):
         with self.page.expect_response(lambda response: response.request.method == "PUT" and ".ipynb" in response.url):
@@ -295,7 +303,7 @@ def test_awkward_shapes(lab):
     value, place = read(pooled)
     row, column = json.loads(place)
     assert value == 2000 * row + column
-    screenshot(lab.cell(list(CELLS).index("awkward")), "awkward")
+    screenshot(figures.nth(6), "one-query")
 
 
 def test_saved_pages(lab):
@@ -338,9 +346,9 @@ def test_a_sanitised_export(lab):
 def test_twelve_heads_of_512_tokens(lab):
     lab.page.bring_to_front()
     figure = lab.cell(len(CELLS)).locator(".doppler-figure")
-    started = lab.run(len(CELLS))
-    figure.locator(".facets canvas").last.wait_for()
-    seconds = time.monotonic() - started
+    lab.cell(len(CELLS)).evaluate(STOPWATCH)
+    lab.run(len(CELLS))
+    seconds = lab.page.evaluate("window.drawn")
     lab.save()
     (output,) = nbformat.read(lab.folder / "try.ipynb", as_version=4).cells[-1].outputs
     size = len(json.dumps(output))

@@ -22,6 +22,8 @@ export async function show(output, figure, makers) {
   };
   const host = html("div", { class: "doppler-figure" });
   const root = host.attachShadow({ mode: "open" });
+  // An update keeps the room of the figure before it, so that the page does not jump while the data is unpacked.
+  host.style.minHeight = output.dataset.figureHeight ?? "";
   output.replaceChildren(host);
   try {
     root.append(
@@ -33,4 +35,6 @@ export async function show(output, figure, makers) {
   } catch (error) {
     root.append(`This browser could not draw the figure (${error}). Save it as a .png file instead.`);
   }
+  host.style.minHeight = "";
+  output.dataset.figureHeight = `${host.offsetHeight}px`;
 }
