@@ -328,6 +328,8 @@ def assert_static(page, name):
     assert page.locator(".doppler-figure").count() == 0
     for shown in ("attention", "lens", "highlight", "compare", "profile"):
         screenshot(cells[shown], f"{name}-{shown}")
+    assert not page.evaluate("window.attacked")
+    page.close()
 
 
 def test_an_untrusted_notebook(lab):

@@ -16,6 +16,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"golang.org/x/image/draw"
 
@@ -112,29 +113,41 @@ func (f *Figure) notes() []string {
 // Bundle returns a figure as Jupyter shows it: a script, and for where that may not run, HTML if the figure is all
 // written and otherwise a picture.
 func Bundle(f *Figure) display.Bundle {
-	script := ""
-	if slices.ContainsFunc(f.content.Parts, func(p Part) bool { _, isProse := p.(Prose); return !isProse }) {
-		script = f.script(each(f.content.Parts, live))
-	}
+	script := meanwhile(func() string {
+		if !slices.ContainsFunc(f.content.Parts, func(p Part) bool { _, isProse := p.(Prose); return !isProse }) {
+			return ""
+		}
+		return f.script(each(f.content.Parts, live))
+	})
 	var bundle display.Bundle
 	if slices.ContainsFunc(f.content.Parts, func(p Part) bool { _, isWritten := p.(writtenPart); return !isWritten }) {
-		bundle = f.picture(mostBytes - len(script))
+		bundle = f.picture(script)
 	} else {
 		bundle = display.HTML(f.html(), f.String())
 	}
-	if script != "" {
-		bundle.Data[mimeScript] = script
+	if script() != "" {
+		bundle.Data[mimeScript] = script()
 	}
 	return bundle
 }
 
-// picture returns the figure as a PNG, with fewer pixels if it would take more than so many bytes of a notebook.
-func (f *Figure) picture(room int) display.Bundle {
+// meanwhile starts some work, and returns the call that waits for it. A panic comes out of that call.
+func meanwhile(work func() string) func() string {
+	result := sync.OnceValue(work)
+	go func() {
+		defer func() { _ = recover() }()
+		result()
+	}()
+	return result
+}
+
+// picture returns the figure as a PNG, with fewer pixels if the script leaves too little room for them.
+func (f *Figure) picture(script func() string) display.Bundle {
 	const leastRoom = 300_000
 	d, text := f.draw(), f.String()
-	room = max(room-len(text), leastRoom)
 	picture := d.render()
 	width, encoded := picture.Rect.Dx()/density, encode(picture)
+	room := max(mostBytes-len(script())-len(text), leastRoom)
 	for base64.StdEncoding.EncodedLen(len(encoded)) > room && min(picture.Rect.Dx(), picture.Rect.Dy()) > 1 {
 		half := image.NewRGBA(image.Rectangle{Max: picture.Rect.Max.Div(2)})
 		draw.ApproxBiLinear.Scale(half, half.Rect, picture, picture.Rect, draw.Src, nil)
@@ -187,7 +200,11 @@ func (f *Figure) html() string {
 // encode returns a picture that is not empty as a PNG.
 func encode(picture image.Image) []byte {
 	var buffer bytes.Buffer
-	_ = png.Encode(&buffer, picture) // it fails only for an empty picture
+	encoder := png.Encoder{}
+	if size := picture.Bounds().Size(); size.X*size.Y > 2<<20 { // someone is waiting
+		encoder.CompressionLevel = png.BestSpeed
+	}
+	_ = encoder.Encode(&buffer, picture) // it fails only for an empty picture
 	return buffer.Bytes()
 }
 

@@ -43,6 +43,15 @@ export function colourOf(scale, value) {
   return scale.colours[Math.round(share * (scale.colours.length - 1))];
 }
 
+/** @param {Uint8Array} codes @param {Float32Array} codebook */
+function decode(codes, codebook) {
+  const cells = new Float32Array(codes.length);
+  for (let i = 0; i < codes.length; i++) {
+    cells[i] = codebook[codes[i]];
+  }
+  return cells;
+}
+
 export class Values {
   /** @param {Axis[]} axes @param {Packed} packed */
   static async unpack(axes, packed) {
@@ -53,10 +62,7 @@ export class Values {
       unpack(packed.topIndices),
     ]);
     const coded = codebook.length > 0;
-    const cells = new Float32Array(coded ? new Uint8Array(bytes) : bytes);
-    for (let i = 0; coded && i < cells.length; i++) {
-      cells[i] = codebook[cells[i]];
-    }
+    const cells = coded ? decode(new Uint8Array(bytes), codebook) : new Float32Array(bytes);
     const top = { values: topValues, indices: new Uint32Array(topIndices), ranks: packed.ranks };
     return new Values(axes, cells, coded, top);
   }
@@ -135,7 +141,10 @@ export class Values {
     const across = this.runs(columns, width);
     /** The most striking element under a pixel. @type {(x: number, y: number) => [number, number, number]} */
     const under = (x, y) => {
-      let [rank, value, rowIndex, columnIndex] = [-1, 0, 0, 0];
+      let rank = -1;
+      let value = 0;
+      let rowIndex = 0;
+      let columnIndex = 0;
       for (const row of down[y]) {
         for (const column of across[x]) {
           const candidate = this.cells[base + row.offset + column.offset];
