@@ -82,7 +82,7 @@ func TestAUsersFamilyGetsAllThatABuiltInOneDoes(t *testing.T) {
 func TestWhatIsNoCoarseOpStaysAsWritten(t *testing.T) {
 	ctx, p := t.Context(), newPort()
 	p.rotate = func(x nn.Value, r nn.Rotation) nn.Value { // as GPT-J would hold the same heads
-		pairs, heads := len(r.Frequencies), x.Shape()[0]
+		pairs, heads := x.Size()/4, x.Shape()[0]
 		x = x.Slice(0, 2*pairs).Reshape(heads, 2, pairs).T().Reshape(heads, -1).Concat(x.Slice(2*pairs, x.Size()))
 		r.Interleaved = true
 		return x.RoPE(r)
@@ -95,13 +95,29 @@ func TestWhatIsNoCoarseOpStaysAsWritten(t *testing.T) {
 	require.InDelta(t, 0, must(m.Measure(ctx, []string{text}, KL(m))).Item(), 1e-6)
 }
 
+func TestPositionsSkipRowsAndValuesMayBeSmall(t *testing.T) {
+	family := func(b *nn.Builder) nn.Value {
+		b.Ignore("h", "ln_f")
+		x := b.Embed("wte", "lm_head", 1).Add(b.Positions("wpe", 2).As("position_embed"))
+		heads := x.Reshape(3, 5)
+		b.Attention(heads, heads, heads.Slice(0, 2), nn.Attention{}).As("small")
+		b.Attention(heads, heads, heads, nn.Attention{}).As("whole")
+		return b.Unembed(b.Layers(x, func(_ int, x nn.Value) nn.Value { return x }))
+	}
+	m := onCPU.load(t, fixture("gpt2"), Family(family), Config("n_positions", 158))
+	trace := must(m.Trace(t.Context(), text, "position_embed small whole"))
+	requireNear(t, must(m.Weight("wpe.weight")).Slice(0, 2, 25), must(trace.Get("position_embed")), 0, "positions")
+	requireNear(t, must(trace.Get("whole")).Slice(2, 0, 2), must(trace.Get("small")), 1e-6, "values")
+}
+
 func TestAFamilyThatChangesIsRefused(t *testing.T) {
 	ctx, p := t.Context(), newPort()
 	m := onCPU.load(t, fixture("gpt_neox"), Family(p.family))
 	p.rotate = func(x nn.Value, _ nn.Rotation) nn.Value { return x }
 	requireNear(t, referenceOf("gpt_neox")["logits"], must(m.Logits(ctx, text)), 1e-5, "the model is as it was")
 	require.ErrorContains(t, errorOf(m.With(ctx, Quantize("q8_0"))), "give the option Family again")
-	require.NoError(t, errorOf(m.With(ctx, Quantize("q8_0"), Family(p.family))))
+	require.ErrorContains(t, errorOf(m.With(ctx, Config("max_position_embeddings", 64))), "give the option Family again")
+	require.NoError(t, errorOf(must(m.With(ctx, Family(p.family))).With(ctx, Quantize("q8_0"), Config("rotary_pct", 1))))
 }
 
 func TestAWrongFamilyIsRefused(t *testing.T) {
@@ -115,7 +131,7 @@ func TestAWrongFamilyIsRefused(t *testing.T) {
 	for want, family := range map[string]nn.Family{
 		"does not use: model.layers.0.input_layernorm.weight": framed(func(_ *nn.Builder, x value) value { return x }),
 		"lacks the tensor model.layers.0.mlp.up.weight":       framed(func(_ *nn.Builder, x value) value { return x.Linear("mlp.up", false, 21) }),
-		"has shape [21 30], but the config needs [20 30]":     framed(func(_ *nn.Builder, x value) value { return x.Linear("mlp.up_proj", false, 20) }),
+		"has shape [21 30], but the family needs [20 30]":     framed(func(_ *nn.Builder, x value) value { return x.Linear("mlp.up_proj", false, 20) }),
 		"a layer returns the shape [2]":                       framed(func(_ *nn.Builder, x value) value { return x.Slice(0, 2) }),
 		`the activation "swiglu" is unknown`:                  framed(func(_ *nn.Builder, x value) value { return x.Activate("swiglu") }),
 		"no value for rotary_pct":                             framed(func(b *nn.Builder, x value) value { return x.Mul(b.Config().Number("rotary_pct")) }),
@@ -142,10 +158,13 @@ func TestAPresetIsGivenAtRunTime(t *testing.T) {
 	m := onCPU.load(t, fixture("qwen3"), unknown, Preset(folder+"/mine.json"))
 	requireNear(t, referenceOf("qwen3")["logits"], must(m.Logits(ctx, text)), 1e-5, "logits")
 	for preset, want := range map[string]string{
-		`{"extends": "lama"}`:                                      "there is no preset lama; the presets are bert,",
-		`{"extends": "llama", "constant": {}}`:                     `unknown field "constant"`,
-		`{"family": "falcon"}`:                                     `names the family "falcon", but the families are bert,`,
-		`{"extends": "qwen3", "detection": {"modelTypes": ["x"]}}`: `is for the model types ["x"], but config.json has "mine"`,
+		`{"extends": "lama"}`:                                           "there is no preset lama; the presets are bert,",
+		`{"extends": "llama", "constant": {}}`:                          `unknown field "constant"`,
+		`{"extends": "llama", "constants": {"rope_interleaved": true}}`: "is supported only with false",
+		`{"extends": "qwen3", "constants": {"qkv_biass": true}}`:        `"qkv_biass" has no effect`,
+		`{"extends": "qwen3", "spellings": {"hiden_size": ["width"]}}`:  `"hiden_size" has no effect`,
+		`{"family": "falcon"}`:                                          `names the family "falcon", but the families are bert,`,
+		`{"extends": "qwen3", "detection": {"modelTypes": ["x"]}}`:      `is for the model types ["x"], but config.json has "mine"`,
 	} {
 		require.ErrorContains(t, errorOf(m.With(ctx, Preset(preset))), want)
 	}

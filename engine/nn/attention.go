@@ -8,16 +8,20 @@ import (
 
 	"github.com/dopplernb/dopplernb/engine/internal/arch"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
+	"github.com/dopplernb/dopplernb/engine/tensor"
 )
 
-// Rotation is how RoPE turns a head: pair i by the token's position times Frequencies[i]. The rest of the head stays.
+// Rotation is how RoPE turns a head: each of its first pairs by the token's position times a frequency.
+// NewRotation, RotationBy and a Config make one.
 type Rotation struct {
-	Frequencies []float32
-	Scale       float64 // of cosine and sine; zero counts as one
-	Interleaved bool    // a pair is two neighbours, as in GPT-J, and not one from each half, as in Llama
+	Interleaved bool // a pair is two neighbours, as in GPT-J, and not one from each half, as in Llama
 
-	axes    []int
-	dynamic *graph.DynamicRoPE
+	op graph.RoPE
+}
+
+// RotationBy is the rotation with a frequency for each pair, whose cosine and sine are multiplied by scale.
+func RotationBy(frequencies []float32, scale float64) Rotation {
+	return Rotation{op: graph.RoPE{Frequencies: slices.Clone(frequencies), Scale: float32(scale)}}
 }
 
 // NewRotation is the plain rotation of a head's first size values, whose pair i has the frequency theta^(-2i / size).
@@ -26,12 +30,12 @@ func NewRotation(theta float64, size int) Rotation {
 	if !(theta > 0) || size < 2 || size%2 != 0 || size > largest {
 		fail("NewRotation takes a positive base and an even size of at most %d, not %v and %d", largest, theta, size)
 	}
-	return Rotation{Frequencies: arch.Frequencies(theta, size)}
+	return RotationBy(arch.Frequencies(theta, size), 1)
 }
 
 // RoPE rotates each head of x [heads, size] by its token's position.
 func (x Value) RoPE(r Rotation) Value {
-	n, pairs := x.builder.operand("RoPE", x), len(r.Frequencies)
+	n, pairs := x.builder.operand("RoPE", x), len(r.op.Frequencies)
 	if n.Rows != graph.Tokens || len(n.Shape) != 2 || pairs == 0 || 2*pairs > n.Last() {
 		fail("RoPE cannot rotate %d pairs of each head in %v of shape %v, which must be tokens' [heads, size]",
 			pairs, n.Rows, n.Shape)
@@ -39,13 +43,12 @@ func (x Value) RoPE(r Rotation) Value {
 	if r.Interleaved {
 		return x.rotateNeighbours(r)
 	}
-	op := graph.RoPE{Frequencies: slices.Clone(r.Frequencies), Scale: float32(cmp.Or(r.Scale, 1)), Axes: r.axes, Dynamic: r.dynamic}
-	return x.unary("RoPE", func(g *graph.Builder, n *graph.Node) *graph.Node { return g.RoPE(n, op) })
+	return x.unary("RoPE", func(g *graph.Builder, n *graph.Node) *graph.Node { return g.RoPE(n, r.op) })
 }
 
 // rotateNeighbours deals each pair to two halves, and back.
 func (x Value) rotateNeighbours(r Rotation) Value {
-	heads, pairs := x.node.Shape[0], len(r.Frequencies)
+	heads, pairs := x.node.Shape[0], len(r.op.Frequencies)
 	r.Interleaved = false
 	halves := x.Slice(0, 2*pairs).Reshape(heads, pairs, 2).T().Reshape(heads, -1)
 	rotated := halves.RoPE(r).Reshape(heads, 2, pairs).T().Reshape(heads, -1)
@@ -71,7 +74,7 @@ type cached struct {
 
 // Attention is that of queries [heads, size] over the keys and values [cache heads, size] of their text, and names
 // attn_scores and attn_probs. It is causal if the model is. It caches keys and values, and layers that are given the
-// same ones share that cache.
+// same ones share that cache. Values may be smaller than keys.
 func (b *Builder) Attention(q, k, v Value, how Attention) Value {
 	inputs := graph.Nodes{b.operand("Attention", q), b.operand("Attention", k), b.operand("Attention", v)}
 	if inputs.Has(func(n *graph.Node) bool { return n.Rows != graph.Tokens || len(n.Shape) != 2 || n.ByKey() }) {
@@ -79,6 +82,9 @@ func (b *Builder) Attention(q, k, v Value, how Attention) Value {
 	}
 	if how.Window < 0 || !(how.SoftCap >= 0) || math.IsNaN(how.Scale) {
 		fail("Attention cannot take %+v", how)
+	}
+	if lacking := k.Size() - v.Size(); lacking > 0 { // the kernels take values of the keys' size
+		return b.Attention(q, k, v.Concat(tensor.Full(0, v.Shape()[0], lacking)), how).Slice(0, v.Size())
 	}
 	prefix := b.prefix()
 	if b.attentions[prefix]++; b.attentions[prefix] > 1 {

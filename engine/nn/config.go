@@ -2,7 +2,6 @@ package nn
 
 import (
 	"github.com/dopplernb/dopplernb/engine/internal/arch"
-	"github.com/dopplernb/dopplernb/engine/internal/graph"
 )
 
 // Config is a checkpoint's config.json, under its preset and the option Config. A value of the wrong kind is an error
@@ -70,14 +69,10 @@ func (c *Config) LayerTypes(other string, isOther func(index int) bool) []string
 
 // Rotation is what rope_theta and rope_scaling, or rope_parameters, describe for heads of a size.
 func (c *Config) Rotation(headSize int) Rotation {
-	return rotationOf(c.family().Rotation("", headSize))
+	return c.RotationIn("", headSize)
 }
 
 // RotationIn is Rotation for a config that has one for each layer type.
 func (c *Config) RotationIn(layerType string, headSize int) Rotation {
-	return rotationOf(c.family().Rotation(layerType, headSize))
-}
-
-func rotationOf(op *graph.RoPE) Rotation {
-	return Rotation{Frequencies: op.Frequencies, Scale: float64(op.Scale), axes: op.Axes, dynamic: op.Dynamic}
+	return Rotation{op: *c.family().Rotation(layerType, headSize)}
 }

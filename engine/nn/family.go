@@ -61,9 +61,12 @@ func (b *Builder) Lookup(table string, entries, width int, scale float64) Value 
 	return b.loaded("Lookup", func(a *arch.Builder) *graph.Node { return a.Lookup(table, entries, width, scale) })
 }
 
-// Positions is the row of a module's table for each token's position.
-func (b *Builder) Positions(table string) Value {
-	return b.loaded("Positions", func(a *arch.Builder) *graph.Node { return a.Positions(table) })
+// Positions is the row of a module's table for each token's position, after some rows that it skips, as OPT does two.
+func (b *Builder) Positions(table string, skipped int) Value {
+	if skipped < 0 {
+		fail("Positions cannot skip %d rows", skipped)
+	}
+	return b.loaded("Positions", func(a *arch.Builder) *graph.Node { return a.Positions(table, skipped) })
 }
 
 // Layers runs each layer in turn on the residual stream. Within one, weights and names are that layer's.

@@ -65,8 +65,8 @@ func Packages() []extension.Package {
 		{Path: "github.com/dopplernb/dopplernb/engine/nn", Name: "nn", Archive: archive, Symbols: func() map[string]any {
 			return map[string]any{
 				"Attention": (*nn.Attention)(nil), "Builder": (*nn.Builder)(nil), "Config": (*nn.Config)(nil), "DeltaRule": (*nn.DeltaRule)(nil),
-				"Family": (*nn.Family)(nil), "Module": (*nn.Module)(nil), "NewRotation": nn.NewRotation, "Rotation": (*nn.Rotation)(nil), "Value": (*nn.Value)(nil),
-				"Weights": (*nn.Weights)(nil),
+				"Family": (*nn.Family)(nil), "Module": (*nn.Module)(nil), "NewRotation": nn.NewRotation, "Rotation": (*nn.Rotation)(nil),
+				"RotationBy": nn.RotationBy, "Value": (*nn.Value)(nil), "Weights": (*nn.Weights)(nil),
 			}
 		}},
 	}

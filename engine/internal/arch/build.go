@@ -70,6 +70,7 @@ func Build(source Source) (*Model, error) {
 		b := build(source)
 		model = b.describe()
 		b.Settings.requireOverridesRead(b.Name)
+		b.Settings.requireRead(b.store.preset.stated, b.Name)
 		b.adapters.requireAllUsed(b.Name, b.store.ignores)
 		model.Warnings = b.checkUnused(source)
 		if b.pooling != nil {
@@ -120,7 +121,11 @@ func (b *Builder) decoder(builtIn string) {
 	if b.family != nil {
 		function = b.family.function
 	}
-	b.readDimensions()
+	if err := Attempt(b.readDimensions); err != nil && b.family != nil {
+		Fail("%w; if it has another name there, give the value with Config, or the name in a Preset's spellings", err)
+	} else {
+		check(err)
+	}
 	b.pipeline.requireLayers(b.Layers)
 	b.Sketch = graph.NewBuilder(graph.Tokens)
 	b.replay(b.finishSketch(Draw(function, b)))

@@ -1,9 +1,11 @@
 package arch
 
 import (
+	"bytes"
 	"fmt"
 	"hash/fnv"
-	"sync"
+	"reflect"
+	"sync/atomic"
 
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
 )
@@ -19,20 +21,34 @@ var (
 // Family is an architecture that a user wrote.
 type Family struct {
 	function any
-	seen     sync.Map // a fingerprint for each config and checkpoint
+	first    atomic.Pointer[drawing]
+}
+
+// drawing is what a family was once given, and the fingerprint of what it drew.
+type drawing struct {
+	files       string
+	overrides   map[string]any
+	preset      []byte
+	fingerprint uint64
 }
 
 // NewFamily returns the family of an nn.Family.
 func NewFamily(function any) *Family { return &Family{function: function} }
 
-// requireSteady refuses a function that now draws something else. Each variant with other weights calls it again, by
-// when a cell may have changed a variable or a function that it uses.
+// requireSteady refuses a function that now draws something else. Each variant with other weights or another
+// config calls it again, by when a cell may have changed a variable or a function that it uses.
 func (f *Family) requireSteady(source Source, fingerprint uint64) {
 	if f == nil {
 		return
 	}
-	key := fmt.Sprintf("%s %s %s %#v", source.Weights.Source, source.Config, source.Preset, source.Overrides)
-	if first, _ := f.seen.LoadOrStore(key, fingerprint); first != fingerprint {
+	now := &drawing{source.Weights.Source + string(source.Config), source.Overrides, source.Preset, fingerprint}
+	f.first.CompareAndSwap(nil, now)
+	switch first := f.first.Load(); {
+	case first.files != now.files:
+	case !reflect.DeepEqual(first.overrides, now.overrides) || !bytes.Equal(first.preset, now.preset):
+		source.Overrides, source.Preset = first.overrides, first.preset
+		build(source)
+	case first.fingerprint != fingerprint:
 		Fail("the family's function now describes another model than it did, since something that it uses has changed: " +
 			"give the option Family again to take the new one")
 	}

@@ -13,8 +13,8 @@ func idefics3(b *Builder) {
 	v.side = t.Settings.Count("image_size") / v.patch
 
 	x := t.embedPatches("vision_model.embeddings.patch_embedding", v.Tiling)
-	positions := t.positions(t.Builder, "vision_model.embeddings.position_embedding", v.side*v.side).As("position_embed")
-	t.encode(t.Add(x, positions).As(EmbedOut), encoder{
+	table := t.store.get("vision_model.embeddings.position_embedding.weight", Small, v.side*v.side, t.Width)
+	t.encode(t.Add(x, positions(t.Builder, table).As("position_embed")).As(EmbedOut), encoder{
 		inputNorm: "layer_norm1", ffnNorm: "layer_norm2", finalNorm: "vision_model.post_layernorm",
 		output: "self_attn.out_proj", up: "mlp.fc1", down: "mlp.fc2",
 		loadQKV: func() (qkv [3]projection) {

@@ -20,6 +20,7 @@ import (
 // preset is a file of presets/models: what a family's checkpoints leave unsaid. docs/models.md describes its keys.
 type preset struct {
 	id        string
+	stated    []string // the keys of the constants and spellings that a user gave
 	Extends   string
 	Name      string
 	Family    string
@@ -130,6 +131,9 @@ func (p *preset) given(source Source, modelType string, architectures []string) 
 	if err := p.decode(presets.Files, source.Preset, nil); err != nil {
 		Fail("the preset: %w", err)
 	}
+	var own struct{ Constants, Spellings map[string]any }
+	check(jsonfile.Decode(source.Preset, &own))
+	p.stated = slices.Concat(slices.Sorted(maps.Keys(own.Constants)), slices.Sorted(maps.Keys(own.Spellings)))
 	if p.Detection.ModelTypes != nil && !p.detects(modelType, architectures) {
 		Fail("the preset is for the model types %q, but config.json has %q", p.Detection.ModelTypes, modelType)
 	}

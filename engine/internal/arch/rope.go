@@ -77,7 +77,11 @@ func (b *Builder) Rotation(layerType string, headSize int) *graph.RoPE {
 
 func (b *Builder) rope(r ropeSettings, headSize int) *graph.RoPE {
 	own := b.store.preset.RoPE
-	theta := r.Number(r.key("rope_theta", r.thetaKey))
+	thetaKey := r.key("rope_theta", r.thetaKey)
+	if !r.Has(thetaKey) && !r.Has(r.thetaKey) {
+		thetaKey = r.thetaKey // the name that a message should give
+	}
+	theta := r.Number(thetaKey)
 	shareKey := r.key("partial_rotary_factor", "partial_rotary_factor")
 	share := r.NumberOr(shareKey, 1)
 	typeKey := r.typeKey()

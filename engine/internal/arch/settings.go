@@ -59,6 +59,9 @@ func readSettings(source Source) (*Settings, *preset) {
 	p := choose(source, s.Text("model_type"), architectures)
 
 	for _, key := range slices.Sorted(maps.Keys(p.Required)) {
+		if value, ok := p.Constants[key]; ok && !reflect.DeepEqual(value, p.Required[key]) {
+			Fail("the preset has %s = %s, but a %s model is supported only with %s", key, show(value), p.Name, show(p.Required[key]))
+		}
 		if value := s.value(key); value != nil && !reflect.DeepEqual(value, p.Required[key]) {
 			Fail("config.json has %s = %s, but a %s model is supported only with %s", key, show(value), p.Name, show(p.Required[key]))
 		}
@@ -109,8 +112,17 @@ func readOverrides(overrides map[string]any) values {
 
 func (s *Settings) requireOverridesRead(model string) {
 	for _, key := range slices.Sorted(maps.Keys(s.overrides)) {
-		object, _ := s.overrides[key].(map[string]any)
-		if len(object) == 0 && !s.read[key] {
+		if object, _ := s.overrides[key].(map[string]any); len(object) == 0 {
+			s.requireRead([]string{key}, model)
+		}
+	}
+}
+
+// requireRead refuses a key that the user gave, and that nothing has read, nor any of its members.
+func (s *Settings) requireRead(keys []string, model string) {
+	for _, key := range keys {
+		isMember := func(read string) bool { return strings.HasPrefix(read, key+".") && !s.overridden(key) }
+		if !s.read[key] && !slices.ContainsFunc(slices.Collect(maps.Keys(s.read)), isMember) {
 			near := suggest.Near(key, slices.Sorted(maps.Keys(s.read)))
 			Fail("config key %q has no effect on this %s model; the nearest keys that it reads are %s", key, model, strings.Join(near, ", "))
 		}
@@ -144,6 +156,7 @@ func (s *Settings) spelling(keys ...string) string {
 // find returns a key as the family spells it, and its value, which is nil if it is null or absent.
 func (s *Settings) find(key string) (string, any) {
 	key = s.scope + key
+	s.read[key] = true
 	if own := s.spellings[key]; own != nil && !s.overridden(key) {
 		key = s.spelling(own...)
 	}

@@ -133,12 +133,15 @@ func (b *Builder) Lookup(name string, entries, width int, scale float64) *graph.
 }
 
 // Positions looks up a learned vector for each token's position.
-func (b *Builder) Positions(name string) *graph.Node {
-	return b.positions(b.Sketch, name, b.ContextLength)
+func (b *Builder) Positions(name string, skipped int) *graph.Node {
+	table := b.store.get(name+".weight", Small, skipped+b.ContextLength, b.Width)
+	if skipped > 0 {
+		table = table.RowRange(skipped, table.Rows())
+	}
+	return positions(b.Sketch, table)
 }
 
-func (b *Builder) positions(in *graph.Builder, name string, count int) *graph.Node {
-	table := b.store.get(name+".weight", Small, count, b.Width)
+func positions(in *graph.Builder, table *weights.Tensor) *graph.Node {
 	return in.Lookup(graph.Lookup{Table: table, Scale: 1, ByPosition: true}).For("embed")
 }
 

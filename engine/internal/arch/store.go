@@ -3,7 +3,9 @@ package arch
 import (
 	"fmt"
 	"slices"
+	"strings"
 
+	"github.com/dopplernb/dopplernb/engine/internal/suggest"
 	"github.com/dopplernb/dopplernb/engine/internal/weights"
 )
 
@@ -12,6 +14,7 @@ import (
 type Store struct {
 	set          *weights.Set
 	architecture string
+	usersFamily  bool
 	replace      func(Weight) *weights.Tensor
 
 	used   []Weight
@@ -22,7 +25,7 @@ type Store struct {
 // NewStore returns a store of a source's weights, for the architecture of that name.
 func NewStore(source Source, architecture string) *Store {
 	return &Store{
-		set: source.Weights, architecture: architecture, replace: source.Replace,
+		set: source.Weights, architecture: architecture, usersFamily: source.Family != nil, replace: source.Replace,
 		byName: map[string]int{}, known: map[string]bool{},
 	}
 }
@@ -52,16 +55,33 @@ func (s *Store) unused(ignores func(name string) bool) []string {
 // stored returns a tensor as the checkpoint has it. Axes of length one do not count, since formats differ in keeping them.
 func (s *Store) stored(name string, shape ...int) *weights.Tensor {
 	if !s.set.Has(name) {
-		Fail("%s lacks the tensor %s, which a %s model with this config needs; "+
-			"check that the download is whole and that config.json belongs to it", s.set.Source, name, s.architecture)
+		Fail("%s lacks the tensor %s, which a %s model with this config needs; %s", s.set.Source, name, s.architecture, s.advice(name))
 	}
 	t, err := s.set.Get(name)
 	check(err)
 	if !slices.Equal(squeezed(t.Shape), squeezed(shape)) {
-		Fail("%s: tensor %s has shape %v, but the config needs %v", s.set.Source, name, t.Shape, shape)
+		Fail("%s: tensor %s has shape %v, but the %s needs %v", s.set.Source, name, t.Shape, s.asker(), shape)
 	}
 	s.known[name] = true
 	return t.Reshaped(shape...)
+}
+
+func (s *Store) asker() string {
+	if s.usersFamily {
+		return "family"
+	}
+	return "config"
+}
+
+// advice is for a tensor that is missing.
+func (s *Store) advice(name string) string {
+	switch {
+	case !s.usersFamily:
+		return "check that the download is whole and that config.json belongs to it"
+	case strings.HasSuffix(name, "lm_head.weight"):
+		return `if the head is the embedding table, give Config("tie_word_embeddings", true)`
+	}
+	return "a family names it without the prefix and the layer, and the nearest are " + some(suggest.Near(name, s.set.Names()))
 }
 
 func squeezed(shape []int) []int {

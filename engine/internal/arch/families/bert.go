@@ -10,7 +10,7 @@ func bert(b *nn.Builder) nn.Value {
 	x := b.Embed("embeddings.word_embeddings", "lm_head", 1).As("token_embed") // [W]
 	segments := b.Weight("embeddings.token_type_embeddings.weight", c.Count("type_vocab_size"), c.Width)
 	x = x.Add(segments.Gather(0).Reshape(-1)) // a lone text is all of the first segment
-	x = layerNorm(b, x.Add(b.Positions("embeddings.position_embeddings").As("position_embed")), "embeddings.LayerNorm")
+	x = layerNorm(b, x.Add(b.Positions("embeddings.position_embeddings", 0).As("position_embed")), "embeddings.LayerNorm")
 
 	x = b.Layers(x, func(_ int, x nn.Value) nn.Value {
 		h := x.As("post_input_norm")

@@ -11,7 +11,7 @@ import (
 func gpt2(b *nn.Builder) nn.Value {
 	c := b.Config()
 
-	x := b.Embed("wte", "lm_head", 1).As("token_embed").Add(b.Positions("wpe").As("position_embed")) // [W]
+	x := b.Embed("wte", "lm_head", 1).As("token_embed").Add(b.Positions("wpe", 0).As("position_embed")) // [W]
 	x = b.Layers(x, func(index int, x nn.Value) nn.Value {
 		how := nn.Attention{Scale: 1}
 		if c.Flag("scale_attn_weights") {
