@@ -13,6 +13,11 @@ func primitiveCases() []*Case {
 		return newCase(Case{Name: "primitive/" + name, script: short}, build)
 	}
 	return []*Case{
+		newCase(Case{Name: "primitive/spread", script: []action{packed(false, 37, 1, 9)}}, func(m *maker) {
+			k := m.Input("k", 2, 10)
+			shares := m.attend(m.Input("q", 6, 10), k, k, graph.Attention{}, false).Long.Inputs[0]
+			m.Spread(shares, m.Input("x", 6, 19), 2).As("out")
+		}),
 		primitive("functions", func(m *maker) {
 			x, y := m.Input("x", 37), m.Input("y", 37)
 			positive := m.Map(graph.Exp, x).As("out_exp")

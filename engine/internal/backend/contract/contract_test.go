@@ -200,7 +200,6 @@ func TestEveryOpHasACase(t *testing.T) {
 	require.NoError(t, err)
 	covered, declared := map[string]bool{"alias": true, "either": true, "by_phase": true}, map[string]bool{}
 	covered["round_factor"] = true // only cpu has it, and tests it
-	covered["spread"] = true       // it takes only whole sequences, as the derivatives of attention give it
 	for _, file := range files {
 		source, err := os.ReadFile(file)
 		require.NoError(t, err)
