@@ -140,6 +140,11 @@ func decode(b *nn.Builder, features nn.Value) nn.Value {
 }
 """
 
+SPLICING = """\
+sae := func(b *nn.Builder, x nn.Value) nn.Value { return decode(b, encode(b, x)) }
+variant := m.With(doppler.Splice(name, sae, weights))
+"""
+
 # Steps are timed as the difference between a longer training and a shorter, which leaves out moving the weights.
 TRAINING = """\
 func loss(b *nn.Builder, x nn.Value) nn.Value {
@@ -164,8 +169,13 @@ report["seconds"] = seconds
 finish("a training on "+backend, training.Losses)
 """
 
-SPLICING = """\
-sae := func(b *nn.Builder, x nn.Value) nn.Value { return decode(b, encode(b, x)) }
+FAMILY_SOURCE = """\
+report["source"] = doppler.FamilySource("llama")
+finish(m.Device().String(), doppler.Full(0, 1))
+"""
+
+# The decode of m and of `variant`, which the code before it makes.
+DECODING = """\
 func decodeSeconds(m *doppler.Model) (seconds []float64) {
     for range 1 + runs {
         g := m.Generate(
@@ -175,7 +185,7 @@ func decodeSeconds(m *doppler.Model) (seconds []float64) {
     return seconds[1:]
 }
 report["plain_seconds"] = decodeSeconds(m)
-report["seconds"] = decodeSeconds(m.With(doppler.Splice(name, sae, weights)))
+report["seconds"] = decodeSeconds(variant)
 finish(m.Device().String(), doppler.Full(float64(tokens), 1))
 """
 

@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Callable
 
-import gradients
+import modules
 from studies import Rows, Studies, on_few_cores, processor_name
 
 ROWS: dict[str, Callable[[Studies], Rows]] = {
@@ -12,13 +12,14 @@ ROWS: dict[str, Callable[[Studies], Rows]] = {
     "studies/patching": lambda studies: studies.patching(target=6),
     "studies/generation": lambda studies: studies.generation(target=1.5),
     "studies/trace-each": Studies.trace_each,
-    "studies/attribution": lambda studies: gradients.attribution(studies, target=1.0, most_passes=3.5),
-    "studies/training": lambda studies: gradients.training(studies, target=1.0),
-    "studies/splicing": lambda studies: gradients.splicing(studies, most=1.15),
+    "studies/attribution": lambda studies: modules.attribution(studies, target=1.0, most_passes=3.5),
+    "studies/training": lambda studies: modules.training(studies, target=1.0),
+    "studies/splicing": lambda studies: modules.splicing(studies, most=1.15),
+    "studies/pasted": lambda studies: modules.pasted(studies, most=1.03),
     "studies-cpu/patching": lambda studies: studies.patching(target=1.5),
     "studies-cpu/matmul": lambda studies: studies.matmul(target=0.7),
     "studies-cpu/trace-each": Studies.trace_each,
-    "studies-cpu/training": lambda studies: gradients.training(studies, target=0.6),
+    "studies-cpu/training": lambda studies: modules.training(studies, target=0.6),
 }
 
 

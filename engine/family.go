@@ -12,7 +12,9 @@ import (
 //
 // For Load and With.
 func Family(function nn.Family) Option {
-	return option("Family", unless(function != nil, "the function is nil"), func(s *call.Settings) { s.SetFamily(function) })
+	return option("Family", unless(function != nil, "the function is nil"), func(s *call.Settings) {
+		s.SetFamily(function)
+	})
 }
 
 // Preset says what a checkpoint leaves unsaid, in place of the preset that its model_type has or lacks. It takes the

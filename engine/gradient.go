@@ -25,7 +25,9 @@ func (m *Model) Gradients(ctx context.Context, prompt any, pattern string, x Met
 }
 
 // GradientsAll is Gradients for many prompts, which are as for TraceAll.
-func (m *Model) GradientsAll(ctx context.Context, prompts any, pattern string, x Metric, options ...Option) (Traces, error) {
+func (m *Model) GradientsAll(
+	ctx context.Context, prompts any, pattern string, x Metric, options ...Option,
+) (Traces, error) {
 	return measuring(m, x, "GradientsAll", options, func(s *call.Settings) (Traces, error) {
 		return wrapTraces(derive.All(ctx, m.model, conversations(prompts), pattern, x.metric, s))
 	})
@@ -33,7 +35,9 @@ func (m *Model) GradientsAll(ctx context.Context, prompts any, pattern string, x
 
 // Attribute estimates PatchEach to first order: a site's Effect is (source - own) · gradient. One pass forwards and
 // one backwards serve all the sites.
-func (m *Model) Attribute(ctx context.Context, prompts, source any, pattern string, x Metric, options ...Option) (*Sweep, error) {
+func (m *Model) Attribute(
+	ctx context.Context, prompts, source any, pattern string, x Metric, options ...Option,
+) (*Sweep, error) {
 	return measuring(m, x, "Attribute", options, func(s *call.Settings) (*Sweep, error) {
 		return wrapSweep(sweep.Attribute(ctx, m.model, conversations(prompts), sourceOf(source), pattern, x.metric, s))
 	})
@@ -66,7 +70,9 @@ func Backward(x Metric) Option {
 }
 
 // gradientSides returns two models' gradients as the sides of a comparison, in the order in which they are computed.
-func gradientSides(ctx context.Context, sides []compare.Subject, prompt any, s *call.Settings) ([]compare.Subject, error) {
+func gradientSides(
+	ctx context.Context, sides []compare.Subject, prompt any, s *call.Settings,
+) ([]compare.Subject, error) {
 	if sides[0].Model == nil || sides[1].Model == nil {
 		return nil, errors.New("the option Backward compares two models: traces of gradients need no option")
 	}

@@ -34,7 +34,9 @@ func Splice(pattern string, function nn.Module, weights nn.Weights) Option {
 
 // Apply runs a module alone on the rows of x, [rows, ...]; a vector is one row. It returns the module's output, or
 // with Keep one of the tensors that the module names.
-func Apply(ctx context.Context, function nn.Module, weights nn.Weights, x *tensor.Tensor, options ...Option) (*tensor.Tensor, error) {
+func Apply(
+	ctx context.Context, function nn.Module, weights nn.Weights, x *tensor.Tensor, options ...Option,
+) (*tensor.Tensor, error) {
 	s := &call.Settings{}
 	own, err := newModule(function, weights)
 	if err := cmp.Or(err, given(x), take(s, "Apply", options)); err != nil {

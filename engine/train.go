@@ -29,7 +29,8 @@ func (t *Training) String() string {
 	if t.Losses.Len() == 0 {
 		return "a training of no steps"
 	}
-	return fmt.Sprintf("a training of %d steps, whose loss went from %.4g to %.4g", t.Losses.Len(), t.Losses.At(0), t.Losses.At(-1))
+	return fmt.Sprintf("a training of %d steps, whose loss went from %.4g to %.4g",
+		t.Losses.Len(), t.Losses.At(0), t.Losses.At(-1))
 }
 
 // SaveLoRA writes what TrainLoRA gave to a folder, as PEFT does. The option LoRA attaches that.
@@ -123,7 +124,9 @@ func (m *Model) TrainSplice(
 
 // TrainLoRA is TrainSplice for an adapter of some rank. Its modules are named by the ends of their Hugging Face names,
 // as in "q_proj v_proj" or "layers.9.mlp.*". It starts as PEFT's does, with an alpha equal to its rank.
-func (m *Model) TrainLoRA(ctx context.Context, prompts any, modules string, rank int, x Metric, options ...Option) (*Training, error) {
+func (m *Model) TrainLoRA(
+	ctx context.Context, prompts any, modules string, rank int, x Metric, options ...Option,
+) (*Training, error) {
 	return measuring(m, x, "TrainLoRA", options, func(s *call.Settings) (*Training, error) {
 		t, err := wrapTraining(train.LoRA(ctx, m.model, conversations(prompts), modules, rank, x.metric, s))
 		if t != nil {
@@ -137,7 +140,9 @@ func (m *Model) TrainLoRA(ctx context.Context, prompts any, modules string, rank
 //
 // For Train, TrainSplice and TrainLoRA.
 func LearningRate(rate float64) Option {
-	return option("LearningRate", finite(rate, rate > 0, "finite and above 0"), func(s *call.Settings) { s.LearningRate = &rate })
+	return option("LearningRate", finite(rate, rate > 0, "finite and above 0"), func(s *call.Settings) {
+		s.LearningRate = &rate
+	})
 }
 
 // BatchSize is the rows of a step, 256 by default, or its prompts, 16. A device that takes fewer sums their gradients.
@@ -152,5 +157,7 @@ func BatchSize(n int) Option {
 // For TrainLoRA.
 func StartFrom(weights nn.Weights) Option {
 	weights = maps.Clone(weights)
-	return option("StartFrom", unless(len(weights) > 0, "there are no matrices"), func(s *call.Settings) { s.Start = weights })
+	return option("StartFrom", unless(len(weights) > 0, "there are no matrices"), func(s *call.Settings) {
+		s.Start = weights
+	})
 }

@@ -36,7 +36,9 @@ func trainInCell(loss nn.Module, weights nn.Weights, data any, options ...Option
 }
 
 // trainSpliceInCell shows its loss as it goes. After Stop, StoppedTraining has the weights so far.
-func (m *Model) trainSpliceInCell(prompts any, pattern string, function nn.Module, weights nn.Weights, x Metric, options ...Option) *Training {
+func (m *Model) trainSpliceInCell(
+	prompts any, pattern string, function nn.Module, weights nn.Weights, x Metric, options ...Option,
+) *Training {
 	return trained(unwrapModel(m).TrainSplice(Context(), prompts, pattern, function, weights, x, reporting("Train", options)...))
 }
 

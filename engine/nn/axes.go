@@ -98,7 +98,8 @@ func (b *Builder) indices(op string, given any, count int) *graph.Node {
 	}
 	resolved := make([]float32, len(known))
 	for i, index := range known {
-		if resolved[i] = fromEnd(index, float32(count)); index != float32(int(index)) || resolved[i] < 0 || int(resolved[i]) >= count {
+		resolved[i] = fromEnd(index, float32(count))
+		if index != float32(int(index)) || resolved[i] < 0 || int(resolved[i]) >= count {
 			fail("%s: %v is no index among %d entries", op, index, count)
 		}
 	}

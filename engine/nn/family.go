@@ -114,7 +114,9 @@ func (x Value) ExpertLinear(ids Value, modules string, experts, out int) Value {
 	if !strings.Contains(modules, "*.") || experts < 1 {
 		fail(`ExpertLinear takes a name with "*." for the number, and at least one expert, not %q and %d`, modules, experts)
 	}
-	return b.loaded("ExpertLinear", func(a *arch.Builder) *graph.Node { return a.ExpertLinear(n, chosen, modules, experts, out) })
+	return b.loaded("ExpertLinear", func(a *arch.Builder) *graph.Node {
+		return a.ExpertLinear(n, chosen, modules, experts, out)
+	})
 }
 
 // rowOfTokens is operand, for an op that takes no weight, nor what has an axis of keys.

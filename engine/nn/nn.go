@@ -90,7 +90,8 @@ func (b *Builder) made(op string, build func(g *graph.Builder) *graph.Node) Valu
 		fail("%s: %w", op, err)
 	}
 	if n.Rows != graph.Single && n.Width(1) > largestRow {
-		fail("%s gives the shape %v for each row, which is more than %d values: look at what it broadcasts", op, n.Shape, largestRow)
+		fail("%s gives the shape %v for each row, which is more than %d values: look at what it broadcasts",
+			op, n.Shape, largestRow)
 	}
 	if n.Width(1) > largestRow {
 		if err := host.CheckMore(fmt.Sprintf("%s, which gives the shape %v,", op, n.Shape), 4*int64(n.Width(1))); err != nil {

@@ -11,7 +11,8 @@ import (
 func (x Value) Convolve(filter Value) Value {
 	b := x.builder
 	return b.recurrent("Convolve", func(g *graph.Builder) *graph.Node {
-		return g.Convolve(b.rowOfTokens("Convolve", x), graph.Convolve{Weight: b.stored("Convolve", filter), Function: graph.Identity})
+		op := graph.Convolve{Weight: b.stored("Convolve", filter), Function: graph.Identity}
+		return g.Convolve(b.rowOfTokens("Convolve", x), op)
 	})
 }
 
@@ -27,8 +28,10 @@ type DeltaRule struct {
 func (b *Builder) DeltaRule(qkv, decay, strength Value, rule DeltaRule) Value {
 	const op = "DeltaRule"
 	return b.recurrent(op, func(g *graph.Builder) *graph.Node {
-		own := graph.DeltaRule{KeyHeads: rule.KeyHeads, LogRate: b.stored(op, rule.LogRate), StepBias: b.stored(op, rule.StepBias)}
-		return g.DeltaRule(b.rowOfTokens(op, qkv), b.rowOfTokens(op, decay), b.rowOfTokens(op, strength), own, rule.KeySize, rule.ValueSize)
+		row := func(x Value) *graph.Node { return b.rowOfTokens(op, x) }
+		own := graph.DeltaRule{KeyHeads: rule.KeyHeads}
+		own.LogRate, own.StepBias = b.stored(op, rule.LogRate), b.stored(op, rule.StepBias)
+		return g.DeltaRule(row(qkv), row(decay), row(strength), own, rule.KeySize, rule.ValueSize)
 	})
 }
 

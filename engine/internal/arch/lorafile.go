@@ -201,7 +201,8 @@ func (m *dopplerAdapter) inline() (tensors map[string]*weights.Tensor, content [
 		}
 		if cmp.Or(t.Dtype, "f32") != "f32" || len(t.Shape) != 2 || slices.Min(t.Shape) < 1 || slices.Max(t.Shape) > maxCount ||
 			len(data) != 4*t.Shape[0]*t.Shape[1] {
-			Fail("the tensor %s has dtype %q, shape %v and %d bytes, but must be a whole f32 matrix", t.Name, t.Dtype, t.Shape, len(data))
+			Fail("the tensor %s has dtype %q, shape %v and %d bytes, but must be a whole f32 matrix",
+				t.Name, t.Dtype, t.Shape, len(data))
 		}
 		tensors[t.Name], content = weights.FromBytes(t.Name, weights.F32, data, t.Shape...), append(content, data...)
 	}

@@ -92,7 +92,8 @@ func (a *Adapter) readPEFTConfig(file string) *peftConfig {
 		case slices.Contains(peftUsed, key), slices.Contains(peftHarmless, key):
 		case value == "null", value == "false", value == "[]":
 		case slices.Contains(peftVariants, key):
-			Fail("%s has %s = %s, which is not supported; merge this adapter with PEFT instead", peftConfigFile, key, value)
+			Fail("%s has %s = %s, which is not supported; merge this adapter with PEFT instead",
+				peftConfigFile, key, value)
 		case value != "{}":
 			warning := fmt.Sprintf("%s has %s = %s, which is not known and has no effect", file, key, value)
 			a.Warnings = append(a.Warnings, warning)

@@ -32,7 +32,8 @@ func (r *replayer) rearrange(in *graph.Node, sketch graph.Nodes) (rest graph.Nod
 	middle := p.sum(in, "o_norm", "o_proj")
 	end = p.sum(middle, "ffn_out_norm", "ffn_out")
 	if end == nil || middle != p.named["post_attn"] || p.named["post_input_norm"] == nil || p.named["ffn_in"] == nil {
-		Fail("a layer pipeline rearranges layers that add two blocks to the stream in turn, which those of %s do not", r.Name)
+		Fail("a layer pipeline rearranges layers that add two blocks to the stream in turn, which those of %s do not",
+			r.Name)
 	}
 	x := r.runSteps(r.copies[in], p, r.pipeline.stepsFor(in.Layer))
 	if end.Name != "" {
@@ -72,7 +73,8 @@ func (p *parts) run(name string, inputs ...*graph.Node) *graph.Node {
 		needed[n.Long] = true
 		for _, input := range n.Inputs {
 			if needed[input] = true; ownName(input) == "layer_in" && !slices.Contains(given, input) {
-				Fail("%s follows from more than %s, so a pipeline cannot move it", name, strings.Join(partInputs[name], " and "))
+				Fail("%s follows from more than %s, so a pipeline cannot move it",
+					name, strings.Join(partInputs[name], " and "))
 			}
 		}
 	}

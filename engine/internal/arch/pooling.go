@@ -66,7 +66,8 @@ func (p *Pooling) addDense(weight, bias *weights.Tensor, activation string) {
 		Fail("a dense module's activation is %q, but only identity and tanh are supported", activation)
 	}
 	if len(weight.Shape) != 2 || bias != nil && !slices.Equal(bias.Shape, weight.Shape[:1]) {
-		Fail("a dense module's weight %s has shape %v, but must be a matrix with a row for each value of any bias", weight.Name, weight.Shape)
+		Fail("a dense module's weight %s has shape %v, but must be a matrix with a row for each value of any bias",
+			weight.Name, weight.Shape)
 	}
 	p.stages = append(p.stages, stage{weight: weight, bias: bias, tanh: activation == "tanh"})
 }
@@ -85,7 +86,8 @@ func (b *Builder) pool(x *graph.Node) *graph.Node {
 			continue
 		}
 		if s.weight.Columns() != x.Last() {
-			Fail("a dense module's weight %s has shape %v, but its input has %d values", s.weight.Name, s.weight.Shape, x.Last())
+			Fail("a dense module's weight %s has shape %v, but its input has %d values",
+				s.weight.Name, s.weight.Shape, x.Last())
 		}
 		dense++
 		name := fmt.Sprint("dense_", dense)

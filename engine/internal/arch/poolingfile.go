@@ -123,7 +123,8 @@ func (p *Pooling) readDense(folder string) {
 	tensors := readTensors(folder)
 	weight, bias := tensors["linear.weight"], tensors["linear.bias"]
 	if weight == nil || config.Bias != (bias != nil) || len(tensors) > 2 || len(tensors) == 2 && bias == nil {
-		Fail("%s holds %s, but needs linear.weight, and linear.bias if its config has a bias", folder, sortedKeys(tensors))
+		Fail("%s holds %s, but needs linear.weight, and linear.bias if its config has a bias",
+			folder, sortedKeys(tensors))
 	}
 	p.addDense(weight, bias, strings.ToLower(lastName(config.Activation)))
 }

@@ -62,7 +62,8 @@ func qwen3VL(b *Builder) {
 // axialRoPE gives half of a head's pairs to the patch's row, and half to its column.
 func (b *Builder) axialRoPE() *graph.RoPE {
 	if b.HeadSize%4 != 0 {
-		Fail("the vision tower's heads have %d values, but rotating by row and column needs a multiple of four", b.HeadSize)
+		Fail("the vision tower's heads have %d values, but rotating by row and column needs a multiple of four",
+			b.HeadSize)
 	}
 	if kind := b.Settings.Text("rope_parameters.rope_type"); kind != "" && kind != "default" && kind != "axial" {
 		b.Settings.Refuse("rope_parameters.rope_type", "axial")

@@ -134,7 +134,8 @@ func (b *Builder) rope(r ropeSettings, headSize int) *graph.RoPE {
 	return rope
 }
 
-// Frequencies are those of a plain rotation. It rounds to f32 wherever transformers does, since a far position multiplies any difference.
+// Frequencies are those of a plain rotation. They are rounded to f32 wherever transformers rounds them, since a far
+// position multiplies any difference.
 func Frequencies(theta float64, size int) []float32 {
 	result := make([]float32, size/2)
 	for i := range result {
@@ -194,7 +195,9 @@ func (b *Builder) scaleLongRoPE(r ropeSettings, rope *graph.RoPE, theta float64,
 		trained = float64(r.Count(key))
 	}
 	rope.Frequencies = slowed("short_factor")
-	rope.Dynamic = &graph.DynamicRoPE{Trained: int(trained), Switches: true, Frequencies: func(int) []float32 { return long }}
+	rope.Dynamic = &graph.DynamicRoPE{Trained: int(trained), Switches: true, Frequencies: func(int) []float32 {
+		return long
+	}}
 
 	factor := r.NumberOr(r.key("factor"), float64(r.Count("max_position_embeddings"))/trained)
 	rope.Scale = float32(r.NumberOr(r.key("attention_factor"), math.Sqrt(1+math.Log(max(factor, 1))/math.Log(trained))))

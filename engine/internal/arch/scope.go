@@ -116,7 +116,9 @@ func (s *scope) adapted(name string, t *weights.Tensor, kind Kind) *weights.Tens
 // vocabulary returns the embedding table and the output head, both [tokens, width]. Tied ones may be stored under
 // either name or both. If both are stored and they differ, each is used, as transformers does.
 // The head is nil if it is neither wanted nor there.
-func (s *scope) vocabulary(tableName, headName string, tokens, width int, tied, wanted bool) (table, head *weights.Tensor) {
+func (s *scope) vocabulary(
+	tableName, headName string, tokens, width int, tied, wanted bool,
+) (table, head *weights.Tensor) {
 	t := Weight{Name: s.fullName(tableName), Aliases: s.aliases(tableName), Kind: Table}
 	h := Weight{Name: strings.TrimPrefix(headName, wholeMark), Aliases: s.aliases(headName), Kind: Table}
 	if nested := strings.TrimSuffix(s.prefix, "model.") + h.Name; s.set.Has(nested) {

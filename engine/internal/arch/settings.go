@@ -60,10 +60,12 @@ func readSettings(source Source) (*Settings, *preset) {
 
 	for _, key := range slices.Sorted(maps.Keys(p.Required)) {
 		if value, ok := p.Constants[key]; ok && !reflect.DeepEqual(value, p.Required[key]) {
-			Fail("the preset has %s = %s, but a %s model is supported only with %s", key, show(value), p.Name, show(p.Required[key]))
+			Fail("the preset has %s = %s, but a %s model is supported only with %s",
+				key, show(value), p.Name, show(p.Required[key]))
 		}
 		if value := s.value(key); value != nil && !reflect.DeepEqual(value, p.Required[key]) {
-			Fail("config.json has %s = %s, but a %s model is supported only with %s", key, show(value), p.Name, show(p.Required[key]))
+			Fail("config.json has %s = %s, but a %s model is supported only with %s",
+				key, show(value), p.Name, show(p.Required[key]))
 		}
 	}
 	if s.Has("quantization_config") {
@@ -124,7 +126,8 @@ func (s *Settings) requireRead(keys []string, model string) {
 		isMember := func(read string) bool { return strings.HasPrefix(read, key+".") && !s.overridden(key) }
 		if !s.read[key] && !slices.ContainsFunc(slices.Collect(maps.Keys(s.read)), isMember) {
 			near := suggest.Near(key, slices.Sorted(maps.Keys(s.read)))
-			Fail("config key %q has no effect on this %s model; the nearest keys that it reads are %s", key, model, strings.Join(near, ", "))
+			Fail("config key %q has no effect on this %s model; the nearest keys that it reads are %s",
+				key, model, strings.Join(near, ", "))
 		}
 	}
 }

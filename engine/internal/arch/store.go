@@ -55,7 +55,8 @@ func (s *Store) unused(ignores func(name string) bool) []string {
 // stored returns a tensor as the checkpoint has it. Axes of length one do not count, since formats differ in keeping them.
 func (s *Store) stored(name string, shape ...int) *weights.Tensor {
 	if !s.set.Has(name) {
-		Fail("%s lacks the tensor %s, which a %s model with this config needs; %s", s.set.Source, name, s.architecture, s.advice(name))
+		Fail("%s lacks the tensor %s, which a %s model with this config needs; %s",
+			s.set.Source, name, s.architecture, s.advice(name))
 	}
 	t, err := s.set.Get(name)
 	check(err)

@@ -38,7 +38,9 @@ type job struct {
 }
 
 // newJob checks all that the gradients by the tensors that match a pattern need.
-func newJob(ctx context.Context, m *model.Model, prompts any, pattern string, x metric.Metric, s *call.Settings) (j *job, err error) {
+func newJob(
+	ctx context.Context, m *model.Model, prompts any, pattern string, x metric.Metric, s *call.Settings,
+) (j *job, err error) {
 	j = &job{settings: s}
 	if j.model, err = m.Having(ctx, pattern); err != nil {
 		return nil, err
@@ -74,7 +76,9 @@ func (j *job) positions(p *runner.Sequence) ([]int, error) {
 // That also brings in the long forms.
 func (j *job) runner() *runner.Model {
 	m := j.metric.Runner.On("gradients", j.metric.Runner.Graph)
-	copied := &graph.Splice{Key: "copy", Build: func(b *graph.Builder, x *graph.Node, _ graph.Phase) *graph.Node { return b.Copied(x) }}
+	copied := &graph.Splice{Key: "copy", Build: func(b *graph.Builder, x *graph.Node, _ graph.Phase) *graph.Node {
+		return b.Copied(x)
+	}}
 	for _, name := range j.names {
 		m.Changes = append(m.Changes, runner.Change{Change: graph.Change{Name: name, Splice: copied}})
 	}
@@ -124,12 +128,16 @@ func Plain(m *model.Model) string {
 }
 
 // All returns a trace of the gradients for each of some prompts.
-func All(ctx context.Context, m *model.Model, prompts any, pattern string, x metric.Metric, s *call.Settings) ([]*trace.Trace, error) {
+func All(
+	ctx context.Context, m *model.Model, prompts any, pattern string, x metric.Metric, s *call.Settings,
+) ([]*trace.Trace, error) {
 	return run(ctx, m, prompts, pattern, x, runner.Work{}, s)
 }
 
 // One is All for one prompt.
-func One(ctx context.Context, m *model.Model, value any, pattern string, x metric.Metric, s *call.Settings) (*trace.Trace, error) {
+func One(
+	ctx context.Context, m *model.Model, value any, pattern string, x metric.Metric, s *call.Settings,
+) (*trace.Trace, error) {
 	prompts, err := listOf(value)
 	if err != nil {
 		return nil, err

@@ -118,7 +118,8 @@ func (d *backward) pass(n, g *graph.Node) {
 	}
 	switch op := n.Op.(type) {
 	case graph.Pick:
-		d.Require(n.Rows == graph.Picked, "%s is pooled over a text, which has no derivative yet: use a tensor before it", n)
+		d.Require(n.Rows == graph.Picked, "%s is pooled over a text, which has no derivative yet: use a tensor before it",
+			n)
 		d.hand(n.Inputs[0], d.Take(g, d.InputOf(n.Inputs[0].Rows, pickInput, 1)))
 	case graph.Convolve:
 		d.passConvolution(op, n, g)
@@ -126,7 +127,8 @@ func (d *backward) pass(n, g *graph.Node) {
 		d.Require(d.HoldPatches, "the Patch of %s is a callback, which has no derivative: make it an Edit or a Splice, "+
 			"or give HoldPatches() to take its result for a constant", d.Patches[n])
 	case graph.DeltaRule:
-		d.Require(false, "%s comes from the gated delta rule, which has no derivative yet: ask only for tensors after it", n)
+		d.Require(false, "%s comes from the gated delta rule, which has no derivative yet: ask only for tensors after it",
+			n)
 	default:
 		d.Require(false, "%s comes from the op %s, which has no derivative", n, n.Op.Kind())
 	}

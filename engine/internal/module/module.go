@@ -80,7 +80,8 @@ func (m *Module) Build(rows graph.Axis, causal bool, x *graph.Node, prefix strin
 	if b.Layer(x.Layer); !causal {
 		b.Bidirectional()
 	}
-	c := &Call{Builder: b, Input: b.InputOf(x.Rows, InputName, x.Shape...), Prefix: prefix, Weights: m.Weights, Used: map[string]bool{}}
+	input := b.InputOf(x.Rows, InputName, x.Shape...)
+	c := &Call{Builder: b, Input: input, Prefix: prefix, Weights: m.Weights, Used: map[string]bool{}}
 	output, err := Run(m.function, c)
 	if err != nil {
 		return nil, err
@@ -91,7 +92,8 @@ func (m *Module) Build(rows graph.Axis, causal bool, x *graph.Node, prefix strin
 	if _, err := b.Graph(); err != nil {
 		return nil, err
 	}
-	if unused := slices.DeleteFunc(slices.Sorted(maps.Keys(m.Weights)), func(name string) bool { return c.Used[name] }); len(unused) > 0 {
+	unused := slices.DeleteFunc(slices.Sorted(maps.Keys(m.Weights)), func(name string) bool { return c.Used[name] })
+	if len(unused) > 0 {
 		return nil, fmt.Errorf("the module never reads the weights %s: leave them out", strings.Join(unused, ", "))
 	}
 	built, _ := m.built.LoadOrStore(key, &Built{Nodes: b.Nodes(), Output: output, Positions: c.Positions})

@@ -104,7 +104,9 @@ func (a *adam) small(part string, build func(b *graph.Builder)) (*runner.Model, 
 
 func runSmall(ctx context.Context, m *runner.Model, inputs map[string][]float32) (kept map[string][]float32, err error) {
 	kept = map[string][]float32{}
-	p := runner.Prompt{Length: 1, Supply: func(context.Context, int, int) (map[string][]float32, error) { return inputs, nil }}
+	p := runner.Prompt{Length: 1, Supply: func(context.Context, int, int) (map[string][]float32, error) {
+		return inputs, nil
+	}}
 	work := runner.Work{Keep: m.Graph.Names(), Observe: func(rows runner.Rows) error {
 		kept[rows.Name] = rows.Data
 		return nil
@@ -196,7 +198,8 @@ func (a *adam) reportStuck() error {
 		return errors.New("no gradient reaches any weight, " + causes)
 	}
 	if len(a.stuck) > 0 {
-		a.settings.Warn(fmt.Sprintf("%s will not change: no gradient gets there, %s", strings.Join(a.stuck, ", "), causes))
+		a.settings.Warn(fmt.Sprintf("%s will not change: no gradient gets there, %s",
+			strings.Join(a.stuck, ", "), causes))
 	}
 	return nil
 }
@@ -222,7 +225,8 @@ func (a *adam) step(ctx context.Context, loss float64) error {
 		return err
 	}
 	if size := kept[sizeName][0]; !(size <= math.MaxFloat32) {
-		return fmt.Errorf("a gradient is NaN or too large at step %d: lower the LearningRate, or look for a Sqrt of zero", count)
+		return fmt.Errorf("a gradient is NaN or too large at step %d: lower the LearningRate, or look for a Sqrt of zero",
+			count)
 	}
 	a.losses = append(a.losses, float32(loss))
 	a.tally.Task = fmt.Sprintf("loss %.4g", loss)
@@ -235,7 +239,9 @@ func accumulate(
 	key string, derive func(b *graph.Builder, named map[string]*graph.Node, request gradient.Request) []*graph.Node,
 ) *graph.Extension {
 	return &graph.Extension{Key: key, Build: func(b *graph.Builder, named map[string]*graph.Node, patches map[*graph.Node]string) {
-		targets := slices.DeleteFunc(slices.Clone(b.Nodes()), func(n *graph.Node) bool { return !graph.Is[graph.Held](n) })
+		targets := slices.DeleteFunc(slices.Clone(b.Nodes()), func(n *graph.Node) bool {
+			return !graph.Is[graph.Held](n)
+		})
 		sums := map[string]*graph.Node{}
 		for i, derivative := range derive(b, named, gradient.Request{Targets: targets, Patches: patches, OrNil: true}) {
 			if derivative == nil {

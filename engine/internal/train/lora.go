@@ -103,7 +103,8 @@ func startLoRA(m *model.Model, pattern string, rank int, s *call.Settings) (map[
 			return nil, fmt.Errorf("StartFrom: this adapter has no matrix %s, or that is nil", name)
 		}
 		if !slices.Equal(x.Shape(), start[name].Shape) {
-			return nil, fmt.Errorf("StartFrom: %s has shape %v, but at rank %d it needs %v", name, x.Shape(), rank, start[name].Shape)
+			return nil, fmt.Errorf("StartFrom: %s has shape %v, but at rank %d it needs %v",
+				name, x.Shape(), rank, start[name].Shape)
 		}
 		start[name] = weights.FromFloats(name, x.Floats(), x.Shape()...)
 	}

@@ -60,7 +60,8 @@ func OnRows(ctx context.Context, m *module.Module, data Source, count int, s *ca
 			case errors.Is(err, errEnough):
 				return nil
 			case err == nil && len(a.losses) == before:
-				return fmt.Errorf("the data has no rows for step %d: an iterator is started again for each pass", before+1)
+				return fmt.Errorf("the data has no rows for step %d: an iterator is started again for each pass",
+					before+1)
 			case err != nil || s.Steps == nil:
 				return err
 			}
@@ -107,7 +108,8 @@ func (r *rows) build(shape graph.Shape) error {
 		return err
 	}
 	if output := g.Node(module.OutputName); output.Width(0) != 1 {
-		return fmt.Errorf("a module that is trained returns its loss, one value for each row, but this one returns %v", output.Shape)
+		return fmt.Errorf("a module that is trained returns its loss, one value for each row, but this one returns %v",
+			output.Shape)
 	}
 	r.shape, r.loss = shape, r.model.On("loss", trainable(g, ofModule(r.module.Weights)))
 	return nil

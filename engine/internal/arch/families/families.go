@@ -70,7 +70,8 @@ func readFunctions() (functions map[string]function, firsts map[string]string, e
 		}
 		for _, declaration := range slices.Backward(file.Decls) {
 			if d, ok := declaration.(*ast.FuncDecl); ok {
-				functions[d.Name.Name] = function{string(text[d.Doc.Pos()-file.FileStart : d.End()-file.FileStart]), identifiers(d)}
+				from, to := d.Doc.Pos()-file.FileStart, d.End()-file.FileStart
+				functions[d.Name.Name] = function{string(text[from:to]), identifiers(d)}
 				firsts[path] = d.Name.Name
 			}
 		}

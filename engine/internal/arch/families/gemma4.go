@@ -41,7 +41,8 @@ func gemma4(b *nn.Builder) nn.Value {
 		}
 		x = x.Add(rmsNorm(b, h.As("ffn_out"), "post_feedforward_layernorm").As("ffn_out_norm"))
 		if perLayer > 0 {
-			x = addPerLayerInput(b, x.As("post_ffn"), inputs.Slice(index*perLayer, (index+1)*perLayer).As("per_layer_input"))
+			own := inputs.Slice(index*perLayer, (index+1)*perLayer).As("per_layer_input")
+			x = addPerLayerInput(b, x.As("post_ffn"), own)
 		}
 		return x.Mul(b.Weight("layer_scalar", 1))
 	})
@@ -75,7 +76,7 @@ func gemma4Attention(
 	}
 	kv := latest[layerType]
 	if kv == nil {
-		c.Refuse("num_kv_shared_layers", "few enough to leave an earlier layer of each type, which computes keys and values")
+		c.Refuse("num_kv_shared_layers", "few enough to leave a layer of each type that computes keys and values")
 	}
 	heads := b.Attention(q, kv[0], kv[1], nn.Attention{Scale: 1, Window: window(c, layerType)}).As("attn_out")
 	return heads.Linear("self_attn.o_proj", biased, c.Width)
@@ -137,7 +138,9 @@ func besideExperts(b *nn.Builder, dense, stream nn.Value) nn.Value {
 
 	logits := cue.Router("router.proj", false, experts).As("router_logits") // [E]
 	ids := logits.TopK(c.Count("top_k_experts")).As("expert_ids")           // [K]
-	shares := logits.Gather(ids).Softmax().Mul(b.Weight("router.per_expert_scale", experts).Gather(ids)).As("expert_weights")
-	routed := shares.MatMul(chosenExperts(b, x, ids, "experts", experts, c.Count("moe_intermediate_size"))).As("experts_out")
+	scales := b.Weight("router.per_expert_scale", experts).Gather(ids)
+	shares := logits.Gather(ids).Softmax().Mul(scales).As("expert_weights")
+	outputs := chosenExperts(b, x, ids, "experts", experts, c.Count("moe_intermediate_size")) // [K, W]
+	routed := shares.MatMul(outputs).As("experts_out")
 	return dense.Add(rmsNorm(b, routed, "post_feedforward_layernorm_2").As("experts_out_norm"))
 }

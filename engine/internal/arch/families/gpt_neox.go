@@ -15,7 +15,9 @@ func gptNeoX(b *nn.Builder) nn.Value {
 	x = b.Layers(x, func(_ int, x nn.Value) nn.Value {
 		h := layerNorm(b, x, "input_layernorm").As("post_input_norm")
 		qkv := h.Linear("attention.query_key_value", biased, c.Heads, 3*size) // [H, 3 D]
-		q, k, v := qkv.Slice(0, size).As("q_proj"), qkv.Slice(size, 2*size).As("k_proj"), qkv.Slice(2*size, 3*size).As("v_proj")
+		q := qkv.Slice(0, size).As("q_proj")
+		k := qkv.Slice(size, 2*size).As("k_proj")
+		v := qkv.Slice(2*size, 3*size).As("v_proj")
 		q, k = q.RoPE(rotation).As("q_rope"), k.RoPE(rotation).As("k_rope")
 		h = b.Attention(q, k, v, nn.Attention{}).As("attn_out").Linear("attention.dense", biased, c.Width).As("o_proj")
 

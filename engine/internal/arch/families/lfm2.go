@@ -42,7 +42,8 @@ func shortConvolution(b *nn.Builder, x nn.Value) nn.Value {
 	all := x.Linear("conv.in_proj", biased, 3*c.Width)
 	third := func(i int) nn.Value { return all.Slice(i*c.Width, (i+1)*c.Width) }
 	before, after := third(0).As("conv_b"), third(1).As("conv_c")
-	x = before.Mul(third(2).As("conv_x")).As("conv_in").Convolve(b.Weight("conv.conv.weight", c.Width, c.Count("conv_L_cache")))
+	x = before.Mul(third(2).As("conv_x")).As("conv_in")
+	x = x.Convolve(b.Weight("conv.conv.weight", c.Width, c.Count("conv_L_cache")))
 	if biased {
 		x = x.Add(b.Weight("conv.conv.bias", c.Width))
 	}

@@ -45,8 +45,11 @@ func gatedDeltaNet(b *nn.Builder, x nn.Value) nn.Value {
 	c := b.Config()
 	heads := c.Count("linear_num_value_heads")
 	rule := nn.DeltaRule{
-		KeyHeads: c.Count("linear_num_key_heads"), KeySize: c.Count("linear_key_head_dim"), ValueSize: c.Count("linear_value_head_dim"),
-		LogRate: b.Weight("linear_attn.A_log", heads), StepBias: b.Weight("linear_attn.dt_bias", heads),
+		KeyHeads:  c.Count("linear_num_key_heads"),
+		KeySize:   c.Count("linear_key_head_dim"),
+		ValueSize: c.Count("linear_value_head_dim"),
+		LogRate:   b.Weight("linear_attn.A_log", heads),
+		StepBias:  b.Weight("linear_attn.dt_bias", heads),
 	}
 	project := func(name string, shape ...int) nn.Value {
 		return x.Linear("linear_attn.in_proj_"+name, false, shape...).As("linear_" + name + "_proj")

@@ -46,7 +46,9 @@ func (s *session) holding(name string, count int) []float32 {
 }
 
 // byPanels sets out to x times a matrix, of which panel gives the transpose of a part: some of its columns, at a depth.
-func (r *run) byPanels(out, x vector.Matrix, width, deep int, panel func(w *worker, from, columns, left, depth int) vector.Matrix) {
+func (r *run) byPanels(
+	out, x vector.Matrix, width, deep int, panel func(w *worker, from, columns, left, depth int) vector.Matrix,
+) {
 	const rowsInATurn = 1536
 	across, down := (out.Columns+width-1)/width, (out.Rows+rowsInATurn-1)/rowsInATurn
 	r.split(across*down, 1, func(w *worker, turn, _ int) {

@@ -1,5 +1,6 @@
-"""The rows of studies that take derivatives, or run a user's module."""
+"""The rows of studies that take derivatives, or run a user's module or family."""
 
+from pathlib import Path
 from statistics import median
 
 import study_cells
@@ -68,17 +69,24 @@ def training(studies: Studies, target: float) -> Rows:
         yield beside_bf16(ours, studies.run_pytorch("training", inputs, None, "bf16", ours))
 
 
-def splicing(studies: Studies, most: float) -> Rows:
-    gpt2, tokens = studies.gpt2, studies.size(128, 8)
-    code, name = study_cells.AUTOENCODER + study_cells.SPLICING, f"layer.{gpt2.layers - 1}.layer_in"
-    ours = studies.run_cell(code, autoencoder(gpt2.width, 32 * gpt2.width), gpt2.folder(), name=name, tokens=tokens)
+def decoding(studies: Studies, code: str, inputs: Inputs, model: Path, work: str, most: float) -> Rows:
+    """Times the decode of the variant that some code makes, beside that of the model itself."""
+    tokens = studies.size(128, 8)
+    ours = studies.run_cell(code + study_cells.DECODING, inputs, model, tokens=tokens)
     plain = ours.report["plain_seconds"]
-    work = f"{gpt2.name}: decoding {tokens} tokens through a {gpt2.width} × {32 * gpt2.width:,} autoencoder"
-    yield [
-        work,
-        spread(ours.seconds),
-        "without it",
-        spread(plain),
-        *growth(median(ours.seconds) / median(plain), most),
-        "",
-    ]
+    slowing = growth(median(ours.seconds) / median(plain), most)
+    yield [f"{work}, decoding {tokens} tokens", spread(ours.seconds), "the model as it is", spread(plain), *slowing, ""]
+
+
+def splicing(studies: Studies, most: float) -> Rows:
+    gpt2, features = studies.gpt2, 32 * studies.gpt2.width
+    code = f'name := "layer.{gpt2.layers - 1}.layer_in"\n' + study_cells.AUTOENCODER + study_cells.SPLICING
+    work = f"{gpt2.name} with a {gpt2.width} × {features:,} autoencoder"
+    yield from decoding(studies, code, autoencoder(gpt2.width, features), gpt2.folder(), work, most)
+
+
+def pasted(studies: Studies, most: float) -> Rows:
+    model, inputs = studies.qwen.folder(), {"unused": torch.zeros(1)}
+    source = studies.run_cell(study_cells.FAMILY_SOURCE, inputs, model).report["source"]
+    code = source + "variant := m.With(doppler.Family(llama))\n"
+    yield from decoding(studies, code, inputs, model, f"{studies.qwen.name} with Llama pasted into a cell", most)
