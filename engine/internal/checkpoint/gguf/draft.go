@@ -53,12 +53,15 @@ type entry struct {
 	value any
 }
 
+// Families lists the ids of the presets that can be written.
+func Families() []string { return slices.Sorted(maps.Keys(writers)) }
+
 // NewDraft lays a model out as a GGUF file.
 func NewDraft(source *Source) (*Draft, error) {
 	w, ok := writers[source.Family]
 	if !ok {
 		return nil, fmt.Errorf("it has no architecture for the family %s, only for %s",
-			source.Family, strings.Join(slices.Sorted(maps.Keys(writers)), ", "))
+			source.Family, strings.Join(Families(), ", "))
 	}
 	if source.Family == "gemma3" && !source.Graph.Causal {
 		w.architecture = "gemma-embedding"
@@ -67,7 +70,7 @@ func NewDraft(source *Source) (*Draft, error) {
 	d.metadata, d.stored = &metadata{architecture: w.architecture}, map[string]*weights.Tensor{}
 	d.set("general.architecture", w.architecture)
 	d.set("general.type", "model")
-	d.set("general.name", source.Name)
+	d.writeName()
 	d.set("general.quantization_version", 2)
 	if d.placeTensors(families[w.architecture].names); d.err != nil {
 		return nil, d.err

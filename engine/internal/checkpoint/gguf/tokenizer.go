@@ -107,6 +107,7 @@ func (t *translation) translateTokenizer() {
 	if t.err != nil {
 		return
 	}
+	applyName(t.text("general.name", ""), v.AddedTokens)
 	built, err := tokenizer.New(&v.Definition)
 	if err == nil {
 		t.Tokenizer, err = built.WithAffixes(before, after)
