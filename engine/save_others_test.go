@@ -147,6 +147,14 @@ func TestLlamaCppRunsSavedFiles(t *testing.T) {
 			compare(t, m, strings.Repeat("The quick brown fox jumps over the lazy dog. ", 4), 48, 1, 1e-3)
 		})
 	}
+	t.Run("names", func(t *testing.T) {
+		namedFiles(t, func(m *Model, file string, _ bool) {
+			tokenize := filepath.Join(programs, "llama-tokenize")
+			output, err := exec.CommandContext(t.Context(), tokenize, "-m", file, "-p", spacedTokens, "--ids").Output()
+			require.NoError(t, err, file)
+			require.JSONEq(t, string(output), string(must(json.Marshal(must(m.Encode(spacedTokens))))), file)
+		})
+	})
 	t.Run("SmolLM2", func(t *testing.T) {
 		compare(t, editedSmolLM2(t), string(must(os.ReadFile("../LICENSE"))), 128, 4, 0.01)
 	})

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"io/fs"
 	"os"
@@ -272,13 +273,142 @@ func TestSaveWithAFamilyOfOnesOwn(t *testing.T) {
 	m := edited(t, onCPU.load(t, fixture("gpt_neox"), doubled))
 	assert.ErrorContains(t, m.Save(t.Context(), filepath.Join(folder, "x.gguf")), "Family or Preset describes another")
 	require.NoError(t, m.Save(t.Context(), folder, collect(&warnings)))
-	require.Regexp(t, "give that option to Load again", warnings)
+	require.Regexp(t, `Load needs its Family again, since the built-in "gpt_neox" computes something else`, warnings)
 	require.Equal(t, result(t, m), result(t, onCPU.load(t, folder, doubled)))
 
 	warnings = nil
 	same := onCPU.load(t, fixture("granite"), Preset(`{"extends": "granite"}`))
 	requireSaved(t, same, filepath.Join(t.TempDir(), "saved"), collect(&warnings))
 	require.Empty(t, warnings)
+}
+
+func TestAPresetsValuesAreSaved(t *testing.T) {
+	for _, test := range []struct {
+		family, preset string
+		options        []Option
+	}{
+		{"llama", `{"extends": "llama", "constants": {"rope_theta": 70, "rms_norm_eps": 0.1}}`, nil},
+		{"llama", `{"extends": "llama", "defaults": {"rope_theta": 70, "rms_norm_eps": 0.1}}`, nil},
+		{"llama", `{"extends": "llama", "constants": {"rope_scaling": {"type": "linear", "factor": 4}}}`, nil},
+		{"llama", `{"extends": "llama", "constants": {"rope_theta": 70}}`, []Option{Config("rope_theta", 9)}},
+		{"gpt2", `{"extends": "gpt2", "defaults": {"layer_norm_epsilon": 0.1}}`, nil},
+		{"gpt_neox", `{"extends": "gpt_neox", "constants": {"use_parallel_residual": false}}`, nil},
+	} {
+		m := onCPU.load(t, fixture(test.family), append(test.options, Preset(test.preset))...)
+		require.Greater(t, gap(t, result(t, m), result(t, onCPU.load(t, fixture(test.family)))), 1e-3, test.preset)
+		var warnings []string
+		requireSaved(t, m, filepath.Join(t.TempDir(), "saved"), collect(&warnings))
+		require.Empty(t, warnings, test.preset)
+		requireSaved(t, m, filepath.Join(t.TempDir(), "saved.gguf"))
+	}
+
+	// A default yields to the file's value in another spelling.
+	modern := withKeys(t, "llama", "config.json", map[string]any{"rope_parameters": map[string]any{"rope_theta": 30}})
+	var config map[string]any
+	readJSONFile(t, filepath.Join(modern, "config.json"), &config)
+	delete(config, "rope_theta")
+	writeFile(t, modern, "config.json", string(must(json.Marshal(config))))
+	m := onCPU.load(t, modern, Preset(`{"extends": "llama", "defaults": {"rope_theta": 70}}`))
+	requireSaved(t, m, filepath.Join(t.TempDir(), "saved"))
+}
+
+func TestSaveOfAPresetForAnotherModelType(t *testing.T) {
+	// As in Seed-OSS, attention_bias means biases on q, k and v alone.
+	source := withKeys(t, "qwen2", "config.json",
+		map[string]any{"model_type": "mine", "attention_bias": true, "use_sliding_window": false})
+	for _, text := range []string{
+		`{"extends": "qwen2", "constants": {"rope_theta": 70}}`,
+		`{"extends": "llama", "constants": {"rope_theta": 70, "qkv_bias": true, "attention_bias": false}}`,
+	} {
+		var warnings []string
+		m, folder := onCPU.load(t, source, Preset(text)), t.TempDir()
+		require.NoError(t, m.Save(t.Context(), folder, collect(&warnings)))
+		require.Regexp(t, `Load needs its Preset again, .* "mine".* Config\("model_type", "qwen2"\), it`, warnings)
+		require.Equal(t, strings.Contains(text, "llama"), strings.Contains(warnings[0], "attention_bias, qkv_bias"))
+		var config map[string]any
+		readJSONFile(t, filepath.Join(folder, "config.json"), &config)
+		require.Subset(t, config, map[string]any{"rope_theta": 70.0, "attention_bias": true, "model_type": "mine"})
+		require.Equal(t, result(t, m), result(t, onCPU.load(t, folder, Preset(text))))
+
+		requireSaved(t, must(m.With(t.Context(), Config("model_type", "qwen2"))), filepath.Join(t.TempDir(), "saved"))
+		require.Equal(t, "qwen2", requireSaved(t, m, filepath.Join(t.TempDir(), "saved.gguf")).model.Transformer.Family)
+	}
+
+	var warnings []string
+	windowed := onCPU.load(t, fixture("llama"), Preset(`{"extends": "llama", "constants": {"sliding_window": 3}}`))
+	require.NoError(t, windowed.Save(t.Context(), t.TempDir(), collect(&warnings)))
+	require.Regexp(t, `does not have the Preset's sliding_window; .* Config\("model_type", "mistral"\)`, warnings)
+}
+
+func TestARefusalNamesAFactorInWords(t *testing.T) {
+	scaled := Preset(`{"extends": "granite", "constants": {"logits_scaling": 2}}`)
+	m := onCPU.load(t, fixture("granite"), scaled, Config("model_type", "mine"), Config("logits_scaling", 4))
+	require.ErrorContains(t, m.Save(t.Context(), t.TempDir()), "its constant factor is 0.25, but would load back as 0.5")
+}
+
+func TestSaveKeepsWhatWasEditedInItsFolder(t *testing.T) {
+	source := copyFixture(t, "llama")
+	writeFile(t, source, "chat_template.jinja", "{{ messages[0].content }}")
+	m, folder := onCPU.load(t, source), t.TempDir()
+	require.NoError(t, m.Save(t.Context(), folder))
+	for _, name := range []string{"config.json", "chat_template.jinja", "model.safetensors"} {
+		data := must(os.ReadFile(filepath.Join(folder, name)))
+		data[len(data)-1]++
+		writeFile(t, folder, name, string(data))
+		before := contents(t, folder)
+		require.ErrorContains(t, m.Save(t.Context(), folder), "its "+name+" has changed since Save wrote it")
+		require.Equal(t, before, contents(t, folder))
+
+		require.NoError(t, os.Remove(filepath.Join(folder, name)))
+		require.NoError(t, m.Save(t.Context(), folder))
+	}
+	editing := OnProgress(func(Progress) { writeFile(t, folder, "config.json", "{}") })
+	require.ErrorContains(t, m.Save(t.Context(), folder, editing), "its config.json has changed")
+}
+
+// withPhi3Tokens returns a fixture whose special tokens swallow the space after them, as Phi-3's do.
+func withPhi3Tokens(t *testing.T) string {
+	folder := withByteLevelTokenizer(t, "phi3")
+	var file map[string]any
+	readJSONFile(t, filepath.Join(folder, "tokenizer.json"), &file)
+	vocabulary := file["model"].(map[string]any)["vocab"].(map[string]any)
+	added := file["added_tokens"].([]any)
+	for old, token := range map[string]string{"X": "<s>", "Y": "</s>", "Z": "<|endoftext|>"} {
+		added = append(added, map[string]any{"id": vocabulary[old], "content": token, "special": true})
+		vocabulary[token] = vocabulary[old]
+		delete(vocabulary, old)
+	}
+	for _, entry := range added {
+		token := entry.(map[string]any)
+		token["rstrip"] = !slices.Contains([]any{"<unk>", "<s>", "<|endoftext|>"}, token["content"])
+	}
+	file["added_tokens"] = added
+	writeFile(t, folder, "tokenizer.json", string(must(json.Marshal(file))))
+	return folder
+}
+
+// namedFiles saves models under names by which llama.cpp would change a tokenizer, and under one by which it would not.
+func namedFiles(t *testing.T, visit func(m *Model, file string, swallows bool)) {
+	for source, swallows := range map[string]bool{withByteLevelTokenizer(t, "phi3"): false, withPhi3Tokens(t): true} {
+		m := onCPU.load(t, source)
+		for _, name := range []string{"distilled-from-phi3", "Phi-3-tuned", "Modern-BERT", "tuned"} {
+			file := filepath.Join(t.TempDir(), name+".gguf")
+			require.NoError(t, m.Save(t.Context(), file))
+			visit(m, file, swallows)
+		}
+	}
+}
+
+const spacedTokens = "a <eos> b <unk> c"
+
+func TestAGGUFFilesNameSaysOnlyWhatItsTokenizerDoes(t *testing.T) {
+	namedFiles(t, func(m *Model, file string, swallows bool) {
+		_, rest, _ := strings.Cut(string(must(os.ReadFile(file))), "general.name")
+		name, _, _ := strings.Cut(strings.ToLower(rest), "general.")
+		require.Equal(t, swallows, strings.Contains(name, "phi3") || strings.Contains(name, "phi-3"), name)
+		require.NotContains(t, name, "modern-bert")
+		require.Equal(t, must(m.Encode(spacedTokens)), must(onCPU.load(t, file).Encode(spacedTokens)))
+	})
 }
 
 // contents returns every file below a folder.

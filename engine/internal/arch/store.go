@@ -116,13 +116,15 @@ type Stated struct {
 	Find func(key string) (string, any)
 	// Classes are transformers' for the family, the usual one first.
 	Classes []string
+	// Constants and Defaults are the preset's, with those that it inherits.
+	Constants, Defaults map[string]any
 }
 
 // ReadStated reads a config.json for those who write one, or its like in another format.
 func ReadStated(source Source) (stated Stated, err error) {
 	err = Attempt(func() {
 		s, p := readSettings(source)
-		stated = Stated{Find: s.find, Classes: p.Detection.Architectures}
+		stated = Stated{Find: s.find, Classes: p.Detection.Architectures, Constants: p.Constants, Defaults: p.Defaults}
 	})
 	return stated, err
 }

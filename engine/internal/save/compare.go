@@ -61,10 +61,17 @@ func compareGraphs(own, back *graph.Graph, context int) error {
 	return nil
 }
 
-// meanings are the words for the settings that formats most often lack, by the ends of their names.
+// meanings are the words for ops' settings, by the ends of their names.
 var meanings = map[string]string{
-	".Window": "window (sliding_window)", "attention.Scale": "scale of attention", ".Epsilon": "norm's epsilon",
-	"rope.Frequencies": "frequency of rotation", "rope.Scale": "scale of rotation", "op": "step",
+	".Window": "window (sliding_window)", ".Epsilon": "norm's epsilon", ".SoftCap": "soft cap",
+	".Bias": "use of a bias", ".Weight": "use of a weight", "attention.Scale": "scale of attention",
+	"norm.Offset": "term added to a norm's weight", "norm.Centre": "subtraction of the mean",
+	"activate.Outer": "constant factor", "activate.Inner": "constant factor before an activation",
+	"lookup.Scale": "factor on the embeddings", "route_weights.Normalise": "normalising of the experts' shares",
+	"rope.Frequencies": "frequency of rotation", "rope.Frequencies.length": "number of rotated pairs",
+	"rope.Scale": "scale of rotation", "rope.Dynamic": "change of rotation with the text's length",
+	"Dynamic.Trained": "length at which the rotation changes", "Dynamic.Frequencies": "frequency for long texts",
+	"op": "step", "shape": "shape", "output's shape": "output's shape", "constant": "constant",
 }
 
 func (f fact) meaning() string {
@@ -73,7 +80,7 @@ func (f fact) meaning() string {
 			return words
 		}
 	}
-	return f.name
+	return strings.ReplaceAll(f.node.Op.Kind(), "_", " ") + " step's setting"
 }
 
 func (f fact) String() string {
@@ -166,21 +173,6 @@ func describe(name string, v reflect.Value, add func(name string, value any)) {
 	default:
 		add(name, fmt.Sprint(v))
 	}
-}
-
-// hasOwnFamily reports whether the user's Family or Preset makes anything else of the checkpoint than Load does alone.
-// Here the steps must also be joined alike and read the same weights, which one family's two graphs need not show.
-func (s *saving) hasOwnFamily() bool {
-	source := s.Bare(s.Files().Config, s.Files().Weights)
-	if source.Family == nil && source.Preset == nil {
-		return false
-	}
-	source.Overrides = s.Overrides
-	own, ownErr := arch.Build(source)
-	source.Family, source.Preset = nil, nil
-	usual, usualErr := arch.Build(source)
-	return ownErr != nil || usualErr != nil || compareGraphs(own.Graph, usual.Graph, math.MaxInt) != nil ||
-		!slices.Equal(wiring(own.Graph), wiring(usual.Graph))
 }
 
 // wiring says what each step reads. Equal parts of one checkpoint's weight are one tensor.

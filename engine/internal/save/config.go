@@ -31,22 +31,33 @@ func textPart(config object) object {
 	return config
 }
 
-// foldedConfig returns the checkpoint's config with the overrides in it, each where the file would state it.
-func (s *saving) foldedConfig() (config object, err error) {
+func decodeConfig(file []byte) (config object, err error) {
 	var text json.RawMessage
-	if err := jsonfile.Decode(s.Files().Config, &text); err != nil {
+	if err := jsonfile.Decode(file, &text); err != nil {
 		return nil, err
 	}
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.UseNumber() // transformers refuses 1 where it wants 1.0
-	if err := decoder.Decode(&config); err != nil {
+	err = decoder.Decode(&config)
+	return config, err
+}
+
+// foldedConfig returns the reading's config with the overrides in it, each where the file would state it.
+func (s *saving) foldedConfig() (object, error) {
+	text := s.reading.config
+	config, err := decodeConfig(text)
+	if err != nil {
 		return nil, err
 	}
 	overrides := object{}
 	for key, value := range s.Overrides {
 		flatten(overrides, strings.TrimPrefix(key, "text_config."), value)
 	}
-	stated, unknown := arch.ReadStated(s.Bare(text, nil))
+	source := s.source(text, nil)
+	if modelType := s.reading.modelType; modelType != "" {
+		overrides["model_type"], source.Overrides = modelType, object{"model_type": modelType}
+	}
+	stated, unknown := arch.ReadStated(source)
 	part := textPart(config)
 	for _, key := range slices.Sorted(maps.Keys(overrides)) {
 		value := overrides[key]
@@ -54,11 +65,7 @@ func (s *saving) foldedConfig() (config object, err error) {
 		if unknown == nil && !inRope {
 			key, _ = stated.Find(key)
 		}
-		if first, _, _ := strings.Cut(key, "."); slices.Contains(outerKeys, first) {
-			put(config, key, value)
-		} else {
-			putSetting(part, key, value)
-		}
+		place(config, key, value)
 	}
 	if types, ok := part["layer_types"].([]any); ok && len(types) > s.Transformer.Layers {
 		part["layer_types"] = types[:s.Transformer.Layers]
@@ -68,6 +75,15 @@ func (s *saving) foldedConfig() (config object, err error) {
 			`Config("layer_pipeline", nil) gives a model that can be saved`)
 	}
 	return config, nil
+}
+
+// place puts a setting in the part of a config in which it is read.
+func place(config object, key string, value any) {
+	if first, _, _ := strings.Cut(key, "."); slices.Contains(outerKeys, first) {
+		put(config, key, value)
+	} else {
+		putSetting(textPart(config), key, value)
+	}
 }
 
 // flatten adds a value under its key or, of an object, each member under its dotted path, as overrides are read.

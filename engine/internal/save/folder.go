@@ -4,11 +4,11 @@ import (
 	"bufio"
 	"cmp"
 	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -20,11 +20,7 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/weights"
 )
 
-const (
-	weightsFile = "model.safetensors"
-	// listKey is that of the metadata, in the weights' file, which lists what Save wrote and so may replace.
-	listKey = "dopplernb.files"
-)
+const weightsFile = "model.safetensors"
 
 func (s *saving) saveFolder() error {
 	folder, err := filepath.Abs(s.path)
@@ -34,7 +30,7 @@ func (s *saving) saveFolder() error {
 	if target, err := filepath.EvalSymlinks(folder); err == nil {
 		folder = target
 	}
-	if err := cmp.Or(checkReplaceable(folder), s.respell()); err != nil {
+	if err := cmp.Or(s.checkReplaceable(folder), s.respell()); err != nil {
 		return err
 	}
 	tensors := s.layOut()
@@ -45,14 +41,11 @@ func (s *saving) saveFolder() error {
 	if err := s.checkPooling(files["modules.json"] != nil); err != nil {
 		return err
 	}
-	back, err := arch.Build(s.Bare(files["config.json"], weights.NewSet("it", tensors...)))
+	back, err := arch.Build(s.source(files["config.json"], weights.NewSet("it", tensors...)))
 	if err = cmp.Or(err, s.compare(back)); err != nil {
 		return fmt.Errorf("a transformers folder cannot hold this model: %w", err)
 	}
-	if s.hasOwnFamily() {
-		s.notice("the code of its Family or Preset is not saved: give that option to Load again; " +
-			"any other program will run what the config's model_type names")
-	}
+	s.noteReload()
 
 	if err := os.MkdirAll(filepath.Dir(folder), 0o777); err != nil {
 		return err
@@ -65,7 +58,7 @@ func (s *saving) saveFolder() error {
 		}
 		return err
 	}
-	if err := cmp.Or(s.checkCopied(draft), checkReplaceable(folder)); err != nil {
+	if err := cmp.Or(s.checkCopied(draft), s.checkReplaceable(folder)); err != nil {
 		return err
 	}
 	return replace(folder, draft)
@@ -87,8 +80,15 @@ func (s *saving) checkPooling(hasModules bool) error {
 }
 
 func (s *saving) fill(folder string, files map[string][]byte, tensors []*weights.Tensor) error {
+	sums := map[string]uint32{}
+	add := func(name string, write func(io.Writer) error) error {
+		sum := newChecksum()
+		err := create(filepath.Join(folder, name), func(w io.Writer) error { return write(io.MultiWriter(w, sum)) })
+		sums[name] = sum.Sum32()
+		return err
+	}
 	for name, contents := range files {
-		if err := create(filepath.Join(folder, name), func(w io.Writer) error {
+		if err := add(name, func(w io.Writer) error {
 			_, err := w.Write(contents)
 			return err
 		}); err != nil {
@@ -97,11 +97,14 @@ func (s *saving) fill(folder string, files map[string][]byte, tensors []*weights
 	}
 	// With the widest first, every tensor is aligned.
 	slices.SortStableFunc(tensors, func(a, b *weights.Tensor) int { return b.Type.BlockBytes() - a.Type.BlockBytes() })
-	metadata := map[string]string{"format": "pt", listKey: strings.Join(slices.Sorted(maps.Keys(files)), "\n")}
-	return create(filepath.Join(folder, weightsFile), func(file io.Writer) error {
-		write := func(w io.Writer) error { return weights.StreamSafetensors(w, tensors, metadata) }
-		return s.stream(file, tensors, write)
-	})
+	write := func(w io.Writer) error {
+		return weights.StreamSafetensors(w, tensors, map[string]string{"format": "pt"})
+	}
+	if err := add(weightsFile, func(file io.Writer) error { return s.stream(file, tensors, write) }); err != nil {
+		return err
+	}
+	list := func(w io.Writer) error { return json.NewEncoder(w).Encode(sums) }
+	return create(filepath.Join(folder, checksumFile), list)
 }
 
 func create(path string, write func(io.Writer) error) error {
@@ -136,38 +139,6 @@ func (s *saving) checkCopied(folder string) error {
 		return fmt.Errorf("the settings beside the model's weights are copied, but they have gone: %w", err)
 	}
 	return nil
-}
-
-// checkReplaceable accepts a folder that is absent or empty, or holds only what Save wrote and no model has loaded.
-func checkReplaceable(folder string) error {
-	info, err := os.Stat(folder)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return nil
-	case err != nil:
-		return err
-	case !info.IsDir():
-		return errors.New("it is a file: name a folder, or end the name in .gguf")
-	}
-	if here, err := os.Stat("."); err == nil && os.SameFile(here, info) {
-		return errors.New("it is the working folder, which cannot be replaced: name a new folder in it")
-	}
-	var written []string
-	if set, err := weights.Open(filepath.Join(folder, weightsFile)); err == nil {
-		if list, ok := set.Metadata[listKey]; ok {
-			written = append(strings.Split(list, "\n"), weightsFile)
-		}
-		_ = set.Close() // unmapping fails only for a bad address
-	}
-	if err := checkUnloaded(filepath.Join(folder, weightsFile)); err != nil {
-		return err
-	}
-	return fs.WalkDir(os.DirFS(folder), ".", func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() && !slices.Contains(written, name) {
-			err = fmt.Errorf("the folder holds %s, which Save did not write: name a new folder", name)
-		}
-		return err
-	})
 }
 
 func checkUnloaded(file string) error {

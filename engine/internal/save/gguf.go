@@ -37,7 +37,7 @@ func (s *saving) saveGGUF() error {
 }
 
 func (s *saving) draftGGUF() (*gguf.Draft, error) {
-	if s.hasOwnFamily() {
+	if s.reading.family == "" {
 		return nil, errors.New("it has only built-in architectures, and the Family or Preset describes another")
 	}
 	source, err := s.sourceOfGGUF()
@@ -71,13 +71,14 @@ func (s *saving) sourceOfGGUF() (*gguf.Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	stated, err := arch.ReadStated(s.Bare(config, nil))
+	stated, err := arch.ReadStated(s.source(config, nil))
 	if err != nil {
 		return nil, err
 	}
 	c, files := s.Transformer, s.Files()
 	source := &gguf.Source{
-		Name: strings.TrimSuffix(filepath.Base(s.path), filepath.Ext(s.path)), Family: c.Family, Graph: s.Graph,
+		Name: strings.TrimSuffix(filepath.Base(s.path), filepath.Ext(s.path)), Family: s.reading.family,
+		Graph:  s.Graph,
 		Layers: c.Layers, Width: c.Width, Inner: c.Inner, Heads: c.Heads, KVHeads: c.KVHeads, HeadSize: c.HeadSize,
 		Vocabulary: c.Vocabulary, Context: c.ContextLength, Experts: c.Experts, ExpertsPerToken: c.ExpertsPerToken,
 		Tensors: map[string]*weights.Tensor{}, SpecialTokens: files.SpecialTokens(),

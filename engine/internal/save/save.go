@@ -9,9 +9,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"path/filepath"
 	"strings"
 
+	"github.com/dopplernb/dopplernb/engine/internal/arch"
 	"github.com/dopplernb/dopplernb/engine/internal/chat"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
 	"github.com/dopplernb/dopplernb/engine/internal/hub"
@@ -27,6 +29,10 @@ type saving struct {
 	listener runner.Listener
 	path     string
 
+	own     *arch.Model // what the user's Family and Preset make of the checkpoint, with Config alone
+	reading *reading
+	checked map[string]fs.FileInfo // the files that were found to be as Save wrote them
+
 	config  object // config.json, with the overrides
 	weights []weight
 	notices []string // held back until the model is saved
@@ -37,7 +43,7 @@ func Save(ctx context.Context, m *model.Model, path string, listener runner.List
 	if strings.TrimSpace(path) == "" {
 		return errors.New(`Save: the path is empty: name a folder, or a file such as "model.gguf"`)
 	}
-	s := &saving{Model: m, ctx: ctx, listener: listener, path: hub.ExpandHome(path)}
+	s := &saving{Model: m, ctx: ctx, listener: listener, path: hub.ExpandHome(path), checked: map[string]fs.FileInfo{}}
 	if err := s.save(); err != nil {
 		return fmt.Errorf("saving %s: %w", path, err)
 	}
@@ -51,12 +57,15 @@ func (s *saving) save() (err error) {
 	if err := errors.Join(s.ctx.Err(), s.checkOptions()); err != nil {
 		return err
 	}
+	extension := filepath.Ext(s.path)
+	isGGUF := strings.EqualFold(extension, ".gguf")
+	if err := s.chooseReading(isGGUF); err != nil {
+		return err
+	}
 	if s.config, err = s.foldedConfig(); err != nil {
 		return err
 	}
 	s.listWeights()
-	extension := filepath.Ext(s.path)
-	isGGUF := strings.EqualFold(extension, ".gguf")
 	if _, err := s.Files().Chat(); err != nil && !errors.Is(err, chat.ErrAbsent) && (isGGUF || s.Files().IsForeign()) {
 		s.notice("its chat template cannot be read, and is left out: %v", err) // between folders it is copied
 	}
