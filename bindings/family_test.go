@@ -38,3 +38,11 @@ func TestAWrongShapeIsAnErrorAtItsLine(t *testing.T) {
 		assert.ErrorContains(t, err, "Add: the shapes [30] and [2] do not broadcast\ncell 2, line 3", call)
 	}
 }
+
+func TestEachLoadKeepsItsLine(t *testing.T) {
+	printed := newNotebook(t, "cpu").output(`for i := range 2 {
+		doppler.Load(source, doppler.Backend("cpu")).Close()
+		doppler.Show(fmt.Sprint("results ", i))
+	}`)
+	assert.Regexp(t, `^Loaded .* on cpu.*\n.*results 0.*\nLoaded .* on cpu.*\n.*results 1.*$`, printed)
+}

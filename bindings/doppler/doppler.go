@@ -62,12 +62,17 @@ const patience = 2 * time.Second
 // reporting puts a call's progress and warnings in the cell's output, unless its own options say otherwise.
 // Bars with the same id replace each other, so that a loop does not fill the page with them.
 func reporting(id string, options []Option) []Option {
+	return reportingAt(func() string { return id }, options)
+}
+
+// reportingAt is reporting with an id that may change.
+func reportingAt(id func() string, options []Option) []Option {
 	start := time.Now()
 	return append([]Option{
 		engine.OnWarning(func(message string) { fmt.Fprintln(os.Stderr, "warning:", message) }),
 		engine.OnProgress(func(progress engine.Progress) {
 			if progress.Unit == "bytes" || time.Since(start) > patience {
-				session.Host.Update("doppler "+id, view.Progress(progress))
+				session.Host.Update("doppler "+id(), view.Progress(progress))
 			}
 		}),
 	}, options...)

@@ -1,7 +1,10 @@
 package doppler
 
 import (
+	"context"
 	"fmt"
+	"sync"
+	"sync/atomic"
 
 	"github.com/dopplernb/dopplernb/bindings/internal/session"
 	"github.com/dopplernb/dopplernb/bindings/internal/view"
@@ -10,23 +13,44 @@ import (
 
 // loadInCell says which device it took.
 func loadInCell(source string, options ...Option) *Model {
-	m := must(engine.Load(Context(), source, reporting(source, options)...))
-	sayLoaded(source, m.Device())
-	return wrapModel(m)
+	return wrapModel(announced(engine.Load, source, options))
 }
 
 // loadVAEInCell says which device it took.
 func loadVAEInCell(source string, options ...Option) *VAE {
-	v := must(engine.LoadVAE(Context(), source, reporting(source, options)...))
-	sayLoaded(source, v.Device())
-	return wrapVAE(v)
+	return wrapVAE(announced(engine.LoadVAE, source, options))
 }
 
-// sayLoaded takes the place of the download's progress bar.
-func sayLoaded(source string, on Device) {
+var (
+	loads      atomic.Int64
+	failedBars sync.Map // the id of the bar that a source's last load left unfinished
+)
+
+// announced runs a load with a display of its own: a progress bar, whose place the line that names the device takes.
+func announced[M interface{ Device() Device }](
+	load func(context.Context, string, ...Option) (M, error), source string, options []Option,
+) M {
+	id := fmt.Sprint("load ", loads.Add(1))
+	if bar, ok := failedBars.LoadAndDelete(source); ok {
+		id = bar.(string)
+	}
+	var loaded atomic.Bool
+	m, err := load(Context(), source, reportingAt(func() string {
+		if loaded.Load() { // the model keeps these options, and its later bars must leave the line alone
+			return source
+		}
+		return id
+	}, options)...)
+	if err != nil {
+		failedBars.Store(source, id)
+		check(err)
+	}
+	loaded.Store(true)
+	on := m.Device()
 	text := fmt.Sprintf("Loaded %s on %v", source, on)
 	if on.Runtime != "" {
 		text += fmt.Sprintf(", with the %s runtime", on.Runtime)
 	}
-	session.Host.Update("doppler "+source, view.Remark(text))
+	session.Host.Update("doppler "+id, view.Remark(text))
+	return m
 }
