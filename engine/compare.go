@@ -108,7 +108,8 @@ type Comparison struct {
 	Kernel    string // the one that computed First
 	Tolerance float64
 	// Suggestions names the usual mistakes that account for all of First's error: a constant factor, a missing bias or
-	// +1, a transposed or permuted axis, another RoPE. It is empty if none does.
+	// +1, a transposed or permuted axis, another RoPE, norm, activation, window or scale of attention.
+	// It is empty if none does.
 	Suggestions []string
 
 	Tensors []Difference // in the model's order: prefill's, then decode's

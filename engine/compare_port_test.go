@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"fmt"
+	"math"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -10,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/dopplernb/dopplernb/engine/internal/profile"
+	"github.com/dopplernb/dopplernb/engine/nn"
 	"github.com/dopplernb/dopplernb/engine/tensor"
 )
 
@@ -46,7 +49,18 @@ func TestCompareSuggestsWhatAPortGotWrong(t *testing.T) {
 					return tensor.Einsum("thd->htd", x).Reshape(x.Shape()...)
 				})},
 			{family: "qwen3", option: Config("rms_norm_eps", 1e-2), first: "layer.0.post_input_norm"},
-			{family: "qwen3", option: Config("hidden_act", "relu"), first: "layer.0.ffn_act"},
+			{family: "qwen3", option: Config("hidden_act", "relu"), first: "layer.0.ffn_act",
+				want: "the candidate applies ReLU, and the reference SiLU"},
+			{family: "qwen3", option: Config("hidden_act", "tanh"), first: "layer.0.ffn_act"},
+			{family: "mistral", option: Config("sliding_window", nil), first: "layer.0.attn_out",
+				want: "in the candidate a token sees all before it, and in the reference the last 5,"},
+			{family: "qwen2", option: Config("sliding_window", 8), first: "layer.1.attn_out",
+				want: "sees the last 8, itself included, and in the reference the last 7,"},
+			{family: "granite", option: Config("attention_multiplier", 1/math.Sqrt(6)), first: "layer.0.attn_out",
+				want: "the candidate multiplies the scores by 0.4082, which is 1/√6, and the reference by 0.2"},
+			{family: "gemma2", option: Config("query_pre_attn_scalar", 1), first: "layer.0.attn_out",
+				want: "the candidate multiplies the scores by 1, and the reference by 0.378"},
+			{family: "gemma2", option: Config("attn_logit_softcapping", 0.3), first: "layer.0.attn_out"},
 		} {
 			m := on.load(t, fixture(test.family))
 			if test.change != nil {
@@ -62,6 +76,54 @@ func TestCompareSuggestsWhatAPortGotWrong(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestAWindowIsFoundWhereverItBeginsToMatter(t *testing.T) {
+	ctx, open := t.Context(), onCPU.load(t, fixture("mistral"), Config("sliding_window", nil))
+	for window, prompt := range map[int]any{
+		25:  text,                                           // in decode
+		530: profile.MadeUp(0, 600, open.Config.Vocabulary), // in the second batch
+		9:   []string{"Another", text},
+	} {
+		c := must(Compare(ctx, must(open.With(ctx, Config("sliding_window", window))), open, prompt))
+		assert.Contains(t, c.String(), fmt.Sprintf("in the reference the last %d,", window))
+	}
+	windowed := onCPU.load(t, fixture("mistral"))
+	for pattern, first := range map[string]string{"*_rope *.v_proj *.attn_out": "attn_out", "*": "attn_scores"} {
+		c := must(Compare(ctx, must(windowed.Trace(ctx, text, pattern)), open, nil))
+		assert.Equal(t, "layer.0."+first, c.First)
+		assert.Contains(t, c.String(), "in the reference the last 5,")
+		assert.NotContains(t, c.String(), "MapNames")
+	}
+	c := must(Compare(ctx, must(windowed.Trace(ctx, text, "*.v_proj *.attn_out")), open, nil))
+	assert.Empty(t, c.Suggestions)
+	assert.Regexp(t, "--modules.* MapNames", c.String())
+}
+
+func TestTheOtherKindOfNormIsNamed(t *testing.T) {
+	ctx := t.Context()
+	normed := func(norm func(nn.Value, float64) nn.Value) *Model {
+		return onCPU.load(t, fixture("llama"), Family(func(b *nn.Builder) nn.Value {
+			b.Ignore("*")
+			x := b.Layers(b.Embed("embed_tokens", "lm_head", 1), func(_ int, x nn.Value) nn.Value { return x.Mul(2) })
+			return b.Unembed(norm(x, 1e-6).Mul(b.Weight("norm.weight")))
+		}))
+	}
+	rms, layer := normed(nn.Value.RMSNorm), normed(nn.Value.LayerNorm)
+	assert.Contains(t, must(Compare(ctx, layer, rms, text)).String(), "the candidate has an RMS norm, and")
+	assert.Contains(t, must(Compare(ctx, rms, layer, text)).String(), "the candidate has a layer norm, and")
+	assert.NotContains(t, must(Compare(ctx, rms, layer, []int{5, 5, 5, 5}, Steps(0))).String(), "kind of norm")
+}
+
+func TestTheOtherGELUIsNotedThoughItPasses(t *testing.T) {
+	ctx := t.Context()
+	for family, other := range map[string]string{"gpt_neox": "gelu_new", "gemma2": "gelu"} {
+		m := onCPU.load(t, fixture(family))
+		c := must(Compare(ctx, m, must(m.With(ctx, Config("hidden_act", other))), text))
+		require.NoError(t, c.Require())
+		require.Regexp(t, `layer.0.ffn_act is within .* the candidate applies [^:]*\("`+other+`"\), and`, c.Notes)
+		require.Empty(t, must(Compare(ctx, m, m, text)).Notes)
+	}
 }
 
 func TestASuggestionNamesEachSideWhateverItIs(t *testing.T) {

@@ -185,6 +185,7 @@ for i, model in enumerate(models):
 		t.Run(filepath.Base(folder), func(t *testing.T) {
 			c := must(Compare(t.Context(), must(ReadTrace(files[i])), onCPU.load(t, folder), text))
 			require.NoError(t, c.Require())
+			require.NotContains(t, c.String(), "is not rounding")
 			t.Log(len(c.Tensors), c.Notes)
 		})
 	}

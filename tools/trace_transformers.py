@@ -111,6 +111,16 @@ def snapshot(value: Any) -> Tensor:
     return value.float().clone(memory_format=torch.contiguous_format)
 
 
+def rotation_tables(arguments: list[Any]) -> Iterator[tuple[Tensor, Tensor]]:
+    """Yields what may be the cosines and sines among a module's arguments, each [T, 1, pairs]."""
+    for argument in arguments:
+        if isinstance(argument, tuple) and len(argument) == 2 and all(map(torch.is_tensor, argument)):
+            for cos, sin in permutations(snapshot(table).unsqueeze(-2) for table in argument):
+                # A table has each angle in both its halves, twice in a row, or once.
+                for part in (slice(cos.shape[-1] // 2), slice(None, None, 2), slice(None)):
+                    yield cos[..., part], sin[..., part]
+
+
 @dataclass
 class Call:
     """One run of a module."""
@@ -290,20 +300,20 @@ class Layer:
         return None
 
     def rotates(self, before: Tensor, after: Tensor) -> bool:
-        """Whether RoPE is what leads from one to the other.
-
-        It must pair the halves of a head, as ours does: a port of a family that pairs neighbours reorders q and k.
-        """
+        """Whether RoPE, with the tables that the layer was given, is what leads from one to the other."""
         assert self.mixer
-        for argument in self.mixer.arguments:
-            if isinstance(argument, tuple) and len(argument) == 2 and all(map(torch.is_tensor, argument)):
-                cos, sin = (snapshot(table).unsqueeze(-2) for table in argument)  # [T, 1, rotated part of D]
-                size = cos.shape[-1]
-                if cos.shape[:-2] != before.shape[:1] or size > before.shape[-1] or size % 2:
-                    return False
-                first, second = before[..., :size].chunk(2, -1)
-                turned = before[..., :size] * cos + torch.cat([-second, first], -1) * sin
-                return close(torch.cat([turned, before[..., size:]], -1), after)
+        for cos, sin in rotation_tables(self.mixer.arguments):
+            pairs = cos.shape[-1]
+            if cos.shape != sin.shape or cos.shape[:-2] != before.shape[:1] or not 0 < 2 * pairs <= before.shape[-1]:
+                continue
+            halves = slice(pairs), slice(pairs, 2 * pairs)
+            neighbours = slice(0, 2 * pairs, 2), slice(1, 2 * pairs, 2)
+            for first, second in (halves, neighbours):
+                turned = before.clone()
+                turned[..., first] = before[..., first] * cos - before[..., second] * sin
+                turned[..., second] = before[..., second] * cos + before[..., first] * sin
+                if close(turned, after):
+                    return True
         return False
 
     def attention_maps(self, wanted: Callable[[str], bool]) -> Labels:

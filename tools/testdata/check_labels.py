@@ -118,7 +118,7 @@ CASES: list[tuple[Any, dict[str, Any], str]] = [
     (gpt_neox, {"use_parallel_residual": False}, ""),
     (granite, GROUPED, ""),
     (granite, GROUPED | SCALED, "head_out o_proj ffn_out"),
-    (cohere, GROUPED, "q_proj k_proj q_rope k_rope post_attn"),
+    (cohere, GROUPED, "post_attn"),
 ]
 
 
@@ -151,7 +151,7 @@ def check(layer_of: Any, settings: dict[str, Any], left_out: list[str], ids: lis
 
 
 def check_modules(ids: list[int]) -> None:
-    """What Cohere's layer has no name of ours for is saved under its own."""
+    """A layer's modules are saved under their own names."""
     model = tiny("cohere", GROUPED)
     layer, x = model.model.layers[0], model.get_input_embeddings()(torch.tensor(ids))
     t = cohere(model, layer, x)
@@ -168,6 +168,16 @@ def check_modules(ids: list[int]) -> None:
     torch.testing.assert_close(saved, wanted, rtol=1e-4, atol=1e-6)
     assert list(saved) == list(wanted)
     assert said.getvalue().endswith(": model.layers.*.self_attn:1\n"), said.getvalue()  # the attention maps
+
+
+def check_neighbours(family: str, settings: dict[str, Any], attention: str) -> None:
+    """Each of these pairs neighbours, and lays out its tables in another way."""
+    model, ids = tiny(family, settings), list(range(3, 23))
+    modules = {"q_proj": ".q_proj", "k_proj": ".k_proj", "q_rope": ":query", "k_rope": ":key"}
+    saved = trace(model, ids, " ".join(f"layer.1.{stage}" for stage in modules))
+    own = trace_modules(model, ids, " ".join(attention + part for part in modules.values()))
+    wanted = {f"layer.1.{stage}": by_head(own[attention + part]) for stage, part in modules.items()}
+    torch.testing.assert_close(saved, wanted)
 
 
 class Odd(torch.nn.Module):
@@ -193,10 +203,12 @@ if __name__ == "__main__":
     torch.manual_seed(0)
     torch.set_grad_enabled(False)
     check_odd_modules()
+    check_neighbours("gptj", {"rotary_dim": 4}, "transformer.h.1.attn")
+    for family in ("ernie4_5", "glm"):
+        check_neighbours(family, GROUPED | {"head_dim": SIZE}, "model.layers.1.self_attn")
     for length in (1, 3, HEADS, SIZE):
         check_modules(list(range(3, 3 + length)))
     for layer_of, settings, left_out in CASES:
         print(layer_of.__name__, settings)
         check(layer_of, settings, left_out.split(), list(range(3, 23)))
-        if layer_of is not cohere:  # at the first position, no RoPE can be told from another
-            check(layer_of, settings, left_out.split(), [7])
+        check(layer_of, settings, left_out.split(), [7])

@@ -2,6 +2,7 @@ package compare
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -16,6 +17,9 @@ import (
 const (
 	mostEvidence = 1 << 21 // values of one side, for a tensor in a phase
 	mostDoubtful = 8       // tensors that are held although f16's tolerance may excuse them
+	mostFaint    = 4       // tensors that are held although they pass
+
+	faintError = 1e-5 // well above what f32 leaves in an activation or a norm
 )
 
 // evidence is the rows from which the cause of a fault can be told.
@@ -24,6 +28,10 @@ type evidence struct {
 	current  place
 	certain  *place // the first that no tolerance excuses
 	doubtful map[place]bool
+	faint    []place
+
+	attentions map[string]*attention
+	cached     map[string]map[int][]float32 // their given keys and values, by name and position
 
 	origins map[string]*origin
 	readers map[string][]string                     // the tensors whose origin has this one
@@ -55,6 +63,7 @@ func (p *pairing) newEvidence() *evidence {
 		}
 		e.origins[name].order = order
 	}
+	p.findAttentions(e)
 	byInput := map[string][]string{}
 	for _, name := range p.names {
 		if o := e.origins[name]; len(o.inputs) == 1 {
@@ -102,6 +111,7 @@ func (p *pairing) hold(at place, position int, row []float32) {
 	}
 	others := e.others[at.name][position]
 	delete(e.others[at.name], position)
+	p.holdAttention(at.name, cause.Row{Position: position, Given: given, Tested: row, Others: others})
 	for _, reader := range e.readers[at.name] {
 		if p.wanted[reader][position] != nil { // it is still to come
 			e.others[reader][position] = joined(e.others[reader][position], at.name, given)
@@ -158,9 +168,19 @@ func (p *pairing) sift() {
 		}
 	case alone > p.tolerance && (e.doubtful[at] || len(e.doubtful) < mostDoubtful):
 		e.doubtful[at] = true
+	case slices.Contains(e.faint, at):
+	case alone > faintError && len(e.faint) < mostFaint && e.origins[at.name].isFunction():
+		e.faint = append(e.faint, at)
 	default:
 		f.rows, f.closed = nil, true
 	}
+}
+
+// isFunction reports whether the tensor may be a mere activation or norm of compared ones.
+func (o *origin) isFunction() bool {
+	return len(o.inputs) > 0 && !o.ops.Has(func(n *graph.Node) bool {
+		return graph.Is[graph.Linear](n) || graph.Is[graph.RoPE](n) || graph.Is[graph.Append](n)
+	})
 }
 
 // suggest returns the causes that explain a fault.
@@ -168,17 +188,43 @@ func (p *pairing) suggest(d *Difference) []string {
 	if !(d.Alone > d.Tolerance) {
 		return nil // it has only drifted, or is NaN
 	}
-	e := cause.Evidence{Name: d.Name, Given: "the reference", Tested: "the candidate", Tolerance: d.Tolerance}
+	e := p.describe(d.Name, d.Tolerance)
+	// Both phases' rows tell more, unless the fault is not the same in both.
+	for _, phases := range [][]graph.Phase{{graph.Prefill, graph.Decode}, {d.Phase}} {
+		e.Rows = p.heldRows(d.Name, phases)
+		if found := cause.Find(e); found != nil {
+			return found
+		}
+	}
+	return p.suggestForAttention(e)
+}
+
+// noteFaint names the first tensor that passes, but whose error a mistake explains. It is empty if there is none.
+func (p *pairing) noteFaint() string {
+	for _, at := range p.evidence.faint {
+		e := p.describe(at.name, faintError)
+		e.Rows = p.heldRows(at.name, []graph.Phase{at.phase})
+		if found := cause.FindFaint(e); found != nil && p.differences[at].Alone <= p.tolerance {
+			return fmt.Sprintf("%s is within tolerance, but its error of %.1e is not rounding. "+
+				"This fits the numbers: %s", at.name, p.differences[at].Alone, found[0])
+		}
+	}
+	return ""
+}
+
+// describe returns all of a tensor's evidence but its rows.
+func (p *pairing) describe(name string, tolerance float64) cause.Evidence {
+	e := cause.Evidence{Name: name, Given: "the reference", Tested: "the candidate", Tolerance: tolerance}
 	if p.given == p.candidate {
 		e.Given, e.Tested = e.Tested, e.Given
 	}
-	if e.Shape = p.tested.shape(d.Name); len(e.Shape) < len(p.given.shape(d.Name)) {
-		e.Shape = p.given.shape(d.Name) // it tells where heads begin
+	if e.Shape = p.tested.shape(name); len(e.Shape) < len(p.given.shape(name)) {
+		e.Shape = p.given.shape(name) // it tells where heads begin
 	}
 	if p.tested.Trace != nil {
-		p.holdTraces(d.Name)
+		p.holdTraces(name)
 	}
-	o := p.evidence.origins[d.Name]
+	o := p.evidence.origins[name]
 	e.Inputs, e.Siblings = o.inputs, o.siblings
 	for _, n := range o.ops {
 		switch op := n.Op.(type) {
@@ -188,14 +234,7 @@ func (p *pairing) suggest(d *Difference) []string {
 			e.Epsilons = append(e.Epsilons, float64(op.Epsilon))
 		}
 	}
-	// Both phases' rows tell more, unless the fault is not the same in both.
-	for _, phases := range [][]graph.Phase{{graph.Prefill, graph.Decode}, {d.Phase}} {
-		e.Rows = p.heldRows(d.Name, phases)
-		if found := cause.Find(e); found != nil {
-			return found
-		}
-	}
-	return nil
+	return e
 }
 
 func (p *pairing) heldRows(name string, phases []graph.Phase) (rows []cause.Row) {

@@ -94,6 +94,14 @@ func (p *pairing) conclude(tolerance *float64) (*Result, error) {
 	if r.blame(); r.First != nil {
 		r.Suggestions = p.suggest(r.First)
 	}
+	if r.First != nil && r.Suggestions == nil && p.hidesInputs(r.First.Name) {
+		r.Notes = append(r.Notes, "the queries and keys of "+r.First.Name+" are not compared, so the fault may be "+
+			"in them or in their RoPE. Name them q_rope and k_rope in the port; if the trace lacks those, save them "+
+			`with the trace script's --modules, as in "*.q_proj *:query *:key", and pair them with MapNames`)
+	}
+	if note := p.noteFaint(); note != "" {
+		r.Notes = append(r.Notes, note)
+	}
 	unchecked := func(n *graph.Node) bool { return n.Sparse && n.Name != "" && p.shapes[n.Name] == nil }
 	if r.First != nil && len(p.models) == 2 && p.tested.graph.Has(unchecked) {
 		r.Notes = append(r.Notes, `a fault in the connector shows where its result is used: Keep("*") looks inside it`)

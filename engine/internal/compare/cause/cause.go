@@ -26,6 +26,8 @@ type Evidence struct {
 	Matrices []*weights.Tensor // those by which the tested side multiplies on the way, each [out, in]
 	Epsilons []float64         // of its norms on the way
 
+	Attention *graph.Attention // the tested side's, for FindInAttention
+
 	limit float64 // the error that a cause may leave
 }
 
@@ -34,6 +36,7 @@ type Row struct {
 	Position      int
 	Given, Tested []float32
 	Others        map[string][]float32 // the given side's rows of Inputs and Siblings, where it has them
+	Attended      *Attended            // for FindInAttention
 }
 
 // leastValues is how many values it takes for a fit to be no accident.
@@ -41,24 +44,19 @@ const leastValues = 8
 
 // Find returns a sentence for each cause that fits.
 func Find(e Evidence) []string {
-	worst, values := 0.0, 0
-	for _, row := range e.Rows {
-		if !finite(row.Given) || !finite(row.Tested) {
-			return nil
-		}
-		worst, values = max(worst, distance(row.Given, row.Tested)), values+len(row.Given)
-	}
-	if worst <= e.Tolerance || values < leastValues {
-		return nil
-	}
-	const rounding, share = 1e-5, 0.05
-	e.limit = min(max(e.Tolerance, rounding), share*worst)
-	if e.Shape.ByKey() {
+	fitting := e.setLimit()
+	switch {
+	case e.Shape.ByKey() && fitting:
 		return e.tryAll(e.factor)
+	case e.Shape.ByKey():
+		return e.tryAll(e.maskedKeys)
+	case !fitting:
+		return nil
 	}
 	// A later group is vaguer, or would put the same thing in other words.
 	for _, group := range [][]func() string{
 		{e.factor, e.offset, e.plusOne, e.transposedWeight},
+		{e.activation, e.normKind},
 		{e.rope},
 		{e.swappedAxes},
 		{e.swappedTokens},
@@ -70,6 +68,47 @@ func Find(e Evidence) []string {
 		}
 	}
 	return nil
+}
+
+// FindFaint tries only the causes that rounding cannot mimic, for an error that is too small to fail.
+func FindFaint(e Evidence) []string {
+	if !e.setLimit() {
+		return nil
+	}
+	return e.tryAll(e.activation, e.normKind)
+}
+
+// FindInAttention tries the causes that need each row's query, keys and values.
+func FindInAttention(e Evidence) []string {
+	if !e.setLimit() {
+		return nil
+	}
+	return e.tryAll(e.attention)
+}
+
+// setLimit reports whether there is an error to explain, in enough values, all of them finite.
+func (e *Evidence) setLimit() bool {
+	worst, values := 0.0, 0
+	for _, row := range e.Rows {
+		if !finite(row.Given) || !finite(row.Tested) {
+			return false
+		}
+		worst, values = max(worst, distance(row.Given, row.Tested)), values+len(row.Given)
+	}
+	const rounding, share = 1e-5, 0.05
+	e.limit = min(max(e.Tolerance, rounding), share*worst)
+	return worst > e.Tolerance && values >= leastValues
+}
+
+// few is the evidence at a few rows, evenly spaced.
+func (e *Evidence) few() *Evidence {
+	const mostRows = 8
+	few := *e
+	few.Rows = nil
+	for rows := range slices.Chunk(e.Rows, (len(e.Rows)+mostRows-1)/mostRows) {
+		few.Rows = append(few.Rows, rows[len(rows)-1])
+	}
+	return &few
 }
 
 func (e *Evidence) tryAll(causes ...func() string) (found []string) {

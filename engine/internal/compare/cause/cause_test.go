@@ -29,7 +29,7 @@ func evidence(t *testing.T, recorded *trace.Trace, name string, tokens int, wron
 	at := slices.Index(recorded.Names(), name)
 	e.Inputs, e.Siblings = recorded.Names()[:at], slices.Delete(recorded.Names(), at, at+1)
 	for position := range tokens {
-		row := Row{position, record.Row(position), slices.Clone(record.Row(position)), map[string][]float32{}}
+		row := Row{position, record.Row(position), slices.Clone(record.Row(position)), map[string][]float32{}, nil}
 		for _, other := range recorded.Records {
 			row.Others[other.Name] = other.Row(position)
 		}

@@ -31,8 +31,8 @@ func (e *Evidence) rope() string {
 		return ""
 	}
 	for _, input := range e.having(e.Inputs, e.width()) {
-		given := rotation{Evidence: e, side: e.Given, input: input, of: func(row Row) []float32 { return row.Given }}
-		tested := rotation{Evidence: e, side: e.Tested, input: input, of: func(row Row) []float32 { return row.Tested }}
+		given := rotation{Evidence: e, side: e.Given, input: input, of: givenOf}
+		tested := rotation{Evidence: e, side: e.Tested, input: input, of: testedOf}
 		if !given.find() || !tested.find() {
 			continue
 		}

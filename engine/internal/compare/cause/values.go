@@ -156,12 +156,8 @@ func (n norm) apply(row []float32) (normed []float64) {
 
 // transposedWeight multiplies by a matrix as if it were [in, out], which a square one's shape does not give away.
 func (e *Evidence) transposedWeight() string {
-	const mostValues, mostRows = 1 << 26, 8 // products on the host are slow
-	few := *e
-	few.Rows = nil
-	for rows := range slices.Chunk(e.Rows, (len(e.Rows)+mostRows-1)/mostRows) {
-		few.Rows = append(few.Rows, rows[len(rows)-1])
-	}
+	const mostValues = 1 << 26
+	few := e.few() // products on the host are slow
 	for _, matrix := range e.Matrices {
 		out, in := matrix.Rows(), matrix.Columns()
 		inputs := few.having(e.Inputs, in)
