@@ -1344,8 +1344,8 @@ func (m *Model) Profile(prompt any, options ...Option) *Profile {
 // weights stay packed wherever GGUF can hold them; elsewhere they are decoded, with a warning.
 // What the format cannot hold, such as a Patch, is an error.
 //
-// The result appears whole or not at all. It replaces only a GGUF file or a folder that Save wrote,
-// and never the files of a model that is loaded.
+// The result appears whole or not at all. It replaces only a GGUF file or a folder that is as Save
+// left it, and never the files of a model that is loaded.
 //
 // Options: Quiet.
 func (m *Model) Save(path string, options ...Option) {
