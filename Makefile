@@ -25,10 +25,12 @@ bin/generate:
 run: bin/dopplernb ## run the tour, with no Python, Rust or GPU
 	bin/dopplernb run notebooks/01-tour.ipynb
 
+# go:embed needs its Go files beside the notebooks, so JupyterLab is told not to list them.
 lab: build setup-jupyter setup-xla ## open the notebooks in JupyterLab; LAB_FLAGS go to it
 	@scripts/setup-vulkan.sh || echo "set-up: going on with no Vulkan driver, which only the notebooks on GPU kernels need" >&2
 	bin/dopplernb install --prefix .venv
 	$(WITH_TOOLS) jupyter lab notebooks --LabApp.default_url=/lab/tree/01-tour.ipynb \
+		--ContentsManager.hide_globs='notebooks*.go' --ContentsManager.hide_globs=__pycache__ \
 		$(if $(filter 0,$(shell id -u)),--allow-root) $(LAB_FLAGS)
 
 dist: setup-rust ## build a release archive in dist/
