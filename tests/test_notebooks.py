@@ -134,3 +134,12 @@ def test_another_input_and_then_a_broken_kernel(examples):
     before, after = [cell.outputs[-1].data["text/plain"] for cell in result.cells if cell.source == comparison]
     assert "the runs agree" in before
     assert "the runs agree" not in after and "layer.0.ffn_gate" in after
+
+
+@pytest.mark.parametrize("name", sorted(ALL))
+def test_inputs_come_first_and_claims_last(name):
+    cells = [cell for cell in nbformat.read(NOTEBOOKS / name, as_version=4).cells if cell.cell_type == "code"]
+    assert "parameters" in cells[0].metadata.get("tags", [])
+    assert not [cell.source for cell in cells[:-1] if "doppler.Assert(" in cell.source]
+    assert name in (ROOT / "README.md").read_text()
+    assert name == TOUR or name in (NOTEBOOKS / TOUR).read_text()
