@@ -47,6 +47,8 @@ func TestTabCompletesNamesInsideStrings(t *testing.T) {
 		`m.Generate("layer`:                             "",
 		`os.Open("layer`:                                "",
 		`doppler.Load("../engine/internal/arch/testd`:   "testdata/",
+		`doppler.By("`:                                  "head|position",
+		`doppler.Backend("`:                             "webgpu|cpu|xla",
 		`m.logitl`:                                      "LogitLens",
 	} {
 		assert.Equal(t, want, strings.Join(n.complete(source), "|"), source)

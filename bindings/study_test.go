@@ -36,3 +36,19 @@ func TestStudiesInCells(t *testing.T) {
 		assert.Regexp(t, c[1], n.output(c[0]), c[0])
 	}
 }
+
+func TestASweepsLabelsAreTrueOfEveryPrompt(t *testing.T) {
+	n := newNotebook(t, "cpu")
+	n.output(`func swept(at doppler.Option) *doppler.Sweep {
+			return m.PatchEach([]string{"Hi a", "Ho  ba"}, doppler.Zero(), "layer.0.attn_out", doppler.Logit([]int{5}),
+				doppler.By("position"), at, doppler.Quiet())
+		}`)
+	for at, want := range map[string]string{
+		`doppler.Positions(-2, -1)`:                      "-2|-1 a",
+		`doppler.Positions(1, 2)`:                        "1 H|2",
+		`doppler.PositionsEach([][]int{{1, 3}, {2, 4}})`: "each[0]|each[1]  ",
+	} {
+		assert.Equal(t, want+"|", n.output(`fmt.Print(strings.Join(swept(`+at+`).Labels, "|"), "|")`), at)
+	}
+	assert.Regexp(t, `at \[0, -2\]`, n.output(`swept(doppler.Positions(-2, -1))`))
+}

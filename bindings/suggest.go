@@ -10,12 +10,17 @@ import (
 )
 
 // notOfTensors lists the calls whose parameter "name" is that of something else.
-var notOfTensors = []string{"doppler.Backend", "doppler.Shader.Named", "doppler.TemplateValue"}
+var notOfTensors = []string{"doppler.Shader.Named", "doppler.TemplateValue"}
 
-// suggest completes the name of a tensor, a weight, a column or a built-in kernel inside a string.
+// choices lists the words of the calls that take only a few.
+var choices = map[string][]string{"doppler.Backend": {"webgpu", "cpu", "xla"}, "doppler.By": {"head", "position"}}
+
+// suggest completes the name of a tensor, a weight, a column, a built-in kernel or a choice inside a string.
 func suggest(literal extension.Literal) (texts []string, only bool) {
 	function, list := literal.Function, tensorNames
 	switch {
+	case choices[function] != nil:
+		return starting(literal.Typed, choices[function]), true
 	case function == "" || function == "fmt.Sprintf" || function == "fmt.Sprint": // the string may be for anything
 		if literal.Typed == "" {
 			return nil, false

@@ -27,6 +27,10 @@ type Sweep struct {
 	Heads     []int    // those along the axis "head"
 	Positions []int    // the first prompt's, along the axis "position"
 	Pieces    []string // and their texts
+
+	// Labels say what is true of those positions in every prompt: "3"; "-2" if they agree only from the end; or else
+	// "each[0]", the first of each prompt's own. A space and the token follow, where all prompts have the same one.
+	Labels []string
 }
 
 // String describes the sweep in brief.
@@ -42,6 +46,7 @@ func wrapSweep(r *sweep.Result, err error) (*Sweep, error) {
 	return &Sweep{
 		Effect: runner.Adopt(r.Effect, r.Shape...), Base: runner.Adopt(r.Base, len(r.Base)),
 		Names: r.Names, By: r.By, Heads: r.Heads, Positions: r.Positions, Pieces: r.Pieces, Metric: r.Metric,
+		Labels: r.Labels,
 	}, nil
 }
 

@@ -45,7 +45,7 @@ t.Attention("layer.0.attn_probs", 3).Save("attention.svg")""",
     "tensor": 't.Get("layer.0.q_rope")',
     "attention": 't.Attention("layer.0.attn_probs")',
     "lens": "lens",
-    "highlight": "doppler.Highlight(t.Pieces[1:], surprise, doppler.Labels{})",
+    "highlight": "doppler.Highlight(t.Pieces, surprise, doppler.Labels{})",
     "scatter": 'doppler.Scatter(doppler.Range(3).Mul(2), surprise.Slice(0, 0, 3), doppler.Labels{Y: "nats",\n'
     '    Rows: t.Pieces[1:4], Groups: []string{"a", "b", "a"}})',
     "compare": 'g := m.With(doppler.Backend("webgpu"))\nk := doppler.BuiltinKernel("rope")\n'
@@ -59,6 +59,12 @@ last := m.Trace(ids[:150], "layer.0.attn_*", doppler.Positions(-1))
 doppler.Show(doppler.Range(9), doppler.Noise(1, 1, 7, 3, 1), nan, doppler.HeatMap(doppler.Range(1), none),
     doppler.Plot(nan, none), doppler.Table([]string{"a"}, nil), last.Attention("layer.0.attn_scores", 1, -1),
     doppler.HeatMap(doppler.Noise(1, 2, 3, 2, 2), none), doppler.Range(4_000_000).Reshape(2000, 2000))""",
+    "small": """split := []string{"to", " <0xE6>", "<0x9D>", "<0xB1>", "!"}
+wide := []string{"a", "WWWWWWWWWWWW", "b"}
+doppler.Show(m.PatchEach([][]int{ids[:3], ids[:5]}, doppler.Zero(), "layer.*.attn_out", doppler.Logit([]int{5}),
+    doppler.By("head", "position"), doppler.Heads(6), doppler.Positions(-2, -1), doppler.Quiet()).Effect,
+    doppler.Highlight(split, doppler.Range(4), none),
+    doppler.HeatMap(doppler.Range(3).Reshape(3, 1), doppler.Labels{Y: "query", Rows: wide}))""",
 }
 LARGE = 'long.Attention("layer.0.attn_probs")'
 # Times a cell in the page itself, from the key that runs it to the frame after its maps are there.
@@ -254,8 +260,10 @@ def test_the_lens(lab):
 
 def test_highlighted_text_and_a_scatter_plot(lab):
     figure = lab.output("highlight")
-    figure.locator(".text span").nth(3).hover()
-    assert read(figure) == (lab.tensors["surprise"][3], "token 3 ·Mary")
+    figure.locator(".text span").nth(4).hover()
+    assert read(figure) == (lab.tensors["surprise"][3], "token 4 ·Mary")
+    figure.locator(".text span").first.hover()
+    expect(figure.locator(".readout")).to_contain_text("no value at token 0")
 
     figure = lab.output("scatter")
     figure.locator("path[stroke='#e69f00']").scroll_into_view_if_needed()
@@ -304,6 +312,27 @@ def test_awkward_shapes(lab):
     row, column = json.loads(place)
     assert value == 2000 * row + column
     screenshot(figures.nth(6), "one-query")
+
+
+def test_bars_of_scores(lab):
+    figure = lab.output("awkward").nth(6)
+    widths = [bar.bounding_box()["width"] for bar in figure.locator(".ranking .bar").all()]
+    assert len(widths) == 5 and widths == sorted(widths, reverse=True) and 0 < widths[-1] < widths[0]
+
+
+def test_small_displays(lab):
+    effect, text, named = lab.output("small").all()
+    point(effect.locator(".area"), 1, 0, 2, 2)
+    assert read(effect)[1] == "prompt 1, layer 0, head 6, position -2"
+    assert effect.locator(".readout").evaluate("line => line.scrollWidth <= line.clientWidth")
+
+    assert text.locator(".text span").all_text_contents() == ["to", " ", "", "東", "!"]
+    text.locator(".text span").nth(2).hover()
+    assert read(text) == (1, "token 2 <0x9D>")
+
+    title, label = (named.locator("text", has_text=words).bounding_box() for words in ("query", "WWW"))
+    assert title["x"] + title["width"] <= label["x"]
+    screenshot(lab.cell(list(CELLS).index("small")), "small")
 
 
 def test_saved_pages(lab):

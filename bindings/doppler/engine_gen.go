@@ -1042,7 +1042,8 @@ func Keep(pattern string) Option {
 }
 
 // Layers keeps tensors from these layers only; -1 is the last. In a generation it chooses among what
-// Keep keeps, and in an edit or a sweep what is changed.
+// Keep keeps, and in an edit or a sweep what is changed. Results come in the model's order, whatever
+// the order here.
 //
 // For Generate, Chat, Trace, Cache, Compare, GenerateAll, ChatAll, TraceAll, TraceEach, Edit,
 // PatchEach, Attribute, Lens, Gradients and GradientsAll.

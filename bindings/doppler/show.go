@@ -62,7 +62,8 @@ func Plot(x *Tensor, labels Labels) *Figure { return must(view.Plot(x, labels)) 
 func Scatter(x, y *Tensor, labels Labels) *Figure { return must(view.Scatter(x, y, labels)) }
 
 // Highlight draws tokens' texts, such as a trace's Pieces, coloured by values [tokens]. With values [rows, tokens]
-// the reader chooses a row, which labels.Rows name.
+// the reader chooses a row, which labels.Rows name. With one value fewer than tokens, as LogProbs gives, the first
+// token is left uncoloured.
 func Highlight(pieces []string, values *Tensor, labels Labels) *Figure {
 	return must(view.Highlight(pieces, values, labels))
 }

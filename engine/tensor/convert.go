@@ -20,6 +20,16 @@ func FromFloats(values []float64, shape ...int) *Tensor {
 	return converted("FromFloats", values, shape)
 }
 
+// Float64s returns the values in row-major order, as gonum takes them. FromFloats is the way back.
+func (x *Tensor) Float64s() []float64 {
+	requireRoom("Float64s", x.shape, 2*valueBytes*len(x.data))
+	values := make([]float64, len(x.data))
+	for i, v := range x.data {
+		values[i] = float64(v)
+	}
+	return values
+}
+
 // Ints returns the values in row-major order. It refuses any that is not a whole number.
 func (x *Tensor) Ints() []int { return x.ints("Ints") }
 

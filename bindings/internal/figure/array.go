@@ -51,6 +51,17 @@ func (a Axis) names() []string {
 	return names
 }
 
+// times lays a copy of another axis end to end for each index of this one. It has labels if either has names.
+func (a Axis) times(inner Axis) Axis {
+	product := Axis{Name: a.Name + " × " + inner.Name, Length: a.Length * inner.Length}
+	if a.names() != nil || inner.names() != nil {
+		for i := range product.Length {
+			product.Labels = append(product.Labels, a.name(i/inner.Length)+" × "+inner.name(i%inner.Length))
+		}
+	}
+	return product
+}
+
 // Layout is how an Array's axes are laid out.
 type Layout int
 
@@ -69,8 +80,9 @@ type Array struct {
 	Values []float32 // not empty
 	Axes   []Axis
 	Layout Layout
-	// Min and Max fix the colour scale, unless they are equal.
-	Min, Max     float64
+	// Scores says that Attention's values are from before the softmax.
+	Scores       bool
+	Ends         Ends
 	ClipOutliers bool
 	// Width and Height are what a map aims for in a picture. Square keeps its cells so where it is shown alone.
 	Width, Height float64
@@ -95,19 +107,20 @@ func (a Array) still() (heat HeatMap, hidden int) {
 	heat = HeatMap{
 		Values: a.Values, Rows: 1, Columns: a.Axes[column].Length, ColumnNames: a.Axes[column].names(),
 		ColumnAxis: a.Axes[column].Name, Width: a.Width, Height: a.Height,
-		ClipOutliers: a.ClipOutliers, Min: a.Min, Max: a.Max,
+		ClipOutliers: a.ClipOutliers, Ends: a.Ends,
 	}
 	if row >= 0 {
 		heat.Rows, heat.RowNames, heat.RowAxis = a.Axes[row].Length, a.Axes[row].names(), a.Axes[row].Name
 	}
 	panels := len(a.Values) / heat.Rows / heat.Columns
 	if a.Layout == Slices {
+		joined := a.Axes[column]
 		for _, axis := range slices.Backward(a.Axes[row+1 : column]) {
 			if axis.Length > 1 {
-				heat.Columns *= axis.Length
-				heat.ColumnNames, heat.ColumnAxis = nil, axis.Name+" × "+heat.ColumnAxis
+				joined = axis.times(joined)
 			}
 		}
+		heat.Columns, heat.ColumnNames, heat.ColumnAxis = joined.Length, joined.names(), joined.Name
 		return heat, 0
 	}
 	for panel := range min(panels, mostPanels) {
@@ -249,7 +262,11 @@ func (a Array) live() widget {
 			axes[i]["labels"] = each(axis.Labels, Name)
 		}
 	}
-	colours := fitScale(a.Values, a.ClipOutliers).fixed(a.Min, a.Max)
+	var texts []string
+	if a.Layout == Attention {
+		texts = running(each(a.Axes[2].Labels, Name))
+	}
+	colours := fitScale(a.Values, a.ClipOutliers).fixed(a.Ends)
 	seen := []string{}
 	for kind, special := range specials {
 		if colours.seen[kind] {
@@ -264,7 +281,7 @@ func (a Array) live() widget {
 	}
 	return widget{"heat", object{
 		"axes": axes, "values": a.packed(e), "scale": colours.live(), "specials": seen, "row": row, "column": column,
-		"facets": a.Layout != Slices, "attention": a.Layout == Attention,
-		"size": size, "alt": shorten(a.text(), longestAlt),
+		"facets": a.Layout != Slices, "attention": a.Layout == Attention, "scores": a.Scores,
+		"texts": texts, "size": size, "alt": shorten(a.text(), longestAlt),
 	}}
 }

@@ -58,3 +58,22 @@ func TestLargeArraysStayUnderFiveMegabytesAndSaySo(t *testing.T) {
 		assert.Contains(t, f.notes()[0], note)
 	}
 }
+
+func TestAxesLaidEndToEndKeepTheirNames(t *testing.T) {
+	axes := axesOf(2, 2, 2)
+	axes[1].Numbers, axes[2].Labels = []int{4, 7}, []string{"-2", "-1 a"}
+	heat, _ := Array{Axes: axes, Values: noise(8)}.still()
+	assert.Equal(t, []string{"4 × -2", "4 × -1 a", "7 × -2", "7 × -1 a"}, heat.ColumnNames)
+}
+
+func TestAnEndThatIsLeftOutFollowsTheValues(t *testing.T) {
+	for want, ends := range map[span]Ends{
+		{-2, 9}: {Min: new(-2.0)}, {-5, 3}: {Max: new(3.0)}, {0, 9}: {Min: new(0.0)}, {20, 40}: {Min: new(20.0)},
+	} {
+		s := fitScale([]float32{-5, 9}, false).fixed(ends)
+		assert.Equal(t, want, span{s.low, s.high})
+	}
+	_, up, _ := Chart{Series: []Series{{X: []float64{0, 1}, Y: []float64{-5, 9}}}, Ends: Ends{Min: new(-2.0)}}.spans()
+	assert.InDelta(t, -2, up.low, 0)
+	assert.Greater(t, up.high, 9.0)
+}

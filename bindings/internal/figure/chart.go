@@ -42,6 +42,8 @@ type Chart struct {
 	Log bool
 	// Covers are more values for the vertical axis to hold, so that charts side by side can have one scale.
 	Covers []float64
+	// Ends are the vertical axis's, which must not be logarithmic.
+	Ends Ends
 	// Rules are dashed lines across the chart, under one name.
 	RuleName      string
 	Rules         []float64
@@ -111,7 +113,7 @@ func (c Chart) spans() (across, up span, whole bool) {
 	if c.Log && up.high-up.low < 1 {
 		up = span{math.Floor(up.low), math.Ceil(up.high)}
 	}
-	return across, up, !slices.ContainsFunc(xs, func(x float64) bool { return x != math.Trunc(x) })
+	return across, c.Ends.of(up), !slices.ContainsFunc(xs, func(x float64) bool { return x != math.Trunc(x) })
 }
 
 // ticks labels the vertical and the horizontal axis.

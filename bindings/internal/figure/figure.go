@@ -78,7 +78,7 @@ func (f *Figure) Save(file string) error {
 	case ".png":
 		return atomicfile.Write(file, func(w io.Writer) error { return png.Encode(w, f.draw().render()) })
 	case ".svg":
-		return write(f.draw().svg(f.alt()))
+		return write(f.svg())
 	case ".html":
 		return write(f.page())
 	case ".csv":
@@ -88,6 +88,19 @@ func (f *Figure) Save(file string) error {
 		return csvfile.Write(file, f.content.Records)
 	}
 	return fmt.Errorf("cannot save a figure as %s: the name must end in .png, .svg or .html (or a Table's .csv)", file)
+}
+
+// svg draws the figure for a browser, which has the characters that a PNG spells out.
+func (f *Figure) svg() string {
+	content := f.content
+	content.Parts = each(content.Parts, func(p Part) Part {
+		if text, isText := p.(Highlight); isText {
+			text.inBrowser = true
+			return text
+		}
+		return p
+	})
+	return New(content).draw().svg(f.alt())
 }
 
 // mimeScript is the one type that JupyterLab runs in a trusted notebook and that nbconvert passes over. A script in
@@ -156,7 +169,7 @@ func (f *Figure) picture(script func() string) display.Bundle {
 	bundle := display.PNG(encoded, text)
 	bundle.Metadata[display.MIMEPNG] = map[string]any{"width": width, "alt": shorten(text, longestAlt)}
 	if d.spellsOut() {
-		if vector := d.svg(f.alt()); base64.StdEncoding.EncodedLen(len(encoded))+len(vector) <= room {
+		if vector := f.svg(); base64.StdEncoding.EncodedLen(len(encoded))+len(vector) <= room {
 			bundle.Data[display.MIMESVG] = vector
 		}
 	}

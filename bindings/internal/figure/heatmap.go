@@ -22,8 +22,7 @@ type HeatMap struct {
 	Width, Height float64
 	// ClipOutliers lets the scale stop short of a few far larger values.
 	ClipOutliers bool
-	// Min and Max fix the scale, unless they are equal.
-	Min, Max float64
+	Ends         Ends
 }
 
 const (
@@ -45,7 +44,7 @@ func (h HeatMap) draw() *drawing {
 		g := grid{values, h.Rows, h.Columns}.pooled(int(height), int(width*fineness))
 		grids, shown = append(grids, g), append(shown, g.values...)
 	}
-	colours := fitScale(shown, h.ClipOutliers).fixed(h.Min, h.Max)
+	colours := fitScale(shown, h.ClipOutliers).fixed(h.Ends)
 
 	panels := make([]*drawing, len(grids))
 	for i, g := range grids {

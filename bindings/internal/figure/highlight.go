@@ -9,44 +9,56 @@ import (
 // Highlight is text coloured by a value for each token, or by one of several.
 type Highlight struct {
 	Tokens []string  // as Token writes them
-	Values []float32 // [rows, tokens], and not empty
+	First  int       // the tokens before this one have no value
+	Values []float32 // [rows, tokens from First on], and not empty
 	Rows   []string  // nil, or a name for each row
-	// Min and Max fix the colour scale, unless they are equal.
-	Min, Max float64
+	Ends   Ends
+
+	inBrowser bool // it is drawn for an SVG, in which no character is spelled out
 }
 
-func (h Highlight) scale() scale { return fitScale(h.Values, false).fixed(h.Min, h.Max) }
+func (h Highlight) columns() int { return len(h.Tokens) - h.First }
+
+func (h Highlight) scale() scale { return fitScale(h.Values, false).fixed(h.Ends) }
 
 func (h Highlight) rowName(row int) string {
 	switch {
 	case h.Rows != nil:
 		return Name(h.Rows[row])
-	case len(h.Values) > len(h.Tokens):
+	case len(h.Values) > h.columns():
 		return fmt.Sprint("row ", row)
 	}
 	return ""
 }
 
 func (h Highlight) draw() *drawing {
-	const width, lineHeight, mostLines = 720, 20, 100
-	colours, d := h.scale(), new(drawing)
+	const width, lineHeight, mostLines, leastRoom = 720, 20, 100, 4
+	colours, d, texts := h.scale(), new(drawing), running(h.Tokens)
+	write := label
+	if h.inBrowser {
+		write = browserLabel
+	}
 	x, line := 0.0, -1.0
-	for i, value := range h.Values {
-		token := i % len(h.Tokens)
+	for i := range len(h.Values) / h.columns() * len(h.Tokens) {
+		row, token := i/len(h.Tokens), i%len(h.Tokens)
+		index := row*h.columns() + max(token-h.First, 0)
 		if token == 0 {
 			x, line = 0, line+1
-			if name := h.rowName(i / len(h.Tokens)); name != "" {
+			if name := h.rowName(row); name != "" {
 				d.place(label(name, strong, ink), middleLeft, 0, (line+0.6)*lineHeight)
 				line++
 			}
 		}
 		if line >= mostLines {
-			d.below(label(fmt.Sprintf("and %d more values", len(h.Values)-i), body, faint), 4)
+			d.below(label(fmt.Sprintf("and %d more values", len(h.Values)-index), body, faint), 4)
 			break
 		}
-		colour := colours.colour(float64(value))
-		text := label(shorten(strings.ReplaceAll(h.Tokens[token], "·", " "), 80), body, legibleOn(colour))
-		room := text.box.width() + 1
+		colour := paper
+		if token >= h.First {
+			colour = colours.colour(float64(h.Values[index]))
+		}
+		text := write(shorten(strings.ReplaceAll(texts[token], "·", " "), 80), body, legibleOn(colour))
+		room := max(text.box.width()+1, leastRoom)
 		if x > 0 && x+room > width {
 			x, line = 0, line+1
 		}
@@ -63,9 +75,9 @@ func (h Highlight) draw() *drawing {
 // text lists each row's largest values.
 func (h Highlight) text() string {
 	var lines []string
-	for values := range slices.Chunk(h.Values, len(h.Tokens)) {
+	for values := range slices.Chunk(h.Values, h.columns()) {
 		entries := each(topOf(values, mostRanks, largerFinite), func(i int) string {
-			return fmt.Sprintf("%s at %d %s", Number(float64(values[i])), i, h.Tokens[i])
+			return fmt.Sprintf("%s at %d %s", Number(float64(values[i])), h.First+i, h.Tokens[h.First+i])
 		})
 		start := strings.TrimPrefix(h.rowName(len(lines))+", largest: ", ", ")
 		lines = append(lines, start+strings.Join(entries, ", "))
@@ -75,12 +87,12 @@ func (h Highlight) text() string {
 
 func (h Highlight) live() widget {
 	colours := h.scale()
-	rows := make([]string, len(h.Values)/len(h.Tokens))
+	rows := make([]string, len(h.Values)/h.columns())
 	for row := range rows {
 		rows[row] = h.rowName(row)
 	}
 	return widget{"highlight", object{
-		"tokens": h.Tokens, "rows": rows, "values": pack(h.Values),
+		"tokens": h.Tokens, "texts": running(h.Tokens), "first": h.First, "rows": rows, "values": pack(h.Values),
 		"low": colours.low, "high": colours.high, "signed": colours.signed(),
 	}}
 }

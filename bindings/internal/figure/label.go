@@ -70,6 +70,26 @@ func label(text string, t *typeface, colour color.RGBA) *drawing {
 	return stencil(t.mask(text), words{text: text, face: t, colour: colour})
 }
 
+// browserLabel is a label for an SVG alone. What the font lacks gets the room of a character, and not of its escape.
+func browserLabel(text string, t *typeface, colour color.RGBA) *drawing {
+	const emojiWidth = 1.3
+	var known strings.Builder
+	ems := 0.0
+	for _, r := range printable(text) {
+		switch {
+		case t.spelled(string(r)) == string(r):
+			known.WriteRune(r)
+		case unicode.Is(unicode.So, r):
+			ems += emojiWidth
+		case !unicode.Is(unicode.Mn, r):
+			ems++
+		}
+	}
+	size := t.mask(known.String()).Rect
+	size.Max.X += int(ems * t.size * density)
+	return stencil(image.NewAlpha(size), words{text: text, face: t, colour: colour})
+}
+
 // upright is a label that reads from the bottom up.
 func upright(text string, t *typeface, colour color.RGBA) *drawing {
 	level := t.mask(text)

@@ -76,10 +76,11 @@ func fitScale(values []float32, clip bool) scale {
 	return s
 }
 
-// fixed gives the scale other ends, unless they are equal. Zero stays white if it lies between them.
-func (s scale) fixed(low, high float64) scale {
-	if low != high {
-		s.low, s.high, s.colours = low, high, sequential
+// fixed gives the scale the ends that were asked for. Zero stays white if it lies between them.
+func (s scale) fixed(ends Ends) scale {
+	if ends != (Ends{}) {
+		wanted := ends.of(span{s.least, s.greatest})
+		s.low, s.high, s.colours = wanted.low, wanted.high, sequential
 	}
 	if s.signed() {
 		s.colours = diverging

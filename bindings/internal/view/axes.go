@@ -81,7 +81,12 @@ func Effect(s *engine.Sweep) Origin {
 	for _, by := range s.By {
 		axis := figure.Axis{Name: by, Length: len(s.Heads), Numbers: slices.Clone(s.Heads)}
 		if by == "position" {
-			axis.Length, axis.Numbers, axis.Labels = len(s.Positions), slices.Clone(s.Positions), tokens(s.Pieces)
+			axis = figure.Axis{Name: by, Length: len(s.Labels), Labels: slices.Clone(s.Labels)}
+			for i, label := range s.Labels {
+				if position, piece, shared := strings.Cut(label, " "); shared {
+					axis.Labels[i] = position + " " + figure.Token(piece)
+				}
+			}
 		}
 		axes = append(axes, axis)
 	}

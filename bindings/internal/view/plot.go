@@ -3,6 +3,7 @@ package view
 import (
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 
 	"github.com/dopplernb/dopplernb/bindings/internal/figure"
@@ -21,8 +22,9 @@ type Labels struct {
 	Groups []string
 	// XValues has the place of each column along a Plot's horizontal axis. Otherwise they are at 0, 1, 2...
 	XValues *tensor.Tensor
-	// Min and Max fix the ends of the colour scale of a HeatMap or Highlight, unless both are zero.
-	Min, Max float64
+	// Min and Max are numbers that fix the ends of the colour scale of a HeatMap or Highlight, or of a Plot's vertical
+	// axis. One that is left out follows the values.
+	Min, Max any
 }
 
 // mostPoints bounds a chart, and the values of a highlighted text.
@@ -37,16 +39,32 @@ func (l Labels) only(used ...string) error {
 		given bool
 	}{
 		{"Columns", l.Columns != nil}, {"Facets", l.Facets != nil}, {"Groups", l.Groups != nil},
-		{"XValues", l.XValues != nil}, {"Min and Max", l.Min != 0 || l.Max != 0},
+		{"XValues", l.XValues != nil}, {"Min and Max", l.Min != nil || l.Max != nil},
 	} {
 		if field.given && !slices.Contains(used, field.name) {
 			return fmt.Errorf("it has no use for the labels' %s", field.name)
 		}
 	}
-	if (l.Min != 0 || l.Max != 0) && (l.Min >= l.Max || !isFinite(l.Max-l.Min)) {
-		return fmt.Errorf("the colour scale runs from Min %g to Max %g, but they must be finite and rise", l.Min, l.Max)
+	for _, given := range []any{l.Min, l.Max} {
+		if end := number(given); given != nil && (end == nil || !isFinite(float64(float32(*end)))) {
+			return fmt.Errorf("the labels' Min and Max must be finite numbers, but one is the %T %[1]v", given)
+		}
+	}
+	if ends := l.ends(); ends.Min != nil && ends.Max != nil && float32(*ends.Min) >= float32(*ends.Max) {
+		return fmt.Errorf("the scale runs from Min %v to Max %v, but it must rise", l.Min, l.Max)
 	}
 	return nil
+}
+
+func (l Labels) ends() figure.Ends { return figure.Ends{Min: number(l.Min), Max: number(l.Max)} }
+
+// number returns nil for anything else.
+func number(given any) *float64 {
+	value := reflect.ValueOf(given)
+	if !value.CanFloat() && !value.CanInt() && !value.CanUint() {
+		return nil
+	}
+	return new(value.Convert(reflect.TypeFor[float64]()).Float())
 }
 
 // fit checks that x fits the labels, and returns the lengths of its last two axes. A vector is one row.
@@ -74,8 +92,8 @@ func (l Labels) fit(x *tensor.Tensor, mostAxes int) (rows, columns int, err erro
 	return rows, columns, nil
 }
 
-func (l Labels) figure(part figure.Part) *figure.Figure {
-	return figure.New(figure.Content{Title: l.Title, Parts: []figure.Part{part}})
+func (l Labels) figure(part figure.Part, notes ...string) *figure.Figure {
+	return figure.New(figure.Content{Title: l.Title, Notes: notes, Parts: []figure.Part{part}})
 }
 
 // HeatMap shows a labelled matrix, or several on one scale.
@@ -85,7 +103,7 @@ func HeatMap(x *tensor.Tensor, labels Labels) (*figure.Figure, error) {
 	if err = errors.Join(err, labels.only("Columns", "Facets", "Min and Max")); err != nil {
 		return nil, fmt.Errorf("HeatMap: %w", err)
 	}
-	heat := figure.Array{Values: x.Floats(), Min: labels.Min, Max: labels.Max, Width: 560, Height: 380}
+	heat := figure.Array{Values: x.Floats(), Ends: labels.ends(), Width: 560, Height: 380}
 	if leading := len(x.Shape()) - 2; leading > 0 {
 		if x.Dim(0) > mostPanels {
 			return nil, fmt.Errorf("HeatMap: shape %v has more than %d facets: Slice it, or Show it",
@@ -101,21 +119,21 @@ func HeatMap(x *tensor.Tensor, labels Labels) (*figure.Figure, error) {
 		heat.Axes = append(heat.Axes, figure.Axis{Name: labels.Y, Length: rows, Labels: slices.Clone(labels.Rows)})
 	}
 	heat.Axes = append(heat.Axes, figure.Axis{Name: labels.X, Length: columns, Labels: slices.Clone(labels.Columns)})
-	return labels.figure(heat), nil
+	return labels.figure(heat, heat.Ends.Clipped(heat.Values)...), nil
 }
 
 // Plot shows each row of a matrix as a line, and each of several matrices as a chart, all on one scale.
 func Plot(x *tensor.Tensor, labels Labels) (*figure.Figure, error) {
 	const mostFacets = 36
 	rows, columns, err := labels.fit(x, 3)
-	if err = errors.Join(err, labels.only("Columns", "Facets", "XValues")); err != nil {
+	if err = errors.Join(err, labels.only("Columns", "Facets", "XValues", "Min and Max")); err != nil {
 		return nil, fmt.Errorf("Plot: %w", err)
 	}
 	if x.Len() > mostPoints || x.Len()/rows/columns > mostFacets {
 		return nil, fmt.Errorf("Plot: shape %v has more than %d values or %d facets: use HeatMap, or Slice it",
 			x.Shape(), mostPoints, mostFacets)
 	}
-	places := widened(tensor.Range(columns))
+	places := tensor.Range(columns).Float64s()
 	if labels.XValues != nil {
 		if labels.Columns != nil {
 			return nil, errors.New("Plot: the horizontal axis takes Columns or XValues, not both")
@@ -124,11 +142,12 @@ func Plot(x *tensor.Tensor, labels Labels) (*figure.Figure, error) {
 			return nil, fmt.Errorf("Plot: XValues %w", err)
 		}
 	}
-	values := widened(x)
+	values := x.Float64s()
 	var charts figure.Row
 	for facet := range slices.Chunk(values, rows*columns) {
 		chart := figure.Chart{
 			XAxis: labels.X, YAxis: labels.Y, XNames: slices.Clone(labels.Columns), Width: 560, Height: 220,
+			Ends: labels.ends(),
 		}
 		for row := range slices.Chunk(facet, columns) {
 			name := nameAt(labels.Rows, len(chart.Series))
@@ -143,7 +162,7 @@ func Plot(x *tensor.Tensor, labels Labels) (*figure.Figure, error) {
 		}
 		charts = append(charts, chart)
 	}
-	return labels.figure(charts), nil
+	return labels.figure(charts, labels.ends().Clipped(x.Floats())...), nil
 }
 
 func nameAt(names []string, i int) string {
@@ -158,7 +177,7 @@ func abscissas(x *tensor.Tensor, count int) ([]float64, error) {
 	if len(x.Shape()) != 1 || x.Len() != count {
 		return nil, fmt.Errorf("has shape %v, but must be a vector of %d", x.Shape(), count)
 	}
-	places := widened(x)
+	places := x.Float64s()
 	if i := slices.IndexFunc(places, func(v float64) bool { return !isFinite(v) }); i >= 0 {
 		return nil, fmt.Errorf("has %g at %d, which has no place on the axis", places[i], i)
 	}
@@ -187,7 +206,7 @@ func Scatter(x, y *tensor.Tensor, labels Labels) (*figure.Figure, error) {
 	}
 	chart := figure.Chart{XAxis: labels.X, YAxis: labels.Y, Width: 480, Height: 340}
 	groups := map[string]int{}
-	for i, value := range widened(y) {
+	for i, value := range y.Float64s() {
 		group := nameAt(labels.Groups, i)
 		if _, known := groups[group]; !known {
 			groups[group] = len(chart.Series)
@@ -220,11 +239,9 @@ func Highlight(pieces []string, values *tensor.Tensor, labels Labels) (*figure.F
 	if err = errors.Join(err, labels.only("Min and Max")); err != nil {
 		return nil, fmt.Errorf("Highlight: %w", err)
 	}
-	if columns != len(pieces) {
-		advice := "the last axis must have a value for each"
-		if columns == len(pieces)-1 {
-			advice = "LogProbs has none for the first, so give it pieces[1:]"
-		}
+	first := len(pieces) - columns
+	if first != 0 && first != 1 {
+		const advice = "the last axis must have a value for each, or for each but the first"
 		return nil, fmt.Errorf("Highlight: got shape %v for %s: %s",
 			values.Shape(), counted(len(pieces), "token"), advice)
 	}
@@ -232,16 +249,9 @@ func Highlight(pieces []string, values *tensor.Tensor, labels Labels) (*figure.F
 		return nil, fmt.Errorf("Highlight: shape %v has more than %d tokens or %d values: Slice it",
 			values.Shape(), mostTokens, mostPoints)
 	}
-	return labels.figure(figure.Highlight{
-		Tokens: tokens(pieces), Values: values.Floats(), Rows: slices.Clone(labels.Rows),
-		Min: labels.Min, Max: labels.Max,
-	}), nil
-}
-
-func widened(x *tensor.Tensor) []float64 {
-	values := make([]float64, x.Len())
-	for i, v := range x.Floats() {
-		values[i] = float64(v)
+	text := figure.Highlight{
+		Tokens: tokens(pieces), First: first, Values: values.Floats(), Rows: slices.Clone(labels.Rows),
+		Ends: labels.ends(),
 	}
-	return values
+	return labels.figure(text, text.Ends.Clipped(text.Values)...), nil
 }

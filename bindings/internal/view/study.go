@@ -96,8 +96,8 @@ func Sweep(s *engine.Sweep) (*figure.Figure, error) {
 		heat.Layout, heat.Width, heat.Height = figure.Facets, 200, 160
 	}
 	content := figure.Content{Title: title, Parts: []figure.Part{heat}}
-	if slices.Contains(s.By, "position") && s.Effect.Dim(0) > 1 {
-		content.Notes = []string{"Positions have the first prompt's tokens."}
+	if slices.ContainsFunc(s.Labels, func(label string) bool { return !strings.Contains(label, " ") }) {
+		content.Notes = []string{"A position has no token where the prompts differ."}
 	}
 	return figure.New(content), nil
 }

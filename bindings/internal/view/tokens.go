@@ -44,6 +44,7 @@ func Attention(t *engine.Trace, name string, heads []int) (*figure.Figure, error
 	}
 	axes := []figure.Axis{chosen, tokenAxis("query", t.Pieces, queries), tokenAxis("key", t.Pieces, upTo(x.Dim(2)))}
 	maps := attentionMaps(x.Floats(), axes, figure.Attention)
+	maps.Scores = strings.HasSuffix(name, "attn_scores")
 	return figure.New(figure.Content{Title: name, Parts: []figure.Part{maps}}), nil
 }
 

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"strconv"
 
 	"github.com/dopplernb/dopplernb/engine/internal/call"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
@@ -29,7 +30,7 @@ type Result struct {
 
 	By               []string
 	Heads, Positions []int // along those axes, in the first prompt
-	Pieces           []string
+	Pieces, Labels   []string
 }
 
 // sweep is one under way.
@@ -94,8 +95,39 @@ func (p *Plan) NewResult() (*Result, error) {
 		for _, position := range r.Positions {
 			r.Pieces = append(r.Pieces, prompt.Pieces(p.Model, first.Tokens[position:][:1])...)
 		}
+		r.Labels = p.labels(r.Positions, r.Pieces)
 	}
 	return r, nil
+}
+
+// labels keeps as much of the first prompt's positions and pieces as is true of every prompt.
+func (p *Plan) labels(positions []int, pieces []string) []string {
+	first, patched := p.Prompts[0].Tokens, make([][]int, len(p.Prompts))
+	for i, s := range p.Prompts {
+		patched[i] = p.patched(s)
+	}
+	labels := make([]string, len(positions))
+	for i, position := range positions {
+		fromStart, fromEnd, sameToken := true, true, true
+		for j, s := range p.Prompts {
+			own := patched[j][i]
+			fromStart = fromStart && own == position
+			fromEnd = fromEnd && own-len(s.Tokens) == position-len(first)
+			sameToken = sameToken && s.Tokens[own] == first[position]
+		}
+		switch {
+		case fromStart:
+			labels[i] = strconv.Itoa(position)
+		case fromEnd:
+			labels[i] = strconv.Itoa(position - len(first))
+		default:
+			labels[i] = fmt.Sprintf("each[%d]", i)
+		}
+		if sameToken {
+			labels[i] += " " + pieces[i]
+		}
+	}
+	return labels
 }
 
 // patch runs every site of some prompts.

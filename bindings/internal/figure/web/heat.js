@@ -17,6 +17,8 @@ import { indexName, paintSlice, Values } from "./values.js";
  * @property {number} column
  * @property {boolean} facets whether the first axis is shown as small maps
  * @property {boolean} attention whether the axes are heads, queries and keys
+ * @property {boolean} scores whether those are from before the softmax
+ * @property {string[]} texts the keys as they read in a text
  * @property {{width: number, height: number, square: boolean}} size
  * @property {string} alt
  */
@@ -38,6 +40,7 @@ export class HeatView {
     this.map = new SliceMap(values, data.scale, data.size);
     this.map.arrange(data.row, data.column);
     this.status = readout("");
+    this.status.style.containIntrinsicInlineSize = `${this.longestReadout()}ch`;
     this.sliders = html("span", { class: "controls" });
     this.facets = html("div", { class: "facets" });
     /** @type {HTMLInputElement[]} by axis */
@@ -61,8 +64,21 @@ export class HeatView {
     return upTo(this.at.length).filter((axis) => this.data.axes[axis].length > 1 && !shown.includes(axis));
   }
 
+  /** The room that the readout keeps, in characters: were it to follow its text, the maps would move. */
+  longestReadout() {
+    const { axes } = this.data;
+    const longest = axes.map((axis) =>
+      upTo(axis.labels?.length ?? 0).reduce(
+        (most, i) => (indexName(axis, i).length > indexName(axis, most).length ? i : most),
+        axis.length - 1,
+      ),
+    );
+    const valueRoom = axes.some((axis) => axis.step > 1) ? 48 : 16;
+    return valueRoom + this.place(longest).length;
+  }
+
   /** @param {number[]} at */
-  show(at) {
+  place(at) {
     const { axes } = this.data;
     const renumbered = axes.some((axis) => axis.numbers?.some((number, i) => number !== i));
     const indices = renumbered ? [] : [`[${at.join(", ")}]`];
@@ -71,7 +87,12 @@ export class HeatView {
         ? `${axis.name} ${indexName(axis, at[i])}`.trim()
         : [],
     );
-    this.status.replaceChildren(html("b", {}, this.values.describe(at)), ` at ${[...indices, ...names].join(", ")}`);
+    return ` at ${[...indices, ...names].join(", ")}`;
+  }
+
+  /** @param {number[]} at */
+  show(at) {
+    this.status.replaceChildren(html("b", {}, this.values.describe(at)), this.place(at));
     this.map.point(at);
     for (const watcher of this.watchers) {
       watcher(at);

@@ -15,14 +15,24 @@ import {
   upTo,
 } from "./core.js";
 
-/** @param {{tokens: string[], rows: string[], values: string, low: number, high: number, signed: boolean}} data */
+/**
+ * @param {object} data
+ * @param {string[]} data.tokens
+ * @param {string[]} data.texts the tokens as they read in a text
+ * @param {number} data.first the tokens before this one have no value
+ * @param {string[]} data.rows
+ * @param {string} data.values
+ * @param {number} data.low
+ * @param {number} data.high
+ * @param {boolean} data.signed
+ */
 export async function highlight(data) {
-  const { tokens, low, high, signed } = data;
+  const { tokens, first, low, high, signed } = data;
   const values = await floats(data.values);
   const status = readout("Point at a token, or use the arrow keys, for its value.");
   const at = { row: 0, token: 0 };
   /** @param {number} token */
-  const value = (token) => values[at.row * tokens.length + token];
+  const value = (token) => values[at.row * (tokens.length - first) + token - first];
   /** @param {number} v */
   const colour = (v) => {
     return tint(signed ? v / (v < 0 ? -low : high) : clamp((v - low) / (high - low), 0, 1), signed);
@@ -33,12 +43,13 @@ export async function highlight(data) {
     spans[at.token].classList.remove("chosen");
     at.token = clamp(token, 0, tokens.length - 1);
     spans[at.token].classList.add("chosen");
-    status.replaceChildren(html("b", {}, exact(value(at.token))), ` at token ${at.token} ${tokens[at.token]}`);
+    const shown = at.token < first ? "no value" : exact(value(at.token));
+    status.replaceChildren(html("b", {}, shown), ` at token ${at.token} ${tokens[at.token]}`);
   };
-  const { text, spans } = runningText(tokens, point, point);
+  const { text, spans } = runningText(data.texts, point, point);
   const paint = () => {
     spans.forEach((span, token) => {
-      span.style.background = colour(value(token));
+      span.style.background = token < first ? "" : colour(value(token));
     });
   };
   /** @param {number} token */

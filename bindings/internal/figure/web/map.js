@@ -7,7 +7,6 @@ import { colourOf, indexName, paintSlice } from "./values.js";
 
 const largestCell = { width: 50, height: 28 };
 const labelRoom = 13;
-const letterWidth = 6.4;
 const longestLabel = 26;
 
 /** The least of 1, 2, 5, 10, 20... that is at least this large. @param {number} least */
@@ -22,9 +21,12 @@ function shortLabel(text) {
   return letters.length > longestLabel ? `${letters.slice(0, longestLabel - 1).join("")}…` : text;
 }
 
-/** Scripts from CJK on are about twice as wide. @param {string} text */
-function labelWidth(text) {
-  return letterWidth * (text.length + (text.match(/[\u2e80-\ud7ff]/g)?.length ?? 0));
+/** Measures labels in the style sheet's font. A map is laid out before it is on the page. */
+function labelRuler() {
+  const family = getComputedStyle(document.body).getPropertyValue("--jp-content-font-family");
+  const ruler = /** @type {CanvasRenderingContext2D} */ (html("canvas").getContext("2d"));
+  ruler.font = `11px ${family || "system-ui, sans-serif"}`;
+  return ruler;
 }
 
 export class SliceMap {
@@ -34,6 +36,7 @@ export class SliceMap {
     this.scale = scale;
     this.size = size;
     this.canvas = html("canvas");
+    this.ruler = labelRuler();
     this.marks = svg("g");
     this.cursor = svg("rect", { class: "cursor" });
     this.area = html(
@@ -88,7 +91,8 @@ export class SliceMap {
       return 0;
     }
     const indices = along.labels ? upTo(along.length) : [along.length - 1];
-    return indices.reduce((most, i) => Math.max(most, labelWidth(shortLabel(indexName(along, i)))), 0);
+    const widths = indices.map((i) => this.ruler.measureText(shortLabel(indexName(along, i))).width);
+    return widths.reduce((most, width) => Math.max(most, Math.ceil(width) + 2), 0);
   }
 
   /** Whether so many columns' names must stand upright. @param {number} count */
