@@ -61,7 +61,7 @@ doppler.Show(doppler.Range(9), doppler.Noise(1, 1, 7, 3, 1), nan, doppler.HeatMa
     doppler.HeatMap(doppler.Noise(1, 2, 3, 2, 2), none), doppler.Range(4_000_000).Reshape(2000, 2000))""",
     "small": """split := []string{"to", " <0xE6>", "<0x9D>", "<0xB1>", "!"}
 wide := []string{"a", "WWWWWWWWWWWW", "b"}
-doppler.Show(m.PatchEach([][]int{ids[:3], ids[:5]}, doppler.Zero(), "layer.*.attn_out", doppler.Logit([]int{5}),
+doppler.Show(m.PatchEach([][]int{ids[:3], ids[:5]}, doppler.Zero(), "layer.0.attn_out", doppler.Logit([]int{5}),
     doppler.By("head", "position"), doppler.Heads(6), doppler.Positions(-2, -1), doppler.Quiet()).Effect,
     doppler.Highlight(split, doppler.Range(4), none),
     doppler.HeatMap(doppler.Range(3).Reshape(3, 1), doppler.Labels{Y: "query", Rows: wide}))""",
