@@ -184,7 +184,7 @@ func (a *adam) planned(program *graph.Program, _ []backend.Step) {
 		return
 	}
 	a.stuck = slices.DeleteFunc(slices.Clone(a.names), func(name string) bool {
-		return program.Nodes.Has(func(n *graph.Node) bool {
+		return program.Has(func(n *graph.Node) bool {
 			op, ok := n.Op.(graph.Hold)
 			return ok && op.Name == heldGradient+name
 		})
