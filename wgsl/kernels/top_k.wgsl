@@ -15,10 +15,10 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     if id.x >= N {
         return;
     }
-    let own = rank(x_at(id.y, id.x) + 0.0);
+    let own = rank(x_at(id.y, id.x));
     var place = 0u;
     for (var n = 0u; n < N; n++) {
-        let other = rank(x_at(id.y, n) + 0.0);
+        let other = rank(x_at(id.y, n));
         place += u32(other > own || (other == own && n < id.x));
     }
     if place < CHOSEN {

@@ -92,9 +92,10 @@ fn cos_sin(angle: f32) -> vec2<f32> {
 }
 
 // An integer that sorts as the value does, with NaN above everything.
+// Both zeros have one rank. Adding zero would not do that, since a compiler drops it.
 fn rank(value: f32) -> u32 {
     let bits = bitcast<u32>(value);
-    return select(select(bits | 0x80000000u, ~bits, bits >= 0x80000000u), 0xffffffffu, (bits & 0x7fffffffu) > 0x7f800000u);
+    return select(select(bits | 0x80000000u, ~bits, bits > 0x80000000u), 0xffffffffu, (bits & 0x7fffffffu) > 0x7f800000u);
 }
 
 fn unrank(order: u32) -> f32 {
