@@ -124,6 +124,9 @@ func TestEveryPath(t *testing.T) {
 	for id, pattern := range map[string]string{"exact": "model/*", "f16": "*", "fused": "model/*", "weights-f32": "model/*"} {
 		// That case magnifies the difference between a value and its f16, which f16 storage has lost beforehand.
 		chosen := slices.DeleteFunc(some(d, pattern, "model/awkward"), func(c *contract.Case) bool { return c.Name == "round_half/edges" })
+		if id == "f16" { // this one's results lie below f16's normal numbers, so that storage cannot hold their digits
+			chosen = slices.DeleteFunc(chosen, func(c *contract.Case) bool { return c.Name == "range/weights_mixed" })
+		}
 		t.Run(id, func(t *testing.T) { check(t, d, chosen, pathNamed(t, id)) })
 	}
 }
