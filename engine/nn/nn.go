@@ -196,10 +196,7 @@ func (x Value) As(name string) Value {
 		}
 		return Value{x.builder, family.Named(n, name)}
 	}
-	if n.Rows == graph.Single {
-		n = g.Stretch(n, g.Slice(g.Reshape(g.Input, g.Input.Width(0)), 0, 1))
-	}
-	n = g.Alias(n, name)
+	n = g.Alias(g.ForEachRow(n), name)
 	n.Name = whole
 	return Value{x.builder, n}
 }

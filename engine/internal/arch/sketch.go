@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
+	"github.com/dopplernb/dopplernb/engine/internal/names"
 	"github.com/dopplernb/dopplernb/engine/internal/weights"
 )
 
@@ -57,7 +58,7 @@ func (b *Builder) Has(name string) bool { return b.store.has(name) }
 
 // Ignore lets the checkpoint and its adapters hold the tensors, or the modules, that fit a pattern.
 func (b *Builder) Ignore(pattern string) {
-	last := pattern[strings.LastIndex(pattern, ".")+1:]
+	last := names.Stage(pattern)
 	for _, name := range b.adapterNames(pattern, last) {
 		b.store.ignored = append(b.store.ignored, name, name+".*")
 	}
@@ -211,7 +212,7 @@ func (b *Builder) adaptAll(nodes graph.Nodes) {
 		case op.rows == nil:
 			op.role = n.Role
 		default:
-			op.role = op.name[strings.LastIndex(op.name, ".")+1:]
+			op.role = names.Stage(op.name)
 		}
 		b.enter(op.layer)
 		op.projection, op.adapted = b.adapt(op.name, op.projection), true

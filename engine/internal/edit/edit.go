@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/dopplernb/dopplernb/engine/internal/call"
@@ -216,7 +215,7 @@ func (s splice) build(b *graph.Builder, x *graph.Node, phase graph.Phase) *graph
 		where = b.Map(graph.Times, where, b.Map(graph.Plus, own, b.Map(graph.Equal, head, b.Number(Any))))
 	}
 	if s.scores { // a key that the row does not see stays unseen
-		where = b.Map(graph.Times, where, b.Map(graph.Less, b.Number(-math.MaxFloat32/2), x))
+		where = b.Map(graph.Times, where, b.Seen(x))
 	}
 	return b.Map(graph.Where, where, s.changed(b, x, row), x).For("edit")
 }

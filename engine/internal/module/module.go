@@ -28,6 +28,14 @@ type Call struct {
 	Positions []int           // those that it tests for, each with a PositionInput
 }
 
+// ForEachRow gives a value that follows from weights alone a row for each of the input's.
+func (c *Call) ForEachRow(n *graph.Node) *graph.Node {
+	if n.Rows != graph.Single {
+		return n
+	}
+	return c.Stretch(n, c.Slice(c.Reshape(c.Input, c.Input.Width(0)), 0, 1))
+}
+
 // Run is set by package nn, which exports nothing of graphs. It calls an nn.Module, and returns any fault of that.
 var Run func(function any, c *Call) (*graph.Node, error)
 
@@ -86,9 +94,7 @@ func (m *Module) Build(rows graph.Axis, causal bool, x *graph.Node, prefix strin
 	if err != nil {
 		return nil, err
 	}
-	if output.Rows == graph.Single {
-		output = b.Stretch(output, b.Slice(b.Reshape(c.Input, x.Width(0)), 0, 1))
-	}
+	output = c.ForEachRow(output)
 	if _, err := b.Graph(); err != nil {
 		return nil, err
 	}

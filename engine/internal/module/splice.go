@@ -55,10 +55,11 @@ func (m *Module) Splice(g *graph.Graph, changes []runner.Change, name string) (*
 	}
 	spliced := g.Insert(at, func(x *graph.Node) graph.Nodes {
 		x.Name = prefix + "input"
-		nodes, output := built.On(x)
+		on := built.On
 		if x.ByKey() {
-			nodes, output = built.onSeenKeys(x)
+			on = built.onSeenKeys
 		}
+		nodes, output := on(x)
 		return append(nodes, &graph.Node{
 			Op: graph.Alias{}, Inputs: []*graph.Node{output}, Rows: at.Rows, Shape: at.Shape,
 			Name: name, Role: graph.Alias{}.Kind(), Layer: at.Layer, Aside: at.Aside,

@@ -101,7 +101,7 @@ func (m *Model) Resume(
 ) (r *Run, reused int, err error) {
 	// Where the phases differ, a reply is not its own prefill.
 	// A stretched prompt's keys depend on its length.
-	if m.Varies() || m.Graph.Has(graph.Is[graph.ByPhase]) || m.Graph.Stretches(prompt.Length) {
+	if m.phasesDiffer() || m.Graph.Stretches(prompt.Length) {
 		return m.Begin(prompt, listener), 0, nil
 	}
 	owner, head := m.Group+m.changesKey()+prompt.Key, prompt.Tokens[:prompt.Length-1]
@@ -122,6 +122,9 @@ func (m *Model) Resume(
 	r.owner = owner
 	return r, reused, nil
 }
+
+// phasesDiffer reports whether a token may run otherwise in decode than in a prompt.
+func (m *Model) phasesDiffer() bool { return m.Varies() || m.Graph.Has(graph.Is[graph.ByPhase]) }
 
 // advanceMark goes back to the mark, and moves it on to the slot end if that is later.
 func (r *Run) advanceMark(ctx context.Context, end int) error {

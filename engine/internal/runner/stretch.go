@@ -45,7 +45,7 @@ func (r *Run) refill(ctx context.Context, stretch int) error {
 	}
 	r.done, r.owner, r.refilled = 0, "", true
 	prefilled, work := done, Work{Keep: m.Graph.Outputs[:1], Wants: None}
-	if m.Varies() || m.Graph.Has(graph.Is[graph.ByPhase]) || r.prompt.Supply != nil {
+	if m.phasesDiffer() || r.prompt.Supply != nil {
 		prefilled = min(done, r.length)
 	}
 	if err := r.feed(ctx, prefilled, stretch, work); err != nil {
