@@ -11,6 +11,11 @@
 //   coop_decode(which, row, k, raw) -> vec4<u32>
 // Its header has the require lines of matmul_coop.
 
+// A kernel may declare that a factor is stored transposed. Its function then gives one column of eight rows, and its slab
+// is transposed too.
+const COOP_LEFT_TURNED: bool = false;
+const COOP_RIGHT_TURNED: bool = false;
+
 const COOP_TEAMS: u32 = TEAMS_T * TEAMS_N;
 const COOP_THREADS: u32 = COOP_TEAMS * SLICES * SUBGROUP_SIZE;
 const COOP_DOWN: u32 = TILE_T / TEAMS_T / MATRIX_TILE; // a subgroup's matrices
@@ -21,10 +26,14 @@ const COOP_OWN_ROWS: u32 = COOP_DOWN * COOP_FOURS;
 const COOP_PIECES: u32 = DEPTH / 8u;
 const COOP_LEFT_LOADS: u32 = (TILE_T * COOP_PIECES + COOP_THREADS - 1u) / COOP_THREADS;
 const COOP_RIGHT_LOADS: u32 = (TILE_N * COOP_PIECES + COOP_THREADS - 1u) / COOP_THREADS;
-const COOP_PITCH: u32 = (DEPTH + 8u) / 4u; // the padding keeps a matrix's rows on different banks
+// The values in a line of each slab, and the runs of four from one to the next, whose padding keeps them on different banks.
+const COOP_LEFT_WIDTH: u32 = select(DEPTH, TILE_T, COOP_LEFT_TURNED);
+const COOP_RIGHT_WIDTH: u32 = select(DEPTH, TILE_N, COOP_RIGHT_TURNED);
+const COOP_LEFT_PITCH: u32 = (COOP_LEFT_WIDTH + 8u) / 4u;
+const COOP_RIGHT_PITCH: u32 = (COOP_RIGHT_WIDTH + 8u) / 4u;
 
-var<workgroup> coop_left_slab: array<vec4<f16>, (TILE_T * COOP_PITCH)>;
-var<workgroup> coop_right_slab: array<vec4<f16>, (TILE_N * COOP_PITCH)>;
+var<workgroup> coop_left_slab: array<vec4<f16>, (TILE_T * DEPTH / COOP_LEFT_WIDTH * COOP_LEFT_PITCH)>;
+var<workgroup> coop_right_slab: array<vec4<f16>, (TILE_N * DEPTH / COOP_RIGHT_WIDTH * COOP_RIGHT_PITCH)>;
 // A matrix's elements can be reached only through memory.
 var<workgroup> coop_shares: array<vec4<f32>, (COOP_THREADS * COOP_FOURS)>;
 
@@ -53,46 +62,72 @@ fn coop_column(tile: vec2<u32>, id: u32, j: u32) -> u32 {
     return tile.x * TILE_N + j * TEAMS_N * MATRIX_TILE + coop_place(id).y + id % COOP_LINE * 4u;
 }
 
-// The row of the tile that an invocation's load i is from.
-fn coop_loaded_row(id: u32, i: u32) -> u32 {
-    return i * (COOP_THREADS / COOP_PIECES) + id % COOP_THREADS / COOP_PIECES;
+// One of an invocation's loads of eight values.
+struct CoopLoad {
+    row: u32,    // in the tile
+    k: u32,      // in the slab
+    at: u32,     // in the slab's memory
+    needed: bool,
+}
+
+// Load i, for a slab of so many rows.
+fn coop_load(id: u32, i: u32, count: u32, turned: bool) -> CoopLoad {
+    let pieces = select(DEPTH, count, turned) / 8u;
+    let line = i * (COOP_THREADS / pieces) + id % COOP_THREADS / pieces;
+    let piece = id % pieces;
+    let origin = select(vec2(line, piece * 8u), vec2(piece * 8u, line), turned);
+    let needed = count * COOP_PIECES % COOP_THREADS == 0u || line < select(count, DEPTH, turned);
+    return CoopLoad(origin.x, origin.y, line * (2u * pieces + 2u) + piece * 2u, needed);
 }
 
 fn coop_fetch(which: u32, tile: vec2<u32>, id: u32, stage: u32, start: u32, depth: u32) {
-    let k = start + id % COOP_PIECES * 8u;
-    let within = depth % DEPTH == 0u || k < depth;
     @unroll for (var i = 0u; i < COOP_LEFT_LOADS; i++) {
+        let load = coop_load(id, i, TILE_T, COOP_LEFT_TURNED);
         coop_left_next[stage][i] = vec4(0u);
-        if within && (TILE_T * COOP_PIECES % COOP_THREADS == 0u || coop_loaded_row(id, i) < TILE_T) {
-            coop_left_next[stage][i] = coop_left(which, tile.y * TILE_T + coop_loaded_row(id, i), k);
+        if (depth % DEPTH == 0u || start + load.k < depth) && load.needed {
+            coop_left_next[stage][i] = coop_left(which, tile.y * TILE_T + load.row, start + load.k);
         }
     }
     @unroll for (var i = 0u; i < COOP_RIGHT_LOADS; i++) {
+        let load = coop_load(id, i, TILE_N, COOP_RIGHT_TURNED);
         coop_right_next[stage][i] = Raw8();
-        if within && (TILE_N * COOP_PIECES % COOP_THREADS == 0u || coop_loaded_row(id, i) < TILE_N) {
-            coop_right_next[stage][i] = coop_right(which, tile.x * TILE_N + coop_loaded_row(id, i), k);
+        if (depth % DEPTH == 0u || start + load.k < depth) && load.needed {
+            coop_right_next[stage][i] = coop_right(which, tile.x * TILE_N + load.row, start + load.k);
         }
     }
 }
 
 fn coop_publish(which: u32, tile: vec2<u32>, id: u32, stage: u32, start: u32) {
-    let piece = id % COOP_PIECES;
-    let column = piece * 2u;
     @unroll for (var i = 0u; i < COOP_LEFT_LOADS; i++) {
-        let row = coop_loaded_row(id, i);
-        if TILE_T * COOP_PIECES % COOP_THREADS == 0u || row < TILE_T {
-            coop_left_slab[row * COOP_PITCH + column] = four_halves(coop_left_next[stage][i].xy);
-            coop_left_slab[row * COOP_PITCH + column + 1u] = four_halves(coop_left_next[stage][i].zw);
+        let load = coop_load(id, i, TILE_T, COOP_LEFT_TURNED);
+        if load.needed {
+            coop_left_slab[load.at] = four_halves(coop_left_next[stage][i].xy);
+            coop_left_slab[load.at + 1u] = four_halves(coop_left_next[stage][i].zw);
         }
     }
     @unroll for (var i = 0u; i < COOP_RIGHT_LOADS; i++) {
-        let row = coop_loaded_row(id, i);
-        if TILE_N * COOP_PIECES % COOP_THREADS == 0u || row < TILE_N {
-            let words = coop_decode(which, tile.x * TILE_N + row, start + piece * 8u, coop_right_next[stage][i]);
-            coop_right_slab[row * COOP_PITCH + column] = four_halves(words.xy);
-            coop_right_slab[row * COOP_PITCH + column + 1u] = four_halves(words.zw);
+        let load = coop_load(id, i, TILE_N, COOP_RIGHT_TURNED);
+        if load.needed {
+            let words = coop_decode(which, tile.x * TILE_N + load.row, start + load.k, coop_right_next[stage][i]);
+            coop_right_slab[load.at] = four_halves(words.xy);
+            coop_right_slab[load.at + 1u] = four_halves(words.zw);
         }
     }
+}
+
+// A slab's matrix at a row, and at a column that counts in fours.
+fn coop_left_matrix(row: u32, column: u32) -> coop_mat<f16, A> {
+    if COOP_LEFT_TURNED {
+        return coopLoad<coop_mat<f16, A>>(&coop_left_slab[column * 4u * COOP_LEFT_PITCH + row / 4u], COOP_LEFT_PITCH);
+    }
+    return coopLoadT<coop_mat<f16, A>>(&coop_left_slab[row * COOP_LEFT_PITCH + column], COOP_LEFT_PITCH);
+}
+
+fn coop_right_matrix(row: u32, column: u32) -> coop_mat<f16, B> {
+    if COOP_RIGHT_TURNED {
+        return coopLoadT<coop_mat<f16, B>>(&coop_right_slab[column * 4u * COOP_RIGHT_PITCH + row / 4u], COOP_RIGHT_PITCH);
+    }
+    return coopLoad<coop_mat<f16, B>>(&coop_right_slab[row * COOP_RIGHT_PITCH + column], COOP_RIGHT_PITCH);
 }
 
 fn coop_multiply_slab(id: u32, sums: ptr<function, array<array<coop_mat<f32, C>, COOP_RUNS>, COOP_DOWN>>) {
@@ -101,10 +136,10 @@ fn coop_multiply_slab(id: u32, sums: ptr<function, array<array<coop_mat<f32, C>,
         let column = place.z * (DEPTH / SLICES / 4u) + step * COOP_LINE;
         var right: array<coop_mat<f16, B>, COOP_RUNS>;
         @unroll for (var j = 0u; j < COOP_RUNS; j++) {
-            right[j] = coopLoad<coop_mat<f16, B>>(&coop_right_slab[(place.y + j * TEAMS_N * MATRIX_TILE) * COOP_PITCH + column], COOP_PITCH);
+            right[j] = coop_right_matrix(place.y + j * TEAMS_N * MATRIX_TILE, column);
         }
         @unroll for (var i = 0u; i < COOP_DOWN; i++) {
-            let left = coopLoadT<coop_mat<f16, A>>(&coop_left_slab[(place.x + i * MATRIX_TILE) * COOP_PITCH + column], COOP_PITCH);
+            let left = coop_left_matrix(place.x + i * MATRIX_TILE, column);
             @unroll for (var j = 0u; j < COOP_RUNS; j++) {
                 (*sums)[i][j] = coopMultiplyAdd(left, right[j], (*sums)[i][j]);
             }

@@ -11,6 +11,10 @@
 //   tile_decode(which, row, raw) -> mat2x4
 // Its header has the two require lines of matmul_tiled.
 
+// A kernel that is STAGED may declare that a factor is stored transposed. Its function then gives one column of eight rows.
+const TILE_LEFT_TURNED: bool = false;
+const TILE_RIGHT_TURNED: bool = false;
+
 const TILE_TEAM: u32 = SIDE_T * SIDE_N;
 const TILE_THREADS: u32 = TILE_TEAM * SLICES;
 const TILE_ROWS: u32 = SIDE_T * PER_T;
@@ -58,21 +62,29 @@ fn tile_result(i: u32, j: u32) -> vec4<f32> {
     return tile_sum((PER_T - TILE_OWN_ROWS + i) * TILE_RUNS + j);
 }
 
+// The row and column at which a load begins, in a slab of so many rows. Neighbours read neighbouring memory.
+fn tile_origin(load: u32, count: u32, turned: bool) -> vec2<u32> {
+    if turned {
+        return vec2(load * 8u % count, load * 8u / count);
+    }
+    return vec2(load / TILE_PIECES, load % TILE_PIECES * 8u);
+}
+
 fn tile_fetch(which: u32, group: vec2<u32>, id: u32, start: u32, depth: u32) {
     for (var i = 0u; i < TILE_LEFT_LOADS; i++) {
         let load = i * TILE_THREADS + id;
-        let k = start + load % TILE_PIECES * 8u;
+        let at = tile_origin(load, TILE_ROWS, TILE_LEFT_TURNED);
         tile_left_next[i] = mat2x4<f32>();
-        if (TILE_ROWS * TILE_PIECES % TILE_THREADS == 0u || load < TILE_ROWS * TILE_PIECES) && (depth % DEPTH == 0u || k < depth) {
-            tile_left_next[i] = tile_left(which, group.y * TILE_ROWS + load / TILE_PIECES, k);
+        if (TILE_ROWS * TILE_PIECES % TILE_THREADS == 0u || load < TILE_ROWS * TILE_PIECES) && (depth % DEPTH == 0u || start + at.y < depth) {
+            tile_left_next[i] = tile_left(which, group.y * TILE_ROWS + at.x, start + at.y);
         }
     }
     for (var i = 0u; i < TILE_RIGHT_LOADS; i++) {
         let load = i * TILE_THREADS + id;
-        let k = start + load % TILE_PIECES * 8u;
+        let at = tile_origin(load, TILE_COLUMNS, TILE_RIGHT_TURNED);
         tile_right_next[i] = Raw8();
-        if (TILE_COLUMNS * TILE_PIECES % TILE_THREADS == 0u || load < TILE_COLUMNS * TILE_PIECES) && (depth % DEPTH == 0u || k < depth) {
-            tile_right_next[i] = tile_right(which, group.x * TILE_COLUMNS + load / TILE_PIECES, k);
+        if (TILE_COLUMNS * TILE_PIECES % TILE_THREADS == 0u || load < TILE_COLUMNS * TILE_PIECES) && (depth % DEPTH == 0u || start + at.y < depth) {
+            tile_right_next[i] = tile_right(which, group.x * TILE_COLUMNS + at.x, start + at.y);
         }
     }
 }
@@ -84,21 +96,27 @@ fn tile_turn(piece: u32) -> u32 {
 
 fn tile_publish(which: u32, group: vec2<u32>, id: u32) {
     for (var i = 0u; i < TILE_LEFT_LOADS; i++) {
-        let row = (i * TILE_THREADS + id) / TILE_PIECES;
-        let piece = (i * TILE_THREADS + id) % TILE_PIECES;
-        if TILE_ROWS * TILE_PIECES % TILE_THREADS == 0u || row < TILE_ROWS {
-            for (var k = 0u; k < 8u; k++) {
-                tile_left_slab[k][row / 4u / SIDE_T][piece][(row / 4u + tile_turn(piece)) % SIDE_T][row % 4u] = tile_left_next[i][k / 4u][k % 4u];
+        let load = i * TILE_THREADS + id;
+        let at = tile_origin(load, TILE_ROWS, TILE_LEFT_TURNED);
+        let piece = at.y / 8u;
+        if TILE_ROWS * TILE_PIECES % TILE_THREADS == 0u || load < TILE_ROWS * TILE_PIECES {
+            for (var j = 0u; j < 8u; j++) {
+                let run = at.x / 4u + select(0u, j / 4u, TILE_LEFT_TURNED);
+                let place = select(vec2(j, at.x % 4u), vec2(at.y % 8u, j % 4u), TILE_LEFT_TURNED);
+                tile_left_slab[place.x][run / SIDE_T][piece][(run + tile_turn(piece)) % SIDE_T][place.y] = tile_left_next[i][j / 4u][j % 4u];
             }
         }
     }
     for (var i = 0u; i < TILE_RIGHT_LOADS; i++) {
-        let row = (i * TILE_THREADS + id) / TILE_PIECES;
-        let piece = (i * TILE_THREADS + id) % TILE_PIECES;
-        if TILE_COLUMNS * TILE_PIECES % TILE_THREADS == 0u || row < TILE_COLUMNS {
-            var eight = tile_decode(which, group.x * TILE_COLUMNS + row, tile_right_next[i]);
-            for (var k = 0u; k < 8u; k++) {
-                tile_right_slab[k][row / 4u / SIDE_N][piece][(row / 4u + tile_turn(piece)) % SIDE_N][row % 4u] = eight[k / 4u][k % 4u];
+        let load = i * TILE_THREADS + id;
+        let at = tile_origin(load, TILE_COLUMNS, TILE_RIGHT_TURNED);
+        let piece = at.y / 8u;
+        if TILE_COLUMNS * TILE_PIECES % TILE_THREADS == 0u || load < TILE_COLUMNS * TILE_PIECES {
+            var eight = tile_decode(which, group.x * TILE_COLUMNS + at.x, tile_right_next[i]);
+            for (var j = 0u; j < 8u; j++) {
+                let run = at.x / 4u + select(0u, j / 4u, TILE_RIGHT_TURNED);
+                let place = select(vec2(j, at.x % 4u), vec2(at.y % 8u, j % 4u), TILE_RIGHT_TURNED);
+                tile_right_slab[place.x][run / SIDE_N][piece][(run + tile_turn(piece)) % SIDE_N][place.y] = eight[j / 4u][j % 4u];
             }
         }
     }

@@ -29,6 +29,8 @@ type Room struct {
 	Bytes int64 // for caches and states. A device may have less, and then says ErrFull.
 	// CacheBytes is the most that any one of them can have.
 	CacheBytes int
+	// Shelves says that a batch may have Shelve and Shelved.
+	Shelves bool
 }
 
 // ErrFull is wrapped by the error of a device that has run out of memory.
@@ -95,7 +97,9 @@ type Batch struct {
 	Picks  []int                // the indices in Rows of the Picked rows; with none, nodes with such rows do not run
 	Ends   []int                // likewise for Sequences: the rows at which one ends
 	Inputs map[string][]float32 // for Input nodes, by name
-	Later  int                  // how many more rows are about to follow in other batches; a hint
+	// Shelved gives Input nodes their first rows in place of Inputs, from runs that are laid end to end.
+	Shelved map[string][]ShelvedRun
+	Later   int // how many more rows are about to follow in other batches; a hint
 	// TableRows is the length of the axis graph.Table.
 	TableRows int
 
@@ -111,6 +115,8 @@ type Batch struct {
 
 	// Observe receives each node of Program.Kept, in program order.
 	Observe func(node *graph.Node, data []float32) error
+	// Shelve, if set, receives those in place of Observe, still on the device, and owns them.
+	Shelve func(node *graph.Node, rows Shelved)
 	// Force makes whatever Observe leaves in data the node's value for the steps that follow. Unlike an edit it undoes
 	// no fusion, so each kernel can be checked as it really runs, on inputs from another run.
 	Force bool
@@ -120,6 +126,15 @@ type Batch struct {
 	Timed func(step int, elapsed time.Duration)
 	// Warn, if set, receives what the user should be told, such as an f16 overflow that was redone in f32.
 	Warn func(message string)
+}
+
+// Shelved is a node's rows that one batch has left on the device for later ones, of any session.
+type Shelved interface{ Free() }
+
+// ShelvedRun is the rows [From, To) of those.
+type ShelvedRun struct {
+	Shelved
+	From, To int
 }
 
 // Keys is the number of slots filled once the batch has run.

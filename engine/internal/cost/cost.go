@@ -128,6 +128,8 @@ func (b Batch) flops(n *graph.Node) float64 {
 		return 4 * b.values(n) * float64(b.rows(n))
 	case graph.Outer:
 		return 2 * b.values(n.Inputs[0]) * float64(n.Last())
+	case graph.ThroughAttention:
+		return 10 * b.pairs(op.Window) * float64(n.Inputs[0].Width(0))
 	case graph.Spread:
 		return 2 * b.pairs(0) * float64(n.Inputs[1].Width(0))
 	case graph.HeadLinear, graph.Product, graph.Through, graph.Multiply:

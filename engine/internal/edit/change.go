@@ -8,6 +8,7 @@ import (
 
 	"github.com/dopplernb/dopplernb/engine/internal/call"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
+	"github.com/dopplernb/dopplernb/engine/internal/runner"
 	"github.com/dopplernb/dopplernb/engine/internal/trace"
 	"github.com/dopplernb/dopplernb/engine/tensor"
 	"github.com/dopplernb/dopplernb/internal/quantity"
@@ -29,6 +30,7 @@ type Change struct {
 	tensor *tensor.Tensor
 	traces []*trace.Trace // one for all prompts, or with each, one for each
 	each   bool
+	shelf  *runner.Shelf
 	fault  error
 }
 
@@ -49,6 +51,9 @@ func FromTrace(t *trace.Trace) Change { return Change{kind: from, traces: []*tra
 
 // FromEach takes each prompt's from its own trace. One is nil only if its prompt will not run.
 func FromEach(traces []*trace.Trace) Change { return Change{kind: from, traces: traces, each: true} }
+
+// FromShelf takes each prompt's from rows that are on the device, at the same positions.
+func FromShelf(shelf *runner.Shelf) Change { return Change{kind: from, shelf: shelf} }
 
 // Faulty is a change that is refused when it is used.
 func Faulty(err error) Change { return Change{kind: from, fault: err} }
@@ -102,7 +107,7 @@ func (p *placed) placeChange() error {
 
 func (p *placed) readChange() (err error) {
 	switch {
-	case p.kind == zero:
+	case p.kind == zero || p.shelf != nil:
 		return nil
 	case p.traces != nil:
 		p.source, err = newTraceSource(p.node, p.Change)

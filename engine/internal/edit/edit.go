@@ -149,10 +149,13 @@ func (p *placed) acts(phase graph.Phase) bool {
 }
 
 // byRow reports whether the host says, row by row, what is edited.
-func (p *placed) byRow() bool { return p.source != nil || p.Site != nil || p.allPositions() != nil }
+func (p *placed) byRow() bool { return p.takes() || p.Site != nil || p.allPositions() != nil }
+
+// takes reports whether the new rows come from a table.
+func (p *placed) takes() bool { return p.source != nil || p.shelf != nil }
 
 func (p *placed) change() runner.Change {
-	key := fmt.Sprint(p.id, p.kind, p.byRow(), p.source != nil, p.Site != nil, p.acts(graph.Prefill), p.acts(graph.Decode))
+	key := fmt.Sprint(p.id, p.kind, p.byRow(), p.takes(), p.Site != nil, p.acts(graph.Prefill), p.acts(graph.Decode))
 	for _, w := range []*weights.Tensor{p.constant, p.heads} {
 		if key += ","; w != nil {
 			key += w.Name
@@ -186,7 +189,7 @@ func (p *placed) splice() splice {
 	return splice{
 		id: p.id, kind: p.kind, constant: p.constant, heads: p.heads,
 		acts:  [2]bool{p.acts(graph.Prefill), p.acts(graph.Decode)},
-		byRow: p.byRow(), takes: p.source != nil,
+		byRow: p.byRow(), takes: p.takes(),
 		byHead: p.Site != nil && len(p.node.Shape) == 2, scores: graph.Is[graph.Scores](p.node),
 	}
 }
@@ -283,6 +286,13 @@ func (p *placed) supply(in *runner.Inputs) {
 		head, _ := p.Site(at.Sequence)
 		row[0] = float32(head)
 	})
+	if p.shelf != nil {
+		in.TakeShelved(p.id+rowInput, p.id+sourceInput, p.shelf, p.node.Name, func(at runner.Place) bool {
+			_, ok := p.edited(at)
+			return ok
+		})
+		return
+	}
 	if p.source == nil {
 		in.Each(p.id+rowInput, func(at runner.Place, row []float32) {
 			if _, ok := p.edited(at); !ok {

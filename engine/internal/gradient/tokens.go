@@ -2,7 +2,6 @@ package gradient
 
 import (
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/dopplernb/dopplernb/engine/internal/backend"
@@ -11,17 +10,18 @@ import (
 
 // The ops that carry values from token to token.
 
-// passAttention gives a cache the derivative by the rows that were appended to it. The probabilities of a fast
-// attention are computed again, so that no layer's have to be kept.
+// passAttention gives a cache the derivative by the rows that were appended to it.
 func (d *backward) passAttention(n, g *graph.Node) bool {
 	switch op := n.Op.(type) {
 	case graph.Append:
 		d.hand(n.Inputs[0], g)
 	case graph.Attention:
-		q, keys := n.Inputs[0], n.Inputs[1]
-		scores := d.Again(graph.Scores(op), graph.Shape{q.Shape[0], graph.Keys}, q, keys)
-		shares := d.Softmax(scores)
-		d.passScores(op, scores, d.throughSoftmax(shares, d.passMix(shares, n.Inputs[2], g)))
+		all, first := d.ThroughAttention(n, g), 0
+		for _, input := range n.Inputs {
+			heads := input.Shape[0]
+			d.give(input, func() *graph.Node { return d.Gather(all, d.plus(d.Count(heads), d.Number(float32(first)))) })
+			first += heads
+		}
 	case graph.Scores:
 		d.passScores(graph.Attention(op), n, d.only(d.Seen(n), g))
 	case graph.Mix:
@@ -40,7 +40,7 @@ func (d *backward) passMix(shares, values, g *graph.Node) *graph.Node {
 		op.Window = scores.Op.(graph.Scores).Window
 	}
 	products := d.Again(op, shares.Shape, g, values)
-	return d.Map(graph.Where, d.Map(graph.Less, products, d.Number(-math.MaxFloat32/2)), d.Number(0), products)
+	return d.Map(graph.Where, d.Unseen(products), d.Number(0), products)
 }
 
 func (d *backward) passScores(op graph.Attention, scores, g *graph.Node) {

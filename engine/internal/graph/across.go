@@ -29,6 +29,11 @@ type Outer struct{ weightless }
 // rows. Factors are zero for the slots of other sequences.
 type Spread struct{ weightless }
 
+// ThroughAttention is the derivatives of an Attention by its inputs, for a batch that fills the slots from zero.
+// It takes those inputs and the derivative by the result. A row is [H + 2 × cache heads, D]: the derivatives by its
+// queries, by its keys and by its values.
+type ThroughAttention Attention
+
 // Held is a Single row that the session holds under Name: zeros, until a Hold.
 type Held struct {
 	weightless
@@ -44,6 +49,8 @@ func (Through) Kind() string  { return "through" }
 func (Spread) Kind() string   { return "spread" }
 func (Held) Kind() string     { return "held" }
 func (Hold) Kind() string     { return "hold" }
+
+func (ThroughAttention) Kind() string { return "through_attention" }
 
 func (op Through) Weights() (_, _ []*weights.Tensor) { return present(op.Weight), nil }
 
@@ -80,6 +87,13 @@ func (b *Builder) Outer(x, y *Node) *Node {
 // Spread adds what x gives to each slot of a cache with so many heads.
 func (b *Builder) Spread(factors, x *Node, cacheHeads int) *Node {
 	return b.add(Spread{}, Shape{cacheHeads, x.Last()}, factors, x)
+}
+
+// ThroughAttention adds the derivatives of an Attention, given g, that by its result.
+func (b *Builder) ThroughAttention(attention, g *Node) *Node {
+	q, keys, values := attention.Inputs[0], attention.Inputs[1], attention.Inputs[2]
+	op := ThroughAttention(attention.Op.(Attention))
+	return b.add(op, Shape{q.Shape[0] + 2*keys.Shape[0], q.Last()}, q, keys, values, g)
 }
 
 // Held adds what the session holds under a name.

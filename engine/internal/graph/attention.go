@@ -44,7 +44,7 @@ func (c *Cache) Capacity(used int) int {
 }
 
 // Append writes the batch's rows to their slots in Cache. Its value stands for the whole cache,
-// and only Attention, Scores and Mix read it.
+// and only Attention, its derivative, Scores and Mix read it.
 type Append struct {
 	weightless
 	Cache *Cache
@@ -101,6 +101,11 @@ func (n *Node) Scores() *Node {
 
 // Seen adds a test of which scores are of keys that their row sees.
 func (b *Builder) Seen(scores *Node) *Node { return b.Map(Less, b.Number(-math.MaxFloat32/2), scores) }
+
+// Unseen adds the opposite test. A NaN passes neither, so that masking with this one does not hide it.
+func (b *Builder) Unseen(scores *Node) *Node {
+	return b.Map(Less, scores, b.Number(-math.MaxFloat32/2))
+}
 
 // RoPE adds a rotation of x [H, D].
 func (b *Builder) RoPE(x *Node, op RoPE) *Node {

@@ -34,7 +34,10 @@ func (p *pass) supply() {
 func (in *Inputs) padTables(batch *backend.Batch) {
 	batch.TableRows = max(batch.TableRows, 1)
 	for name, n := range in.nodes {
-		if lacking := batch.Count(n)*n.Width(in.Keys) - len(batch.Inputs[name]); n.Rows == graph.Table && lacking > 0 {
+		if n.Rows != graph.Table || batch.Shelved[name] != nil {
+			continue
+		}
+		if lacking := batch.Count(n)*n.Width(in.Keys) - len(batch.Inputs[name]); lacking > 0 {
 			batch.Inputs[name] = append(batch.Inputs[name], make([]float32, lacking)...)
 		}
 	}

@@ -29,6 +29,9 @@ func (p *pass) run(ctx context.Context, session backend.Session) error {
 	if slices.ContainsFunc(p.segments, func(s *Segment) bool { return s.Observe != nil }) {
 		batch.Observe = p.observe // with none, nothing is read back
 	}
+	if work.shelf != nil {
+		batch.Shelve = p.shelve
+	}
 	if len(p.plan.inputs) > 0 {
 		p.supply()
 	}

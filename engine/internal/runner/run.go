@@ -54,6 +54,8 @@ type Work struct {
 	Sampled func(logits []float32, token int)
 	// Timed receives the time of each step.
 	Timed func(phase graph.Phase, step backend.Step, batch *backend.Batch, elapsed time.Duration)
+
+	shelf *Shelf // if set, it gets the kept tensors in place of Observe
 }
 
 func (w Work) request() graph.Request {

@@ -3,7 +3,6 @@ package sweep
 import (
 	"context"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 
@@ -54,9 +53,8 @@ func Attribute(
 	}
 	a.tally = &runner.Tally{Listener: s.Listener}
 	a.tally.Progress = runner.Progress{Task: "attributing", Unit: "runs", Total: int64(len(p.Prompts) * len(groups) * len(a.shares))}
-	return a.result, p.EachChunk(nil, p.Model.Graph, func(prompts []*runner.Sequence) error {
-		e, err := p.Edit(ctx, prompts)
-		if err == nil && s.PathSteps > 0 {
+	return a.result, p.EachChunk(ctx, nil, p.Model.Graph, func(prompts []*runner.Sequence, e edit.Edit) (err error) {
+		if s.PathSteps > 0 {
 			err = a.measure(ctx, prompts)
 		}
 		for i := 0; i < len(groups) && err == nil; i++ {
@@ -79,7 +77,7 @@ func (a *attribution) measure(ctx context.Context, prompts []*runner.Sequence) e
 func towards(name string, edited *graph.Splice) *graph.Splice {
 	return &graph.Splice{Key: "towards " + edited.Key, Build: func(b *graph.Builder, x *graph.Node, phase graph.Phase) *graph.Node {
 		way := b.Map(graph.Minus, edited.Build(b, x, phase), x)
-		way = b.Map(graph.Where, b.Map(graph.Less, x, b.Number(-math.MaxFloat32/2)), b.Number(0), way) // a masked score stays
+		way = b.Map(graph.Where, b.Unseen(x), b.Number(0), way) // a masked score stays
 		way = b.Map(graph.Detach, way)
 		way.Name = wayPrefix + name
 		return b.Map(graph.Plus, x, b.Map(graph.Times, b.InputOf(x.Rows, shareInput+name, 1), way))

@@ -3,9 +3,11 @@ package sweep
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
+	"github.com/dopplernb/dopplernb/engine/internal/backend"
 	"github.com/dopplernb/dopplernb/engine/internal/call"
 	"github.com/dopplernb/dopplernb/engine/internal/edit"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
@@ -203,25 +205,43 @@ func (p *Plan) pair(ctx context.Context, sources any) (err error) {
 	return err
 }
 
-// Edit returns the edit of some prompts, for which it traces any sources.
-func (p *Plan) Edit(ctx context.Context, prompts []*runner.Sequence) (edit.Edit, error) {
+// withEdit lends use the edit of some prompts, for which it runs any sources. Where every position is patched their
+// rows are many, and so they stay on the device if it has room.
+func (p *Plan) withEdit(ctx context.Context, prompts []*runner.Sequence, use func(edit.Edit) error) error {
 	if p.paired == nil {
-		return p.edit(p.change), nil
+		return use(p.edit(p.change))
 	}
-	traces, sources := make([]*trace.Trace, len(p.paired)), p.paired[prompts[0].Prompt:][:len(prompts)]
+	sources, s := p.paired[prompts[0].Prompt:][:len(prompts)], p.settings
+	if s.Positions == nil && s.PositionsEach == nil && p.Model.Runner.CanShelve(p.Names) {
+		shelf, err := p.Model.Runner.Shelve(ctx, sources, p.Names, s.Listener)
+		if err == nil {
+			defer shelf.Free()
+			return use(p.edit(edit.FromShelf(shelf)))
+		}
+		if !errors.Is(err, backend.ErrFull) {
+			return err
+		}
+	}
+	traces := make([]*trace.Trace, len(p.paired))
 	err := p.tracer.Run(ctx, runner.Listed(sources), len(sources), func(prompt int, t *trace.Trace) error {
 		traces[prompt] = t
 		return nil
 	})
-	return p.edit(edit.FromEach(traces)), err
+	if err != nil {
+		return err
+	}
+	return use(p.edit(edit.FromEach(traces)))
 }
 
-// chunkBytes is about the most that the host holds of the prompts under way.
-const chunkBytes = 512 << 20
+// chunkBytes is about the most that is held of the prompts under way.
+const chunkBytes = 1 << 30
 
-// EachChunk visits the prompts, as many at a time as leave room for their sources and for some tensors of a graph.
-func (p *Plan) EachChunk(held []string, g *graph.Graph, visit func([]*runner.Sequence) error) error {
-	most := min(chunkBytes, host.Memory()/8)
+// EachChunk visits the prompts with their edit, as many at a time as leave room for their sources and for some tensors
+// of a graph.
+func (p *Plan) EachChunk(
+	ctx context.Context, held []string, g *graph.Graph, visit func([]*runner.Sequence, edit.Edit) error,
+) error {
+	most := min(chunkBytes, host.Memory()/8, p.Model.Runner.Device.Room().Bytes)
 	bytesOf := func(s *runner.Sequence) int64 {
 		return trace.Bytes(g, s.Text(), held, len(s.Tokens)) + trace.Bytes(g, s.Text(), p.Names, len(s.Tokens))
 	}
@@ -234,7 +254,7 @@ func (p *Plan) EachChunk(held []string, g *graph.Graph, visit func([]*runner.Seq
 		for ; count < len(rest) && bytes+bytesOf(rest[count]) <= most; count++ {
 			bytes += bytesOf(rest[count])
 		}
-		if err := visit(rest[:count]); err != nil {
+		if err := p.withEdit(ctx, rest[:count], func(e edit.Edit) error { return visit(rest[:count], e) }); err != nil {
 			return err
 		}
 		rest = rest[count:]

@@ -12,6 +12,7 @@ import (
 	"strconv"
 
 	"github.com/dopplernb/dopplernb/engine/internal/call"
+	"github.com/dopplernb/dopplernb/engine/internal/edit"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
 	"github.com/dopplernb/dopplernb/engine/internal/host"
 	"github.com/dopplernb/dopplernb/engine/internal/metric"
@@ -75,8 +76,8 @@ func Patch(
 	}
 	w.tally = &runner.Tally{Listener: s.Listener}
 	w.tally.Progress = runner.Progress{Task: "patching", Unit: "runs", Total: int64(len(w.result.Effect))}
-	return w.result, p.EachChunk(w.frontier, w.numbered.Graph, func(prompts []*runner.Sequence) error {
-		return w.patch(ctx, prompts)
+	return w.result, p.EachChunk(ctx, w.frontier, w.numbered.Graph, func(prompts []*runner.Sequence, e edit.Edit) error {
+		return w.patch(ctx, prompts, e)
 	})
 }
 
@@ -131,11 +132,7 @@ func (p *Plan) labels(positions []int, pieces []string) []string {
 }
 
 // patch runs every site of some prompts.
-func (w *sweep) patch(ctx context.Context, prompts []*runner.Sequence) error {
-	e, err := w.Edit(ctx, prompts)
-	if err != nil {
-		return err
-	}
+func (w *sweep) patch(ctx context.Context, prompts []*runner.Sequence, e edit.Edit) error {
 	e.Site = func(s *runner.Sequence) (head, position int) {
 		site := s.Data.(visit)
 		return site.Head, site.Position

@@ -12,7 +12,30 @@ func primitiveCases() []*Case {
 	primitive := func(name string, build func(m *maker)) *Case {
 		return newCase(Case{Name: "primitive/" + name, script: short}, build)
 	}
+	back := func(name string, size int, op graph.Attention, whole bool) *Case {
+		c := Case{Name: "primitive/through_attention_" + name, script: []action{packed(whole, 37, 1, 9)}, together: true}
+		return newCase(c, func(m *maker) {
+			attention := m.attend(m.Input("q", 6, size), m.Input("k", 2, size), m.Input("v", 2, size), op, whole)
+			m.ThroughAttention(attention, m.Input("g", 6, size)).As("out")
+		})
+	}
 	return []*Case{
+		back("causal", 160, graph.Attention{}, false),
+		back("whole", 10, graph.Attention{Window: 12, SoftCap: 2}, true),
+		newCase(Case{Name: "primitive/multiply_scaled", script: short}, func(m *maker) {
+			// Rows and columns from 1e-12 to 1e12 have to keep their digits, which shows once they are scaled back.
+			sizes := func(shape ...int) *graph.Node {
+				powers := tabulate(graph.Shape(shape).Width(0), func(i int) float32 { return float32(math.Pow10(i%5*6 - 12)) })
+				return m.Constant(weights.FromFloats("sizes", powers, shape...))
+			}
+			times := func(x, y *graph.Node) *graph.Node { return m.Map(graph.Times, x, y) }
+			over := func(x, y *graph.Node) *graph.Node { return m.Map(graph.Over, x, y) }
+			x, w := times(m.Input("x", 3, 40), sizes(3, 1)), m.Constant(m.matrix(weights.F32, 40, 40))
+			over(over(m.Multiply(x, times(w, sizes(40)), false), sizes(40)), sizes(3, 1)).As("out")
+			over(over(m.Multiply(x, times(w, sizes(40, 1)), true), sizes(40)), sizes(3, 1)).As("out_transposed")
+			outer := m.Outer(times(m.Input("y", 140), sizes(140)), times(m.Input("z", 24), sizes(24)))
+			over(over(outer, sizes(24)), sizes(140, 1)).As("out_outer")
+		}),
 		newCase(Case{Name: "primitive/spread", script: []action{packed(false, 37, 1, 9)}}, func(m *maker) {
 			k := m.Input("k", 2, 10)
 			shares := m.attend(m.Input("q", 6, 10), k, k, graph.Attention{}, false).Long.Inputs[0]

@@ -1,6 +1,7 @@
 package contract
 
 import (
+	"math"
 	"slices"
 
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
@@ -44,6 +45,9 @@ func (e *evaluation) across(n *graph.Node, in []rows) func(t, i int) float64 {
 				return run(in[0][t], head, depth)[slot] * run(in[1][t], head, width)[i%width]
 			})
 		}
+	case graph.ThroughAttention:
+		all := e.throughAttention(graph.Attention(op), in[0], in[1], in[2], in[3], width)
+		return func(t, i int) float64 { return all[t][i] }
 	case graph.Held:
 		held := e.caches["held "+op.Name]
 		return func(_, i int) float64 { return sum(len(held), func(int) float64 { return held[0][i] }) }
@@ -52,4 +56,36 @@ func (e *evaluation) across(n *graph.Node, in []rows) func(t, i int) float64 {
 		return func(_, i int) float64 { return in[0][0][i] }
 	}
 	return nil
+}
+
+func (e *evaluation) throughAttention(op graph.Attention, q, keys, values, g rows, size int) rows {
+	heads, cacheHeads := len(q[0])/size, len(keys[0])/size
+	out := tabulate(len(q), func(int) []float64 { return make([]float64, (heads+2*cacheHeads)*size) })
+	add := func(t, head int, factor float64, x []float64) {
+		for d, value := range x {
+			out[t][head*size+d] += factor * value
+		}
+	}
+	for t := range q {
+		all := e.scores(op, t, q[t], keys, size)
+		for head := range heads {
+			scores, own := run(all, head, len(keys)), head/(heads/cacheHeads)
+			shares := softmax(scores)
+			byShare := func(slot int) float64 { return dot(run(g[t], head, size), run(values[slot], own, size)) }
+			mean := sum(len(keys), func(slot int) float64 { return shares[slot] * byShare(slot) })
+			for slot, share := range shares {
+				if share == 0 {
+					continue
+				}
+				slope := share * (byShare(slot) - mean) * float64(op.Scale)
+				if op.SoftCap != 0 {
+					slope *= 1 - math.Pow(scores[slot]/float64(op.SoftCap), 2)
+				}
+				add(t, head, slope, run(keys[slot], own, size))
+				add(slot, heads+own, slope, run(q[t], head, size))
+				add(slot, heads+cacheHeads+own, share, run(g[t], head, size))
+			}
+		}
+	}
+	return out
 }

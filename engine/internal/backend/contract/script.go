@@ -158,8 +158,8 @@ func (f feed) perform(p *player) error {
 	}
 	batch.Inputs, batch.Force = p.inputs(program, batch), p.force != ""
 	steps := plan.Steps(max(f.rows, f.height*f.width), len(batch.Picks))
-	// What a batch leaves in a cache or a state passes its rounding on.
-	p.rounded = p.rounded && program.Has((*graph.Node).Remembers) ||
+	// What a batch leaves in a cache, a state or a held value passes its rounding on.
+	p.rounded = p.rounded && (program.Has((*graph.Node).Remembers) || program.Has(graph.Is[graph.Hold])) ||
 		slices.ContainsFunc(steps, func(step backend.Step) bool { return step.Rounds })
 	note := func(list *[]record, n *graph.Node, name any, data []float32) {
 		label, width := fmt.Sprintf("%s, %v", p.label, name), n.Width(batch.Keys())

@@ -27,6 +27,8 @@ func (r *run) computeAcross(n *graph.Node, out vector.Matrix) bool {
 		r.multiplyBy(results, turned, runs(1), false)
 	case graph.Spread:
 		r.spread(n.Shape[0], results, vector.Dense(r.input(n, 0).Data, r.batch.Keys()), runs(1))
+	case graph.ThroughAttention:
+		r.throughAttention(graph.Attention(op), results, runs(0), runs(3), r.cache(n.Inputs[1]), r.cache(n.Inputs[2]))
 	case graph.Held:
 	case graph.Hold:
 		x := runs(0)

@@ -56,22 +56,32 @@ func (r *run) eachScores(op graph.Attention, q vector.Matrix, keys *cache, visit
 		}
 		products := vector.Dense(w.results.floats(rows*(high-low)), high-low)
 		clear(products.Data)
-		for slot, run := range keys.runs(head/(heads/keys.heads()), low, high) {
-			r.unit.Multiply(products.Part(0, rows, slot-low, run.Rows), q.Part(top, rows, head*size, size), run)
-		}
+		r.meet(products, q.Part(top, rows, head*size, size), keys, head/(heads/keys.heads()), low)
 		w.rows = w.rows[:0]
 		for i := range rows {
 			first, end := r.seen(op, top+i)
 			scores := products.Row(i)[first-low : end-low]
-			if op.SoftCap == 0 {
-				scale(scores, op.Scale)
-			} else {
-				r.apply(graph.Activate{Function: graph.Tanh, Inner: op.Scale / op.SoftCap, Outer: op.SoftCap}, scores, scores)
-			}
+			r.finishScores(op, scores)
 			w.rows = append(w.rows, scored{top + i, first, scores})
 		}
 		visit(head, low, high, w.rows)
 	})
+}
+
+// meet adds to products those of each row of x with one head of a cache, from slot first on.
+func (r *run) meet(products, x vector.Matrix, c *cache, head, first int) {
+	for slot, run := range c.runs(head, first, first+products.Columns) {
+		r.unit.Multiply(products.Part(0, x.Rows, slot-first, run.Rows), x, run)
+	}
+}
+
+// finishScores scales and caps the products of a query and its keys.
+func (r *run) finishScores(op graph.Attention, scores []float32) {
+	if op.SoftCap == 0 {
+		scale(scores, op.Scale)
+		return
+	}
+	r.apply(graph.Activate{Function: graph.Tanh, Inner: op.Scale / op.SoftCap, Outer: op.SoftCap}, scores, scores)
 }
 
 func (r *run) attention(op graph.Attention, out, q vector.Matrix, keys, values *cache) {

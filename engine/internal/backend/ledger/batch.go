@@ -62,10 +62,13 @@ func checkLanes(program *graph.Program, batch *backend.Batch) error {
 func checkNode(n *graph.Node, batch *backend.Batch) error {
 	switch op := n.Op.(type) {
 	case graph.Input:
+		if batch.Shelved[op.Name] != nil {
+			break
+		}
 		if got, want := len(batch.Inputs[op.Name]), batch.Count(n)*n.Width(batch.Keys()); got != want {
 			return fmt.Errorf("input %s has %d values, but %d rows of %v have %d", op.Name, got, batch.Count(n), n.Shape, want)
 		}
-	case graph.Spread:
+	case graph.Spread, graph.ThroughAttention:
 		if batch.Start > 0 || batch.Lanes > 0 {
 			return errors.New("a derivative of attention needs each sequence whole in one batch")
 		}

@@ -48,8 +48,8 @@ func TestArithmetic(t *testing.T) {
 
 	t.Run("contract", func(t *testing.T) {
 		chosen := some(d, "*", "linear/f32_130* linear/q6_k* range/* attention/rising* attention/capped* attention/packed* "+
-			"experts/f16* model/aligned picture/range* picture/decoder picture/*groups2")
-		check(t, d, chosen, fast, slices.Concat(coopProducts, []string{"expert_coop", "attention_coop", "conv2d_coop"})...)
+			"experts/f16* model/aligned picture/range* picture/decoder picture/*groups2 "+multiplying)
+		check(t, d, chosen, fast, slices.Concat(coopProducts, []string{"expert_coop", "attention_coop", "conv2d_coop", "multiply_coop"})...)
 	})
 
 	t.Run("only a path that says so rounds", func(t *testing.T) {
@@ -95,6 +95,15 @@ func TestArithmetic(t *testing.T) {
 		chosen := some(d, "linear/q* model/mixed* model/*q4_k*", "linear/q4_0* linear/q8_0_64* linear/q6_k* model/mixed*")
 		check(t, twin, chosen, set(t, fast, "kvDtype", "f32"), packedProducts...)
 	})
+
+	if d.gpu.Hardware { // the tiles of long batches, which the cases would not meet
+		for _, side := range []string{"64", "128"} {
+			t.Run("multiplying in tiles of "+side, func(t *testing.T) {
+				twin := retuned(t, d, "multiply_coop", "TILE_T", side)
+				check(t, twin, contract.Named(cases(), multiplying), fast, "multiply_coop")
+			})
+		}
+	}
 
 	// What a GPU's tuning takes, in small: a software driver needs a second to compile each multiplication of matrices.
 	t.Run("tilings", func(t *testing.T) {

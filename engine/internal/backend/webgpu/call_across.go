@@ -9,7 +9,7 @@ func (c *call) describeAcross(n *graph.Node) bool {
 		c.op, c.rowWork = "multiply", 2*x.Width(0)*n.Last()
 		c.set(shapes{
 			"M": x.Last(), "N": n.Last(), "RUNS": x.Width(0) / x.Last(), "FIRST": 0, "ENTRIES": x.Last(),
-			"TRANSPOSED": transposed, "OUTER": outer,
+			"TRANSPOSED": transposed, "OUTER": outer, "STORED": w.weight != nil,
 		}, operands{"x": byHead(x), "w": w, "y": written(byHead(n))})
 	}
 	switch op := n.Op.(type) {
@@ -28,6 +28,9 @@ func (c *call) describeAcross(n *graph.Node) bool {
 		multiply(byHead(n.Inputs[1]), op.Transposed, false)
 	case graph.Outer:
 		multiply(byHead(n.Inputs[1]), false, true)
+	case graph.ThroughAttention:
+		c.attend(n, graph.Attention(op))
+		c.operands["g"] = byHead(n.Inputs[3])
 	case graph.Spread:
 		x := n.Inputs[1]
 		c.set(shapes{"H": x.Shape[0], "KV_HEADS": n.Shape[0], "D": n.Last()},

@@ -91,10 +91,35 @@ var alternatives = map[string][]string{
 }
 
 func TestContract(t *testing.T) {
-	others := slices.Concat(alternatives["linear"], alternatives["attention"], alternatives["expert_linear"], []string{"matmul_qkv", "matmul_gated", "sample", "measure", "largest"})
+	others := slices.Concat(alternatives["linear"], alternatives["attention"], alternatives["expert_linear"],
+		[]string{"matmul_qkv", "matmul_gated", "multiply", "multiply_tiled", "sample", "measure", "largest"})
 	// TestArithmetic has those that need a feature.
 	isOther := func(name string) bool { return slices.Contains(others, name) || shader.Builtin(name).Features != 0 }
 	check(t, open(t), cases(), inFloats(t), slices.DeleteFunc(shader.Builtins(), isOther)...)
+}
+
+// multiplying is the cases of the kernels for the op multiply.
+const multiplying = "primitive/multiply* primitive/through primitive/held"
+
+// retuned returns a twin of a device, on the platform of a GPU, but for one constant of a kernel.
+func retuned(t *testing.T, d *Device, kernel, constant, value string) *Device {
+	t.Helper()
+	twin, err := newDevice(d.gpu, "discrete-gpu")
+	require.NoError(t, err)
+	twin.platform.Tuning[kernel][constant] = value
+	return twin
+}
+
+func TestMultiply(t *testing.T) {
+	chosen := contract.Named(cases(), multiplying)
+	plain := retuned(t, open(t), "multiply_tiled", "SIDE_T", "16")
+	t.Run("large tiles", func(t *testing.T) { check(t, plain, chosen, inFloats(t), "multiply_tiled") })
+	t.Run("slices", func(t *testing.T) {
+		twin := retuned(t, open(t), "multiply_tiled", "SIDE_T", "8")
+		check(t, twin, some(twin, multiplying, "primitive/multiply"), inFloats(t), "multiply_tiled")
+	})
+	plain.platform.Few, plain.platform.Many = nil, nil
+	t.Run("plain", func(t *testing.T) { check(t, plain, contract.Named(chosen, "*/multiply*"), inFloats(t), "multiply") })
 }
 
 func TestDerivatives(t *testing.T) { contract.Derivatives(t, open(t).On(pathNamed(t, "exact"))) }

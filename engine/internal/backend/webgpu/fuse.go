@@ -206,7 +206,7 @@ func (f *fuser) platformKernel(op string, nodes []*graph.Node) *shader.Kernel {
 
 // many reports whether an op takes its kernel for many rows. Decoded rows share no keys, however many they are.
 func (f *fuser) many(op string, n *graph.Node) bool {
-	return f.size.many(n.Rows) && (op != "attention" || f.program.Phase != graph.Decode)
+	return f.size.many(workedRows(n)) && (op != "attention" || f.program.Phase != graph.Decode)
 }
 
 // free reports whether the path lets another node's kernel compute this one.

@@ -87,6 +87,9 @@ func (d *Device) specialise(
 		}
 		rows := h.mostRows
 		total, sharing := outputs(supplied, tensors)
+		if supplied["OUTER"] == true { // the batch's rows are its depth
+			rows = supplied["M"].(int)
+		}
 		known := shader.Values{
 			"SOME_ROWS": shader.Of(rows <= d.platform.SomeRows), "MOST_ROWS": shader.Of(rows),
 			"OUTPUTS": shader.Of(total), "SHARING": shader.Of(sharing), "RESULTS": shader.Of(rows * total),

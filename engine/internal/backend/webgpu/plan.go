@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"math"
 	"os"
 	"slices"
 	"sync"
@@ -18,10 +17,14 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/weights"
 )
 
+// largeRows is the number past which a batch is tuned for the platform's BatchRows.
+const largeRows = 2 * graph.MaxRows
+
 // size picks among a plan's schedules.
 type size struct {
 	manyRows, manyPicks bool // too many for the matrix-vector kernels
 	mostRows            int  // if they are many, but too few to fill the device with the largest tiles; else zero
+	large               bool // they are enough to fill it with those, however narrow a product is
 	// After an overflow, what the path stores as f16 is stored as f32.
 	wideActivations, wideCaches bool
 }
@@ -87,9 +90,9 @@ func (on onPath) Compile(ctx context.Context, program *graph.Program) (backend.P
 	sizes := []size{{}}
 	switch {
 	case program.Together:
-		sizes = []size{p.sizeOf(math.MaxInt, math.MaxInt)}
+		sizes = []size{p.sizeOf(graph.MaxRows, graph.MaxRows)}
 	case program.Phase == graph.Prefill && program.Rows != graph.Pixels && !p.onMatrices():
-		for _, rows := range append(p.rowBounds(), math.MaxInt) {
+		for _, rows := range append(p.rowBounds(), graph.MaxRows) {
 			sizes = append(sizes, p.sizeOf(rows, 1), p.sizeOf(rows, rows))
 		}
 	}
@@ -171,7 +174,7 @@ func (p *plan) sizeOf(rows, picks int) size {
 		return size{}
 	}
 	few := p.device.platform.FewRows
-	s := size{manyRows: rows > few, manyPicks: picks > few && p.picks}
+	s := size{manyRows: rows > few, manyPicks: picks > few && p.picks, large: rows > largeRows}
 	bounds := p.rowBounds()
 	if at, _ := slices.BinarySearch(bounds, rows); s.manyRows && at < len(bounds) {
 		s.mostRows = bounds[at]
@@ -229,7 +232,8 @@ func (p *plan) Limits(keys int) (rows, picks int) {
 	}
 	limit := min(mostBytes, p.device.gpu.BindingLimit)
 	pickBytes := min(limit, max(logitBytes, capacityFor(held/32)/2))
-	if p.program.Together && !p.path.HasCustom() { // Check tries a user's kernel at no more than the usual sizes
+	isStudy := p.program.Together || p.program.Rows == graph.Examples
+	if isStudy && !p.path.HasCustom() { // Check tries a user's kernel at no more than the usual sizes
 		limit = min(max(limit, int(p.device.Room().Bytes/16)), p.device.gpu.BindingLimit)
 		pickBytes = limit
 	}
@@ -238,14 +242,14 @@ func (p *plan) Limits(keys int) (rows, picks int) {
 
 // Room has the platform's figures, since WebGPU does not tell how much memory a device has.
 func (d *Device) Room() backend.Room {
-	room := backend.Room{Rows: d.platform.BatchRows, Bytes: d.platform.BatchBytes, CacheBytes: d.gpu.BindingLimit}
+	room := backend.Room{Rows: d.platform.BatchRows, Bytes: d.platform.BatchBytes, CacheBytes: d.gpu.BindingLimit, Shelves: true}
 	if d.gpu.Type != "discrete-gpu" { // it shares the host's
 		room.Bytes = min(room.Bytes, ledger.HostRoom().Bytes)
 	}
 	return room
 }
 
-// mostRows is the number past which all batches have one schedule.
+// mostRows is the number past which all batches have one tuning of a path's.
 func (p *plan) mostRows() int {
 	if p.program.Phase == graph.Decode && !p.program.Together {
 		return 1

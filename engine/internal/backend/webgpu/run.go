@@ -32,6 +32,7 @@ type run struct {
 	// What the host has seen and answered, so that a second try calls back for nothing twice.
 	observed map[*graph.Node]bool
 	answers  map[*graph.Node][]float32
+	shelves  map[*graph.Node]*shelved
 }
 
 // mostRead is how much a submission reads before it is sent, so that the host unpacks while the device works on.
@@ -68,7 +69,10 @@ func (p *plan) Run(ctx context.Context, session backend.Session, batch *backend.
 	if err := s.record(p.program, batch); err != nil {
 		return err
 	}
-	r := &run{queue: queue{session: s}, batch: batch, extent: extentOf(batch), observed: map[*graph.Node]bool{}, answers: map[*graph.Node][]float32{}}
+	r := &run{
+		queue: queue{session: s}, batch: batch, extent: extentOf(batch),
+		observed: map[*graph.Node]bool{}, answers: map[*graph.Node][]float32{}, shelves: map[*graph.Node]*shelved{},
+	}
 	size := p.sizeOf(len(batch.Rows), len(batch.Picks))
 	s.wideCaches = s.wideCaches && batch.Start > 0
 	for {
@@ -159,7 +163,11 @@ func (r *run) attempt(ctx context.Context) error {
 			r.deviceStep(i, step, groups, grids)
 		}
 		for _, n := range step.results {
-			if err == nil && r.batch.Observe != nil && sched.plan.program.Kept[n] != nil {
+			switch {
+			case err != nil || sched.plan.program.Kept[n] == nil:
+			case r.batch.Shelve != nil:
+				err = r.shelve(n)
+			case r.batch.Observe != nil:
 				err = r.observe(n)
 			}
 		}
@@ -255,6 +263,9 @@ func (r *run) hostStep(index int, step *step) error {
 	n, start := step.results[0], time.Now()
 	data := r.answers[n]
 	if op, ok := n.Op.(graph.Input); ok {
+		if runs := r.batch.Shelved[op.Name]; runs != nil {
+			return r.unshelve(n, runs)
+		}
 		data = r.batch.Inputs[op.Name]
 	} else if data == nil {
 		err := r.fetch(n.Inputs[0], func(values []float32) error {

@@ -200,8 +200,11 @@ func (s *schedule) addLaunches(index int, step *step) error {
 	}
 	constants := s.constants(step)
 	hints := hints{mostRows: cmp.Or(s.size.mostRows, graph.MaxRows), split: s.plan.splits()}
-	if step.axis() == graph.Pixels {
+	switch {
+	case step.axis() == graph.Pixels:
 		hints.mostRows = usualPixels
+	case s.size.large && step.axis() == s.plan.program.Rows:
+		hints.mostRows = s.plan.device.platform.BatchRows
 	}
 	for _, c := range calls {
 		l := &launch{step: index, rows: step.axis(), operands: maps.Clone(c.operands)}

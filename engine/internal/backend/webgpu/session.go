@@ -166,7 +166,7 @@ func (s *session) clearStatus() error { return s.write("status", make([]uint32, 
 
 // reserveTensors sizes the scratch buffers of a schedule's nodes, and its table of step marks.
 func (s *session) reserveTensors(sched *schedule, e extent) error {
-	before, used := s.generation, map[slot]bool{}
+	used, grown := map[slot]bool{}, 0
 	for _, key := range sched.slots {
 		if used[key] {
 			continue
@@ -176,18 +176,36 @@ func (s *session) reserveTensors(sched *schedule, e extent) error {
 		if key.perKey {
 			bytes *= e.keys
 		}
-		if _, err := s.reserve(key, bytes); err != nil {
+		fresh, err := s.reserve(key, bytes)
+		if err != nil {
 			return err
 		}
-	}
-	// Having had to allocate, give back the large buffers that only other plans use.
-	for key, buffer := range s.scratch {
-		if s.generation != before && key.kernel == "" && !used[key] && buffer.Size > 8<<20 {
-			buffer.Free()
-			delete(s.scratch, key)
+		if fresh {
+			grown += bytes
 		}
 	}
+	s.trim(used, grown)
 	return s.reserveMarks(sched)
+}
+
+// trim gives back the large buffers that only other plans use, once a plan has had to allocate a fair share as much.
+// Two plans that take turns would otherwise free each other's for ever.
+func (s *session) trim(used map[slot]bool, grown int) {
+	const large, fairShare = 8 << 20, 16
+	var idle []slot
+	bytes := 0
+	for key, buffer := range s.scratch {
+		if key.kernel == "" && !used[key] && buffer.Size > large {
+			idle, bytes = append(idle, key), bytes+buffer.Size
+		}
+	}
+	if grown < bytes/fairShare {
+		return
+	}
+	for _, key := range idle {
+		s.scratch[key].Free()
+		delete(s.scratch, key)
+	}
 }
 
 func (s *session) reserveMarks(sched *schedule) error {

@@ -12,7 +12,10 @@ import (
 
 // Steps lists the schedule for a batch. Every call gives the same slice, which must not be changed.
 func (p *plan) Steps(rows, picks int) []backend.Step {
-	s, err := p.schedule(context.Background(), p.sizeOf(min(rows, p.mostRows()), min(picks, p.mostRows())))
+	if p.mostRows() == 1 {
+		rows, picks = 1, min(picks, 1)
+	}
+	s, err := p.schedule(context.Background(), p.sizeOf(rows, picks))
 	if err != nil {
 		return nil
 	}

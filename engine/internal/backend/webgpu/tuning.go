@@ -63,17 +63,19 @@ func (s *schedule) place(step *step) kernelpath.Place {
 }
 
 // axis is that of the rows which the step's kernel goes through.
-func (s *step) axis() graph.Axis {
-	last := s.nodes[len(s.nodes)-1]
-	if graph.Is[graph.Outer](last) {
-		return last.Inputs[0].Rows
+func (s *step) axis() graph.Axis { return workedRows(s.nodes[len(s.nodes)-1]) }
+
+// workedRows is the axis of the rows that it takes to compute a node.
+func workedRows(n *graph.Node) graph.Axis {
+	if graph.Is[graph.Outer](n) {
+		return n.Inputs[0].Rows
 	}
-	return last.Rows
+	return n.Rows
 }
 
 // rowsOf gives the fewest and the most rows that have a schedule, up to graph.MaxRows.
 func (p *plan) rowsOf(s size) []int {
-	s.manyPicks, s.wideActivations, s.wideCaches = false, false, false
+	s.manyPicks, s.large, s.wideActivations, s.wideCaches = false, false, false, false
 	var bounds []int
 	for rows := 1; rows <= graph.MaxRows; rows++ {
 		switch {

@@ -107,7 +107,7 @@ func (l *lowering) tokens() hlo.Value { return l.fields(tokensField, 1, 1).Resha
 
 // node returns the values of a node, in any shape.
 func (l *lowering) node(n *graph.Node) (hlo.Value, bool) {
-	in := make([]hlo.Value, 3)
+	in := make([]hlo.Value, 4)
 	for i, input := range n.Inputs {
 		in[i] = l.input(input)
 	}

@@ -24,15 +24,36 @@ func (l *lowering) across(n *graph.Node, in []hlo.Value) (hlo.Value, bool) {
 		rows := n.Inputs[0].Rows
 		return hlo.Einsum("tm,tn->mn", runs(l.unpadded(x, rows)), runs(l.unpadded(y, rows))), true
 	case graph.Spread:
-		rows, heads := x.Shape[0], n.Shape[0]
-		factors := l.unpadded(x, n.Rows).Slice(2, 0, rows).Reshape(rows, heads, -1, rows)
-		return hlo.Einsum("tcgs,tcgd->scd", factors, l.unpadded(y, n.Rows).Reshape(rows, heads, -1, n.Last())), true
+		return l.spread(x, y, n.Shape[0]), true
+	case graph.ThroughAttention:
+		return l.throughAttention(graph.Attention(op), x, y, in[2], in[3]), true
 	case graph.Hold:
 		l.Result(x.Reshape(n.Shape...))
 		l.results = append(l.results, heldName(op.Name))
 		return x, true
 	}
 	return hlo.Value{}, false
+}
+
+// spread gives [T, cache heads, D] from factors [T, H, S] and x [T, H, D].
+func (l *lowering) spread(factors, x hlo.Value, cacheHeads int) hlo.Value {
+	rows := x.Shape[0]
+	factors = l.unpadded(factors, graph.Tokens).Slice(2, 0, rows).Reshape(rows, cacheHeads, -1, rows)
+	return hlo.Einsum("tcgs,tcgd->scd", factors, l.unpadded(x, graph.Tokens).Reshape(rows, cacheHeads, -1, x.Last()))
+}
+
+func (l *lowering) throughAttention(op graph.Attention, q, keys, values, g hlo.Value) hlo.Value {
+	slots, cacheHeads, zero := l.Iota(keys.Shape[0]), keys.Shape[1], l.Float(0)
+	scores := l.scores(op, q, keys, slots)
+	unseen, shares := scores.Compare("EQ", l.Float(minusInfinity)), softmax(scores)
+	byShares := unseen.Choose(zero, l.scores(graph.Attention{Scale: 1}, g, values, slots))
+	slopes := shares.Multiply(byShares.Subtract(shares.Multiply(byShares).Sum())).Times(op.Scale)
+	if op.SoftCap != 0 {
+		capped := unseen.Choose(zero, scores.Times(1/op.SoftCap))
+		slopes = slopes.Multiply(l.Float(1).Subtract(capped.Multiply(capped)))
+	}
+	byQueries := l.mix(slopes, keys).Reshape(q.Shape...)
+	return hlo.Concatenate(1, byQueries, l.spread(slopes, q, cacheHeads), l.spread(shares, g, cacheHeads))
 }
 
 // unpadded sets the rows that are padding to zero.
