@@ -51,6 +51,14 @@ func (a Axis) names() []string {
 	return names
 }
 
+// legible names the characters that neighbouring tokens share, in place of their bytes.
+func (a Axis) legible() Axis {
+	if a.Numbers != nil && a.Labels != nil {
+		a.Labels = withCharacters(a.Labels, a.Numbers)
+	}
+	return a
+}
+
 // times lays a copy of another axis end to end for each index of this one. It has labels if either has names.
 func (a Axis) times(inner Axis) Axis {
 	product := Axis{Name: a.Name + " × " + inner.Name, Length: a.Length * inner.Length}
@@ -87,6 +95,8 @@ type Array struct {
 	// Width and Height are what a map aims for in a picture. Square keeps its cells so where it is shown alone.
 	Width, Height float64
 	Square        bool
+
+	medium medium
 }
 
 // sides returns the axes that are shown at first. A vector's rows are the axis -1.
@@ -103,11 +113,12 @@ func (a Array) sides() (row, column int) {
 
 // still returns the array as a picture has it, and how many panels that leaves out.
 func (a Array) still() (heat HeatMap, hidden int) {
+	a.Axes = each(a.Axes, Axis.legible)
 	row, column := a.sides()
 	heat = HeatMap{
 		Values: a.Values, Rows: 1, Columns: a.Axes[column].Length, ColumnNames: a.Axes[column].names(),
 		ColumnAxis: a.Axes[column].Name, Width: a.Width, Height: a.Height,
-		ClipOutliers: a.ClipOutliers, Ends: a.Ends,
+		ClipOutliers: a.ClipOutliers, Ends: a.Ends, medium: a.medium,
 	}
 	if row >= 0 {
 		heat.Rows, heat.RowNames, heat.RowAxis = a.Axes[row].Length, a.Axes[row].names(), a.Axes[row].Name
@@ -259,7 +270,7 @@ func (a Array) live() widget {
 			"name": printable(axis.Name), "length": axis.Length, "step": e.steps[i], "numbers": axis.Numbers,
 		}
 		if axis.Labels != nil {
-			axes[i]["labels"] = each(axis.Labels, Name)
+			axes[i]["labels"] = each(axis.legible().Labels, Name)
 		}
 	}
 	var texts []string

@@ -51,16 +51,16 @@ func indexTicks(n int, names []string, length, room float64) []tick {
 }
 
 // axes labels the left and bottom sides of an area. The bottom's labels stand upright if they would otherwise touch.
-func (d *drawing) axes(area box, left, bottom []tick, leftTitle, bottomTitle string) {
+func (d *drawing) axes(m medium, area box, left, bottom []tick, leftTitle, bottomTitle string) {
 	for _, t := range left {
 		y := area.top + t.at
 		d.fill(box{area.left - 3, y - 0.25, area.left, y + 0.25}, faint)
-		d.place(label(t.text, small, ink), middleRight, area.left-5, y)
+		d.place(m.label(t.text, small, ink), middleRight, area.left-5, y)
 	}
-	write := label
+	write := m.label
 	for _, t := range bottom {
-		if len(bottom) > 1 && label(t.text, small, ink).box.width()+3 > bottom[1].at-bottom[0].at {
-			write = upright
+		if len(bottom) > 1 && m.label(t.text, small, ink).box.width()+3 > bottom[1].at-bottom[0].at {
+			write = m.upright
 		}
 	}
 	for _, t := range bottom {
@@ -68,6 +68,6 @@ func (d *drawing) axes(area box, left, bottom []tick, leftTitle, bottomTitle str
 		d.fill(box{x - 0.25, area.bottom, x + 0.25, area.bottom + 3}, faint)
 		d.place(write(t.text, small, ink), topCentre, x, area.bottom+5)
 	}
-	d.place(upright(leftTitle, body, faint), middleRight, d.box.left-5, (area.top+area.bottom)/2)
-	d.place(label(bottomTitle, body, faint), topCentre, (area.left+area.right)/2, d.box.bottom+4)
+	d.place(m.upright(leftTitle, body, faint), middleRight, d.box.left-5, (area.top+area.bottom)/2)
+	d.place(m.label(bottomTitle, body, faint), topCentre, (area.left+area.right)/2, d.box.bottom+4)
 }

@@ -192,7 +192,7 @@ func (c Chart) draw() *drawing {
 	if len(c.Rules) > 0 {
 		keys = append(keys, label("- - "+c.RuleName, small, ink))
 	}
-	d.axes(area, left, bottom, c.YAxis, c.XAxis)
+	d.axes(forPixels, area, left, bottom, c.YAxis, c.XAxis)
 	d.place(wrapped(keys, c.Width+20, 16, 3), point{0, 1}, 0, -6)
 	d.place(label(c.Title, strong, ink), bottomCentre, c.Width/2, d.box.top-2)
 	return d

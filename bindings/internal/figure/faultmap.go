@@ -56,8 +56,9 @@ func (m FaultMap) draw() *drawing {
 		return colour(m.Errors[int(y*float64(rows))*columns+int(x*float64(columns))])
 	})
 	width, height := area.width()/float64(columns), area.height()/float64(rows)
-	d.axes(area, blockTicks(rows, m.RowsPerCell, height, 2*nameRoom), blockTicks(columns, m.ColumnsPerCell, width, 48),
-		"row", m.caption())
+	rowTicks := blockTicks(rows, m.RowsPerCell, height, 2*nameRoom)
+	columnTicks := blockTicks(columns, m.ColumnsPerCell, width, 48)
+	d.axes(forPixels, area, rowTicks, columnTicks, "row", m.caption())
 	left, top := float64(m.WorstColumn/m.ColumnsPerCell)*width, float64(m.WorstRow/m.RowsPerCell)*height
 	d.outline(box{left, top, left + width, top + height}.grown(2))
 

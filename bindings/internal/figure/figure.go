@@ -93,14 +93,23 @@ func (f *Figure) Save(file string) error {
 // svg draws the figure for a browser, which has the characters that a PNG spells out.
 func (f *Figure) svg() string {
 	content := f.content
-	content.Parts = each(content.Parts, func(p Part) Part {
-		if text, isText := p.(Highlight); isText {
-			text.inBrowser = true
-			return text
-		}
-		return p
-	})
+	content.Parts = each(content.Parts, setForSVG)
 	return New(content).draw().svg(f.alt())
+}
+
+// setForSVG tells the parts whose layout follows their tokens' widths that a browser will draw them.
+func setForSVG(part Part) Part {
+	switch p := part.(type) {
+	case Highlight:
+		p.medium = forSVG
+		return p
+	case Array:
+		p.medium = forSVG
+		return p
+	case Row:
+		return Row(each(p, setForSVG))
+	}
+	return part
 }
 
 // mimeScript is the one type that JupyterLab runs in a trusted notebook and that nbconvert passes over. A script in

@@ -23,6 +23,8 @@ type HeatMap struct {
 	// ClipOutliers lets the scale stop short of a few far larger values.
 	ClipOutliers bool
 	Ends         Ends
+
+	medium medium
 }
 
 const (
@@ -99,7 +101,8 @@ func (h HeatMap) panel(g grid, area box, colours scale) *drawing {
 	if h.Rows > 1 || h.RowNames != nil {
 		left = indexTicks(h.Rows, h.RowNames, area.height(), nameRoom)
 	}
-	d.axes(area, left, indexTicks(h.Columns, h.ColumnNames, area.width(), columnRoom), h.RowAxis, h.ColumnAxis)
+	bottom := indexTicks(h.Columns, h.ColumnNames, area.width(), columnRoom)
+	d.axes(h.medium, area, left, bottom, h.RowAxis, h.ColumnAxis)
 	return d
 }
 

@@ -14,7 +14,7 @@ type Highlight struct {
 	Rows   []string  // nil, or a name for each row
 	Ends   Ends
 
-	inBrowser bool // it is drawn for an SVG, in which no character is spelled out
+	medium medium
 }
 
 func (h Highlight) columns() int { return len(h.Tokens) - h.First }
@@ -34,10 +34,6 @@ func (h Highlight) rowName(row int) string {
 func (h Highlight) draw() *drawing {
 	const width, lineHeight, mostLines, leastRoom = 720, 20, 100, 4
 	colours, d, texts := h.scale(), new(drawing), running(h.Tokens)
-	write := label
-	if h.inBrowser {
-		write = browserLabel
-	}
 	x, line := 0.0, -1.0
 	for i := range len(h.Values) / h.columns() * len(h.Tokens) {
 		row, token := i/len(h.Tokens), i%len(h.Tokens)
@@ -57,7 +53,7 @@ func (h Highlight) draw() *drawing {
 		if token >= h.First {
 			colour = colours.colour(float64(h.Values[index]))
 		}
-		text := write(shorten(strings.ReplaceAll(texts[token], "·", " "), 80), body, legibleOn(colour))
+		text := h.medium.label(shorten(strings.ReplaceAll(texts[token], "·", " "), 80), body, legibleOn(colour))
 		room := max(text.box.width()+1, leastRoom)
 		if x > 0 && x+room > width {
 			x, line = 0, line+1

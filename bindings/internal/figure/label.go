@@ -67,12 +67,28 @@ func (t *typeface) mask(text string) *image.Alpha {
 }
 
 func label(text string, t *typeface, colour color.RGBA) *drawing {
-	return stencil(t.mask(text), words{text: text, face: t, colour: colour})
+	return forPixels.label(text, t, colour)
 }
 
-// browserLabel is a label for an SVG alone. What the font lacks gets the room of a character, and not of its escape.
-func browserLabel(text string, t *typeface, colour color.RGBA) *drawing {
-	const emojiWidth = 1.3
+// medium is what a label is set for. A browser draws the characters that our font lacks, so there each gets the room
+// of a character, and not of its escape.
+type medium int
+
+const (
+	forPixels medium = iota
+	forSVG
+)
+
+func (m medium) label(text string, t *typeface, colour color.RGBA) *drawing {
+	return stencil(m.mask(text, t), words{text: text, face: t, colour: colour})
+}
+
+// mask is blank for an SVG, which uses only its size.
+func (m medium) mask(text string, t *typeface) *image.Alpha {
+	if m == forPixels {
+		return t.mask(text)
+	}
+	const emojiWidth, widestSubstitute = 1.3, 1.2
 	var known strings.Builder
 	ems := 0.0
 	for _, r := range printable(text) {
@@ -86,13 +102,15 @@ func browserLabel(text string, t *typeface, colour color.RGBA) *drawing {
 		}
 	}
 	size := t.mask(known.String()).Rect
-	size.Max.X += int(ems * t.size * density)
-	return stencil(image.NewAlpha(size), words{text: text, face: t, colour: colour})
+	if ems > 0 { // such a label is not squeezed into its box, and the browser may lack our font too
+		size.Max.X = int(float64(size.Max.X)*widestSubstitute + ems*t.size*density)
+	}
+	return image.NewAlpha(size)
 }
 
 // upright is a label that reads from the bottom up.
-func upright(text string, t *typeface, colour color.RGBA) *drawing {
-	level := t.mask(text)
+func (m medium) upright(text string, t *typeface, colour color.RGBA) *drawing {
+	level := m.mask(text, t)
 	width, height := level.Rect.Dx(), level.Rect.Dy()
 	turned := image.NewAlpha(image.Rect(0, 0, height, width))
 	for y := range height {

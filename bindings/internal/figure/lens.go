@@ -22,12 +22,13 @@ type Lens struct {
 func (l Lens) tables(most int) []Table {
 	const across = 8
 	first, ranks := max(len(l.Positions)-most, 0), len(l.Top)/len(l.Next)
+	inputs := withCharacters(l.Inputs, l.Positions)
 	var tables []Table
 	for from := first; from < len(l.Positions); from += across {
 		to := min(from+across, len(l.Positions))
 		table := Table{Header: []string{"after"}}
 		for column := from; column < to; column++ {
-			table.Header = append(table.Header, fmt.Sprint(l.Positions[column], " ", l.Inputs[column]))
+			table.Header = append(table.Header, fmt.Sprint(l.Positions[column], " ", inputs[column]))
 		}
 		for layer, name := range l.Layers {
 			row := Cells(name)
@@ -69,7 +70,8 @@ func (l Lens) html(page *strings.Builder) {
 
 func (l Lens) live() widget {
 	return widget{"lens", object{
-		"layers": each(l.Layers, printable), "positions": l.Positions, "inputs": l.Inputs, "following": l.Following,
+		"layers": each(l.Layers, printable), "positions": l.Positions,
+		"inputs": withCharacters(l.Inputs, l.Positions), "following": l.Following,
 		"pieces": l.Pieces, "top": pack(l.Top), "probabilities": pack(l.Probabilities), "next": pack(l.Next),
 	}}
 }
