@@ -20,12 +20,16 @@ mv "$stage/dopplernb" "$stage/$name"
 scripts/build-library.sh "$stage/$name"
 cp $runtime_crate/NOTICE "$stage/$name/NOTICE-wgpu-current"
 cp -r README.md LICENSE NOTICE-wgpu docs "$stage/$name"
+# The manual's links into the source have to follow it.
+for page in docs/*.md; do
+	sed -E 's#\]\(\.\./(benchmarks|engine|presets|wgsl)/#](../source/\1/#g' "$page" >"$stage/$name/$page"
+done
 "$stage/$name/dopplernb" examples "$stage/$name/notebooks" >/dev/null
 mkdir "$stage/$name/tools"
-cp tools/*.py "$stage/$name/tools"
+cp tools/*.py tools/*.js "$stage/$name/tools"
 # `dopplernb build` compiles this.
 mkdir "$stage/$name/source"
-git ls-files -z -- . ':!docs' ':!tests' ':!benchmarks' ':!*_test.go' ':!*/testdata/*' |
+git ls-files -z -- . ':!docs' ':!tests' ':!*_test.go' ':!*/testdata/*' |
 	tar -c --null -T - | tar -x -C "$stage/$name/source"
 
 # notice TITLE FOLDER: prints a module's licence files, and fails if it has none.

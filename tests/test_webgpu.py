@@ -15,9 +15,8 @@ from harness import PATIENCE, ROOT, Kernel, chromium_path
 from playwright.sync_api import Page, Route, sync_playwright
 
 MODELS = ROOT / "engine" / "internal" / "arch" / "testdata" / "models"
-# The manual's own runner is the one that is tested.
-(RUNNER,) = re.findall(r"```js\n(.*?)```", (ROOT / "docs" / "kernels.md").read_text(), re.DOTALL)
 
+RUN = "folder => import('./run_kernel.js').then(tool => tool.runKernel(folder))"
 OPEN = "navigator.gpu.requestAdapter().then(a => a.requestDevice({requiredFeatures: [...a.features]}))"
 COMPILE = """(device, code) => device.createShaderModule({code}).getCompilationInfo()
     .then(info => info.messages.map(m => `${m.type} at line ${m.lineNum}: ${m.message}`))"""
@@ -40,7 +39,8 @@ def page(tmp_path: Path) -> Iterator[Page]:
     def serve(route: Route) -> None:
         route.fulfill(path=tmp_path / urlparse(route.request.url).path.lstrip("/"))
 
-    (tmp_path / "index.html").write_text(f"<!doctype html><script>{RUNNER}</script>")
+    (tmp_path / "index.html").write_text("<!doctype html>")
+    shutil.copy(ROOT / "tools" / "run_kernel.js", tmp_path)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium_path(), args=["--enable-unsafe-webgpu"])
         opened = browser.new_page()
@@ -89,7 +89,7 @@ def test_saved_kernels_give_their_expected_outputs(page: Page, kernel: Kernel, t
         manifest = json.loads((tmp_path / name / "kernel.json").read_text())
         assert manifest["kernel"] == name
         assert "check_loops" not in (tmp_path / name / "kernel.wgsl").read_text()
-        errors = page.evaluate("runKernel", name)
+        errors = page.evaluate(RUN, name)
         assert "y" in errors and all(error <= manifest["tolerance"] for error in errors.values()), (name, errors)
         if name in ("attention_online", "rope_append"):
             assert set(errors) == {"y", "k_cache", "v_cache"}
@@ -97,4 +97,4 @@ def test_saved_kernels_give_their_expected_outputs(page: Page, kernel: Kernel, t
     spoilt = shutil.copytree(tmp_path / "matvec_gated", tmp_path / "spoilt")
     with (spoilt / "x.bin").open("r+b") as file:
         file.write(struct.pack("<f", 9))
-    assert page.evaluate("runKernel", "spoilt")["y"] > 0.1
+    assert page.evaluate(RUN, "spoilt")["y"] > 0.1
