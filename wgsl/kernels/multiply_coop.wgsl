@@ -3,7 +3,7 @@
 // Any other factor is first scaled into f16's range and rounded, with a power of two for each row of a and each column
 // of b, so that small derivatives keep their digits. round_rows does that for the factors that are summed along their
 // rows, as one matrix of x above w. round_columns does it for those that are summed down their columns, as one matrix
-// of x beside w.
+// of x beside w. For a result of very few rows, such as a bias's derivative, that would cost more than it saves.
 //
 //! op multiply
 //! arithmetic f16
@@ -18,6 +18,7 @@
 //! scratch column_scales max(1, EIGHTS) * 8
 //! require TILE_T % (TEAMS_T * MATRIX_TILE) == 0 && TILE_N % (TEAMS_N * MATRIX_TILE) == 0
 //! require DEPTH % (SLICES * MATRIX_TILE) == 0 && TEAMS_T * TEAMS_N * SLICES * SUBGROUP_SIZE % (DEPTH / 8) == 0
+//! require M >= 8 || !OUTER
 //! require AHEAD >= 1 && TEAMS_T * TEAMS_N * SLICES * SUBGROUP_SIZE % (max(TILE_T, TILE_N) / 8) == 0
 
 override M: u32;

@@ -17,7 +17,7 @@ import (
 	"github.com/dopplernb/dopplernb/presets"
 )
 
-// preset is a file of presets/models: what a family's checkpoints leave unsaid. docs/models.md describes its keys.
+// preset is a file of presets/models: what a family's checkpoints leave unsaid. docs/families.md describes its keys.
 type preset struct {
 	id        string
 	stated    []string // the keys of the constants and spellings that a user gave

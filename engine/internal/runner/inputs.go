@@ -1,6 +1,8 @@
 package runner
 
 import (
+	"slices"
+
 	"github.com/dopplernb/dopplernb/engine/internal/backend"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
 )
@@ -60,7 +62,7 @@ func (in *Inputs) Each(name string, fill func(at Place, row []float32)) {
 // Take supplies some tables, and the index by which a graph.Take reads them. row gives a place's row of a table, or
 // nil for none. Places that give the very same slice for the first table share their rows.
 func (in *Inputs) Take(index string, tables []string, row func(at Place, table string) []float32) {
-	batch, numbers := in.pass.batch, map[*float32]int{}
+	batch, numbers, taken := in.pass.batch, map[*float32]int{}, make([][][]float32, len(tables))
 	in.Each(index, func(at Place, number []float32) {
 		first := row(at, tables[0])
 		if first == nil {
@@ -69,12 +71,15 @@ func (in *Inputs) Take(index string, tables []string, row func(at Place, table s
 		}
 		if _, known := numbers[&first[0]]; !known {
 			numbers[&first[0]] = len(numbers)
-			batch.Inputs[tables[0]] = append(batch.Inputs[tables[0]], first...)
-			for _, table := range tables[1:] {
-				batch.Inputs[table] = append(batch.Inputs[table], row(at, table)...)
+			taken[0] = append(taken[0], first)
+			for i := 1; i < len(tables); i++ {
+				taken[i] = append(taken[i], row(at, tables[i]))
 			}
 		}
 		number[0] = float32(numbers[&first[0]])
 	})
+	for i, table := range tables {
+		batch.Inputs[table] = slices.Concat(taken[i]...)
+	}
 	batch.TableRows = max(batch.TableRows, len(numbers))
 }
