@@ -11,6 +11,7 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/backend"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
 	"github.com/dopplernb/dopplernb/engine/internal/runner"
+	"github.com/dopplernb/dopplernb/engine/nn"
 	"github.com/dopplernb/dopplernb/engine/tensor"
 )
 
@@ -189,6 +190,33 @@ func TestLogitPartsSumToTheLogit(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestAModuleHasThePartsOfAnEqualPatch(t *testing.T) {
+	ctx, base := t.Context(), onCPU.load(t, fixture("llama"))
+	prompts, x := randomPrompts(seeded("spliced parts"), base, 5, 9), Logit([]int{7})
+	for _, name := range []string{"layer.0.layer_out", "layer.1.o_proj", "final_norm", "logits"} {
+		w := saeWeights(1, base.model.Graph.Node(name).Last(), 20)
+		patch := func(x *tensor.Tensor, _ Site) *tensor.Tensor { return encode(w, x).MatMul(w["W_dec"]).Add(w["b_dec"]) }
+		want := must(must(base.With(ctx, Patch(name, patch))).LogitParts(ctx, prompts, x))
+		got := must(must(base.With(ctx, Splice(name, sae, w))).LogitParts(ctx, prompts, x))
+		require.Equal(t, want.Names, got.Names)
+		requireNear(t, want.Values, got.Values, 1e-4, name)
+		requireNear(t, got.Total, got.Values.Sum(1), 1e-4, name)
+	}
+}
+
+func TestWhatAFamilyDoesToItsLogitsIsAPartOrRefused(t *testing.T) {
+	ctx, prompts, x := t.Context(), []string{text}, Logit([]int{7})
+	split := func(change func(logits nn.Value) nn.Value) (*Parts, error) {
+		family := func(b *nn.Builder) nn.Value { return change(newPort().family(b)) }
+		return onCPU.load(t, fixture("gpt_neox"), Family(family)).LogitParts(ctx, prompts, x)
+	}
+	plain := must(split(func(logits nn.Value) nn.Value { return logits }))
+	biased := must(split(func(logits nn.Value) nn.Value { return logits.Add(tensor.Range(67)).Mul(2) }))
+	require.Equal(t, append(plain.Names, "logits"), biased.Names)
+	requireNear(t, tensor.Concat(1, plain.Values, tensor.Full(7, 1, 1)).Mul(2), biased.Values, 1e-6, "parts")
+	require.ErrorContains(t, errorOf(split(nn.Value.LogSoftmax)), "the logits are no sum of parts")
 }
 
 func TestAHeadsPartIsItsWriteAtTheStreamsScale(t *testing.T) {

@@ -34,6 +34,9 @@ func (built *Built) onSeenKeys(x *graph.Node) (graph.Nodes, *graph.Node) {
 	return b.Nodes(), output
 }
 
+// InputAt names a tensor as it is before the first module that is spliced in at it.
+func InputAt(name string) string { return name + ".input" }
+
 // Splice returns a graph in which the module's output has a tensor's name and its readers. The tensor itself becomes
 // NAME.input, and with it any of the changes that were at it. The module's own tensors are NAME.features and the like;
 // those of a second module at one name start NAME.2.

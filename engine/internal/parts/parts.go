@@ -19,6 +19,7 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
 	"github.com/dopplernb/dopplernb/engine/internal/metric"
 	"github.com/dopplernb/dopplernb/engine/internal/model"
+	"github.com/dopplernb/dopplernb/engine/internal/module"
 	"github.com/dopplernb/dopplernb/engine/internal/names"
 	"github.com/dopplernb/dopplernb/engine/internal/prompt"
 	"github.com/dopplernb/dopplernb/engine/internal/runner"
@@ -79,7 +80,11 @@ func Split(ctx context.Context, m *model.Model, prompts any, x metric.Metric, s 
 		return nil, err
 	}
 	numbered := bound.Runner.On("numbered", bound.Runner.Graph.Numbered())
-	w, r := newWay(numbered), &Result{Total: make([]float32, len(sequences))}
+	w, err := newWay(numbered)
+	if err != nil {
+		return nil, err
+	}
+	r := &Result{Total: make([]float32, len(sequences))}
 	for i := range sequences {
 		sequences[i] = bound.Sequence(i, &r.Total[i])
 		w.record(sequences[i], func(values map[string][]float32) {
@@ -97,7 +102,7 @@ func Split(ctx context.Context, m *model.Model, prompts any, x metric.Metric, s 
 	return r, numbered.RunAll(ctx, runner.Counted(sequences, s.Listener, "attributing", "prompts"), work, s.Listener)
 }
 
-func newWay(m *runner.Model) *way {
+func newWay(m *runner.Model) (*way, error) {
 	w := &way{graph: m.Graph, changed: map[string]bool{}}
 	for _, change := range m.Changes {
 		w.changed[change.Name] = true
@@ -107,31 +112,47 @@ func newWay(m *runner.Model) *way {
 		if !reached[n] {
 			continue
 		}
-		if w.nodes = append(w.nodes, n); w.states == nil && n.Rows != graph.Picked {
+		sources := w.sources(n)
+		if n.Rows == graph.Picked && sources == nil {
+			return nil, fmt.Errorf("the logits are no sum of parts, since the family takes them through a step %q: "+
+				"after Unembed it may add a vector, multiply by a number, or cap them", n.Role)
+		}
+		w.nodes = append(w.nodes, n)
+		if w.states == nil && n.Rows != graph.Picked {
 			w.states = n
 		}
-		for _, input := range sources(n) {
+		for _, input := range sources {
 			reached[input] = true
 		}
 	}
-	return w
+	return w, nil
 }
 
-// sources lists the inputs to which the way goes on from a node.
-func sources(n *graph.Node) []*graph.Node {
-	if n.Rows == graph.Picked {
-		return n.Inputs
-	}
+// sources lists the nodes to which the way goes on from one. It goes round a spliced module, as it would a patch.
+func (w *way) sources(n *graph.Node) []*graph.Node {
 	if slices.Contains(writes, names.Stage(n.Name)) {
 		return nil
 	}
+	if unspliced := w.graph.Node(module.InputAt(n.Name)); unspliced != nil && w.changed[n.Name] {
+		return []*graph.Node{unspliced}
+	}
+	inHead := n.Rows == graph.Picked
 	switch op := n.Op.(type) {
 	case graph.Add:
 		return n.Inputs
-	case graph.Alias, graph.Norm, graph.ByPhase, graph.RoundHalf:
+	case graph.Alias, graph.Pick, graph.AddVector, graph.ByPhase, graph.RoundHalf:
 		return n.Inputs[:1]
+	case graph.Norm:
+		if !inHead {
+			return n.Inputs[:1]
+		}
+	case graph.Linear:
+		if inHead {
+			return n.Inputs
+		}
 	case graph.Activate:
-		if op.Function == graph.Identity && len(n.Inputs) == 1 {
+		isCap := inHead && op.Function == graph.Tanh
+		if (op.Function == graph.Identity || isCap) && len(n.Inputs) == 1 {
 			return n.Inputs
 		}
 	}
@@ -180,7 +201,7 @@ func (w *way) split(direction []float64, total float64, values map[string][]floa
 	directions, headAdds := map[*graph.Node][]float64{w.nodes[0]: direction}, false
 	for _, n := range w.nodes {
 		own := dot(directions[n], values[n.Name])
-		for _, source := range sources(n) {
+		for _, source := range w.sources(n) {
 			back := carry(n, directions[n], values[source.Name])
 			own -= dot(back, values[source.Name])
 			directions[source] = plus(directions[source], back)
@@ -200,7 +221,7 @@ func (w *way) split(direction []float64, total float64, values map[string][]floa
 				own -= shares[len(shares)-1]
 			}
 		}
-		if w.adds(n) || heads == nil && sources(n) == nil || heads != nil && !graph.Is[graph.Linear](n) {
+		if w.adds(n) || heads == nil && w.sources(n) == nil || heads != nil && !graph.Is[graph.Linear](n) {
 			add(Part{n.String(), n.Layer, -1}, own)
 		}
 		for head, share := range slices.Backward(shares) {
@@ -222,7 +243,7 @@ func (w *way) adds(n *graph.Node) bool {
 	case graph.Activate:
 		return w.changed[n.Name] || op.Function != graph.Identity
 	}
-	return w.changed[n.Name] || graph.Is[graph.RoundHalf](n)
+	return w.changed[n.Name] || graph.Is[graph.AddVector](n) || graph.Is[graph.RoundHalf](n)
 }
 
 // carry returns the direction in a node's source x that has the effect of one in the node.
