@@ -120,6 +120,20 @@ func TestAFamilyThatChangesIsRefused(t *testing.T) {
 	require.NoError(t, errorOf(must(m.With(ctx, Family(p.family))).With(ctx, Quantize("q8_0"), Config("rotary_pct", 1))))
 }
 
+func TestAChangeOfOnlyASizeOrAReductionIsRefusedToo(t *testing.T) {
+	ctx, p, k, reduce := t.Context(), newPort(), 2, nn.Value.Sum
+	p.rotate = func(x nn.Value, _ nn.Rotation) nn.Value {
+		row := x.Reshape(-1)
+		return x.Add(reduce(row.Gather(row.TopK(k))))
+	}
+	for _, change := range []func(){func() { k = 3 }, func() { reduce = nn.Value.Max }} {
+		m := onCPU.load(t, fixture("gpt_neox"), Family(p.family))
+		require.NoError(t, errorOf(m.With(ctx, Quantize("q8_0"))))
+		change()
+		require.ErrorContains(t, errorOf(m.With(ctx, Quantize("q8_0"))), "give the option Family again")
+	}
+}
+
 func TestAWrongFamilyIsRefused(t *testing.T) {
 	type value = nn.Value
 	ctx, m := t.Context(), onCPU.load(t, fixture("llama"))

@@ -60,6 +60,9 @@ func fingerprint(nodes graph.Nodes) uint64 {
 	for i, n := range nodes {
 		places[n] = i
 		facts := []any{n.Name, n.Op.Kind(), settingsOf(n.Op)}
+		if n.Rows != graph.Picked { // some ops, such as TopK, have their setting only in their shape
+			facts = append(facts, n.Shape)
+		}
 		for _, input := range n.Inputs {
 			facts = append(facts, places[input])
 		}
@@ -77,10 +80,12 @@ func settingsOf(op graph.Op) any {
 		return op.Value.Name
 	case graph.RoPE:
 		return []any{op.Frequencies, op.Scale}
-	case graph.Map, graph.Activate, graph.Attention, graph.Norm, graph.Slice:
+	case graph.Map, graph.Reduce, graph.Activate, graph.Attention, graph.Norm, graph.Slice:
 		return op
 	case product:
 		return []any{op.name, op.bias != nil}
+	case graph.Lookup:
+		return op.Scale
 	case embedding:
 		return op.scale
 	}
