@@ -1,11 +1,14 @@
 package engine
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/dopplernb/dopplernb/engine/internal/backend"
+	"github.com/dopplernb/dopplernb/engine/internal/backend/webgpu"
 	"github.com/dopplernb/dopplernb/engine/nn"
 	"github.com/dopplernb/dopplernb/engine/tensor"
 )
@@ -159,6 +162,12 @@ func TestAModuleKnowsPositions(t *testing.T) {
 	require.ErrorContains(t, errorOf(m.Logits(ctx, []int{1, 2})), "there is no position 2")
 }
 
+func TestALensPastAModuleThatNeedsPositionsIsRefused(t *testing.T) {
+	last := func(b *nn.Builder, x nn.Value) nn.Value { return x.Mul(b.At(-1)) }
+	m := onCPU.load(t, fixture("llama"), Splice("final_norm", last, nil))
+	require.ErrorContains(t, errorOf(m.Lens(t.Context(), text)), "a module after it uses At")
+}
+
 func TestAModuleIsCalledOnceForEachPlace(t *testing.T) {
 	ctx, m, calls := t.Context(), onCPU.load(t, fixture("llama")), 0
 	counted := func(_ *nn.Builder, x nn.Value) nn.Value { calls++; return x }
@@ -166,6 +175,38 @@ func TestAModuleIsCalledOnceForEachPlace(t *testing.T) {
 	must(v.Generate(ctx, text, MaxTokens(2)))
 	must(v.Gradients(ctx, text, "embed_out layer.0.q_in", Loss()))
 	require.Equal(t, 1, calls)
+}
+
+// kernelsOf lists all that the backend makes a model's pipelines of, and by which it finds those that it has compiled.
+func kernelsOf(t *testing.T, m *Model) (kernels []string) {
+	for phase, rows := range map[Phase]int{PrefillPhase: 23, DecodePhase: 1} {
+		require.NoError(t, m.model.WithPlan(t.Context(), m.model.Plain(phase), func(plan backend.Plan) {
+			for i, step := range plan.Steps(rows, 1) {
+				source, shapes := webgpu.StepKernel(plan, rows, i).Source, webgpu.StepContract(plan, rows, i)
+				kernels = append(kernels, fmt.Sprint(source, shapes, step.Constants))
+			}
+		}))
+	}
+	slices.Sort(kernels)
+	return kernels
+}
+
+func TestAModuleThatIsSplicedInAgainNeedsNoNewKernel(t *testing.T) {
+	each(t, []target{onFast}, func(t *testing.T, on target) {
+		ctx, base := t.Context(), on.load(t, fixture("llama"))
+		runCell := func(seed, features int) *Model {
+			w := saeWeights(seed, base.Config.Width, features)
+			w["gain"] = tensor.Full(float64(seed), 1) // one value, which a kernel could have taken into its text
+			anew := func(b *nn.Builder, x nn.Value) nn.Value { return sae(b, x).Mul(b.Weight("gain")) }
+			return must(base.With(ctx, Splice("layer.1.layer_in", anew, w)))
+		}
+		first, retrained := runCell(2, 50), runCell(3, 50)
+		want := kernelsOf(t, first)
+		require.Equal(t, want, kernelsOf(t, runCell(2, 50)), "the same cell")
+		require.Equal(t, want, kernelsOf(t, retrained), "other weights")
+		require.Greater(t, gap(t, must(first.Logits(ctx, text)), must(retrained.Logits(ctx, text))), 0.1)
+		require.NotEqual(t, want, kernelsOf(t, runCell(2, 40)), "other shapes")
+	})
 }
 
 func TestAWrongModuleIsRefused(t *testing.T) {

@@ -146,12 +146,17 @@ func Unembed(ctx context.Context, m *model.Model, x *tensor.Tensor, s *call.Sett
 	if err := host.CheckMemory(fmt.Sprintf("unembedding %d rows", wanted), int64(4*wanted*logits.Last())); err != nil {
 		return nil, fmt.Errorf("%w: give it fewer at a time", err)
 	}
+	head := m.Runner.From(arch.PreFinalNorm)
+	if head.Graph.Node(arch.Logits) == nil {
+		return nil, fmt.Errorf("the logits depend on more than a row of %s, as when a module after it uses At: "+
+			"use a variant without that", arch.PreFinalNorm)
+	}
 	values, recorder := x.Floats(), runner.NewRecorder(positions, rows)
 	p := runner.Prompt{Length: rows, Supply: func(_ context.Context, from, to int) (map[string][]float32, error) {
 		return map[string][]float32{arch.PreFinalNorm: values[from*width : to*width]}, nil
 	}}
 	work := runner.Work{Keep: []string{arch.Logits}, Wants: recorder.Wants, Observe: recorder.Observe}
-	if err := m.Runner.From(arch.PreFinalNorm).Run(ctx, p, work, s.Quiet()); err != nil {
+	if err := head.Run(ctx, p, work, s.Quiet()); err != nil {
 		return nil, err
 	}
 	shape[len(shape)-1] = logits.Last()
