@@ -8,7 +8,7 @@ WITH_TOOLS := scripts/with-tools.sh
 # Set-up steps share .venv and the package manager, and tests share the GPU.
 .NOTPARALLEL:
 .PHONY: build library dist run lab generate format lint test test-full bench bench-cpu help bin/dopplernb bin/generate \
-	setup setup-lint setup-jupyter setup-xla setup-vulkan setup-rust
+	setup setup-lint setup-jupyter setup-xla setup-vulkan setup-rust setup-peers
 
 build: bin/dopplernb ## build bin/dopplernb and, where there is Rust, the current WebGPU runtime beside it
 	@scripts/build-library.sh --optional bin
@@ -54,7 +54,7 @@ test: setup lint bin/dopplernb library ## lint, then run the Go tests and the te
 	scripts/test.sh
 
 test-full: export DOPPLERNB_TEST_FULL = 1
-test-full: test ## the same, with the heavy sizes and the release's own notebooks too
+test-full: setup-jupyter setup-peers test ## the same, with the heavy sizes, the release's notebooks, transformers and llama.cpp
 
 bench: $(patsubst bin/dopplernb,build,$(DOPPLERNB)) $(GENERATE) ## compare speed with llama.cpp and PyTorch on a GPU; see benchmarks/README.md
 	$(PYTHON) benchmarks/compare.py --dopplernb $(DOPPLERNB) --generate $(GENERATE) $(BENCH_FLAGS)
@@ -82,6 +82,9 @@ setup-vulkan:
 
 setup-rust:
 	@scripts/setup-rust.sh
+
+setup-peers:
+	@scripts/setup-peers.sh
 
 help: ## list these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' Makefile

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"math"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/dopplernb/dopplernb/engine/internal/profile"
 	"github.com/dopplernb/dopplernb/engine/tensor"
+	"github.com/dopplernb/dopplernb/internal/peertest"
 )
 
 // fault scales a tensor a little, in one phase.
@@ -161,12 +161,8 @@ func TestCompareNamesWhatWentUnchecked(t *testing.T) {
 	require.Contains(t, c.String(), "the candidate's logits is not checked")
 }
 
-// DOPPLERNB_TEST_PYTHON names a Python that has torch and transformers, which the project does not install.
 func TestTheTraceScriptKnowsEveryFamily(t *testing.T) {
-	python := os.Getenv("DOPPLERNB_TEST_PYTHON")
-	if python == "" {
-		t.Skip("DOPPLERNB_TEST_PYTHON is not set")
-	}
+	python := peertest.Python(t)
 	const forEach = `
 import runpy, sys
 script, out, prompt, *models = sys.argv[1:]

@@ -16,14 +16,11 @@ import (
 
 	"github.com/dopplernb/dopplernb/engine/internal/checkpoint/gguf"
 	"github.com/dopplernb/dopplernb/engine/tensor"
+	"github.com/dopplernb/dopplernb/internal/peertest"
 )
 
-// DOPPLERNB_TEST_PYTHON names a Python that has torch and transformers.
 func TestTransformersLoadsSavedFolders(t *testing.T) {
-	python := os.Getenv("DOPPLERNB_TEST_PYTHON")
-	if python == "" {
-		t.Skip("DOPPLERNB_TEST_PYTHON is not set")
-	}
+	python := peertest.Python(t)
 	root := t.TempDir()
 	save := func(m *Model, name string) {
 		require.NoError(t, m.Save(t.Context(), filepath.Join(root, name)), name)
@@ -108,12 +105,8 @@ func llamaPerplexity(t *testing.T, programs, model, text string, length, chunks 
 	return 0
 }
 
-// DOPPLERNB_TEST_LLAMA_CPP names the folder of llama.cpp's programs.
 func TestLlamaCppRunsSavedFiles(t *testing.T) {
-	programs := os.Getenv("DOPPLERNB_TEST_LLAMA_CPP")
-	if programs == "" {
-		t.Skip("DOPPLERNB_TEST_LLAMA_CPP is not set")
-	}
+	programs := peertest.LlamaCpp(t)
 	compare := func(t *testing.T, m *Model, text string, length, chunks int, tolerance float64) {
 		folder := t.TempDir()
 		file := filepath.Join(folder, "saved.gguf")

@@ -15,6 +15,12 @@ if [[ ${DOPPLERNB_TEST_FULL:-} != 1 ]]; then
 	export XLA_FLAGS="${xla_flags[*]} ${XLA_FLAGS:-}"
 fi
 
+# The full tests fail without the programs that setup-peers.sh installs, unless these variables name others.
+if [[ ${DOPPLERNB_TEST_FULL:-} == 1 ]]; then
+	[[ ! -e .tools/torch ]] || export DOPPLERNB_TEST_PYTHON=${DOPPLERNB_TEST_PYTHON:-$PWD/.tools/torch/bin/python}
+	[[ ! -e .tools/llama.cpp ]] || export DOPPLERNB_TEST_LLAMA_CPP=${DOPPLERNB_TEST_LLAMA_CPP:-$PWD/.tools/llama.cpp/bin}
+fi
+
 # Tests take the linked WebGPU runtime unless they ask for the current one, through internal/gputest, or this names it.
 export DOPPLERNB_RUNTIME=${DOPPLERNB_RUNTIME:-linked}
 if [[ $DOPPLERNB_RUNTIME == current ]]; then
