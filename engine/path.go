@@ -3,7 +3,6 @@ package engine
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 
@@ -126,10 +125,7 @@ func (p *KernelPath) Diff(other *KernelPath) []PathChange {
 
 // Save writes the path as JSON, with the source and constants of the user's kernels, so that it gives the same plan anywhere.
 func (p *KernelPath) Save(file string) error {
-	return atomicfile.Write(file, func(w io.Writer) error {
-		_, err := w.Write(p.path.JSON())
-		return err
-	})
+	return atomicfile.WriteBytes(file, p.path.JSON())
 }
 
 func (p *KernelPath) String() string {

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 	"time"
 
+	"github.com/dopplernb/dopplernb/internal/paths"
 	"github.com/dopplernb/dopplernb/kernel/internal/notebook"
 	"github.com/dopplernb/dopplernb/kernel/internal/session"
 )
@@ -94,10 +94,5 @@ func run(ctx context.Context, file string, options RunOptions, report *notebook.
 
 // sameFile reports whether two paths lead to one file, which need not exist yet.
 func sameFile(a, b string) bool {
-	same := func(a, b string) bool {
-		first, errFirst := os.Stat(a)
-		second, errSecond := os.Stat(b)
-		return errFirst == nil && errSecond == nil && os.SameFile(first, second)
-	}
-	return same(a, b) || filepath.Base(a) == filepath.Base(b) && same(filepath.Dir(a), filepath.Dir(b))
+	return paths.Same(a, b) || filepath.Base(a) == filepath.Base(b) && paths.Same(filepath.Dir(a), filepath.Dir(b))
 }

@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"embed"
 	"errors"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -35,10 +34,7 @@ func Write(folder string) (kept []string, err error) {
 		}
 		theirs, err := os.ReadFile(target)
 		if errors.Is(err, fs.ErrNotExist) {
-			return atomicfile.Write(target, func(w io.Writer) error {
-				_, err := w.Write(ours)
-				return err
-			})
+			return atomicfile.WriteBytes(target, ours)
 		}
 		if err == nil && !bytes.Equal(ours, theirs) {
 			kept = append(kept, target)

@@ -28,6 +28,14 @@ func Write(path string, write func(io.Writer) error) error {
 	return nil
 }
 
+// WriteBytes is Write for contents that are at hand.
+func WriteBytes(path string, contents []byte) error {
+	return Write(path, func(w io.Writer) error {
+		_, err := w.Write(contents)
+		return err
+	})
+}
+
 func replace(path string, write func(io.Writer) error) error {
 	path, err := followLinks(path)
 	if err != nil {

@@ -71,16 +71,13 @@ func (f *Figure) String() string {
 // answers to the pointer as the notebook does. A Table also saves as .csv, with every digit of its numbers, and an
 // apostrophe before text that a spreadsheet would take for a formula.
 func (f *Figure) Save(file string) error {
-	write := func(text string) error {
-		return atomicfile.Write(file, func(w io.Writer) error { _, err := io.WriteString(w, text); return err })
-	}
 	switch strings.ToLower(filepath.Ext(file)) {
 	case ".png":
 		return atomicfile.Write(file, func(w io.Writer) error { return png.Encode(w, f.draw().render()) })
 	case ".svg":
-		return write(f.svg())
+		return atomicfile.WriteBytes(file, []byte(f.svg()))
 	case ".html":
-		return write(f.page())
+		return atomicfile.WriteBytes(file, []byte(f.page()))
 	case ".csv":
 		if f.content.Records == nil {
 			return fmt.Errorf("cannot save this figure as %s: only a Table saves as CSV, so use .png", file)

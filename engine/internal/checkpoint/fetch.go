@@ -19,6 +19,7 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/jsonfile"
 	"github.com/dopplernb/dopplernb/engine/internal/tokenizer"
 	"github.com/dopplernb/dopplernb/engine/internal/weights"
+	"github.com/dopplernb/dopplernb/internal/paths"
 )
 
 const (
@@ -56,7 +57,7 @@ func Fetch(ctx context.Context, source string, options Options) (string, error) 
 	if source == "" {
 		return "", errors.New("the source is empty; give a Hub id such as HuggingFaceTB/SmolLM2-135M-Instruct, a folder or a GGUF file")
 	}
-	local, err := filepath.Abs(hub.ExpandHome(source))
+	local, err := filepath.Abs(paths.ExpandHome(source))
 	if err != nil {
 		return "", err
 	}

@@ -20,6 +20,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/dopplernb/dopplernb/internal/paths"
 )
 
 // Client talks to one Hub and fills one cache.
@@ -54,7 +56,8 @@ type Progress struct {
 
 // FromEnvironment returns the client that huggingface_hub's variables and its saved login describe.
 func FromEnvironment() *Client {
-	home := cmp.Or(pathVariable("HF_HOME"), filepath.Join(cmp.Or(pathVariable("XDG_CACHE_HOME"), ExpandHome("~/.cache")), "huggingface"))
+	caches := cmp.Or(pathVariable("XDG_CACHE_HOME"), paths.ExpandHome("~/.cache"))
+	home := cmp.Or(pathVariable("HF_HOME"), filepath.Join(caches, "huggingface"))
 	c := &Client{
 		Endpoint: strings.TrimRight(cmp.Or(os.Getenv("HF_ENDPOINT"), "https://huggingface.co"), "/"),
 		Cache:    cmp.Or(pathVariable("HF_HUB_CACHE"), pathVariable("HUGGINGFACE_HUB_CACHE"), filepath.Join(home, "hub")),
@@ -80,15 +83,7 @@ func isOn(value string) bool {
 	return slices.Contains([]string{"1", "ON", "YES", "TRUE"}, strings.ToUpper(value))
 }
 
-func pathVariable(name string) string { return ExpandHome(os.ExpandEnv(os.Getenv(name))) }
-
-// ExpandHome replaces a leading ~ with the user's home folder.
-func ExpandHome(path string) string {
-	if home, err := os.UserHomeDir(); err == nil && (path == "~" || strings.HasPrefix(path, "~/")) {
-		return home + path[1:]
-	}
-	return path
-}
+func pathVariable(name string) string { return paths.ExpandHome(os.ExpandEnv(os.Getenv(name))) }
 
 var (
 	repositoryPattern = regexp.MustCompile(`^(\w[\w.-]*/)?\w[\w.-]*$`)

@@ -103,11 +103,7 @@ func Write(folder string, m Manifest, files map[string][]byte) error {
 		}
 	}
 	for _, name := range append([]string{manifestFile}, slices.Sorted(maps.Keys(m.SHA256))...) {
-		err := atomicfile.Write(filepath.Join(folder, name), func(w io.Writer) error {
-			_, err := w.Write(files[name])
-			return err
-		})
-		if err != nil {
+		if err := atomicfile.WriteBytes(filepath.Join(folder, name), files[name]); err != nil {
 			return err
 		}
 	}

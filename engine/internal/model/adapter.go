@@ -5,11 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"os"
 	"slices"
 
 	"github.com/dopplernb/dopplernb/engine/internal/arch"
 	"github.com/dopplernb/dopplernb/engine/internal/checkpoint"
+	"github.com/dopplernb/dopplernb/internal/paths"
 )
 
 type adapter struct {
@@ -91,7 +91,7 @@ func (v *Variant) readAdapters(ctx context.Context) error {
 			if err := a.open(ctx, v); err != nil {
 				return err
 			}
-			all = slices.DeleteFunc(all, func(b adapter) bool { return b.own && sameFile(a.read.Folder, b.read.Folder) })
+			all = slices.DeleteFunc(all, func(b adapter) bool { return b.own && paths.Same(a.read.Folder, b.read.Folder) })
 		}
 		all = append(all, a)
 	}
@@ -109,12 +109,6 @@ func (a *adapter) open(ctx context.Context, v *Variant) error {
 	}
 	a.text, err = checkpoint.ReadText(a.read.Folder)
 	return err
-}
-
-func sameFile(a, b string) bool {
-	first, errFirst := os.Stat(a)
-	second, errSecond := os.Stat(b)
-	return errFirst == nil && errSecond == nil && os.SameFile(first, second)
 }
 
 // adapted returns the recipe's adapters for a build, and a checkpoint as it is with their tokenizers and templates.

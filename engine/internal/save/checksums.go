@@ -10,6 +10,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/dopplernb/dopplernb/internal/paths"
 )
 
 // checksumFile lists what Save wrote into a folder, and so may replace.
@@ -29,7 +31,7 @@ func (s *saving) checkReplaceable(folder string) error {
 	case !info.IsDir():
 		return errors.New("it is a file: name a folder, or end the name in .gguf")
 	}
-	if here, err := os.Stat("."); err == nil && os.SameFile(here, info) {
+	if paths.Same(".", folder) {
 		return errors.New("it is the working folder, which cannot be replaced: name a new folder in it")
 	}
 	if err := checkUnloaded(filepath.Join(folder, weightsFile)); err != nil {

@@ -16,10 +16,10 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/arch"
 	"github.com/dopplernb/dopplernb/engine/internal/chat"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
-	"github.com/dopplernb/dopplernb/engine/internal/hub"
 	"github.com/dopplernb/dopplernb/engine/internal/model"
 	"github.com/dopplernb/dopplernb/engine/internal/runner"
 	"github.com/dopplernb/dopplernb/engine/internal/weights"
+	"github.com/dopplernb/dopplernb/internal/paths"
 )
 
 // saving is one call of Save.
@@ -43,7 +43,8 @@ func Save(ctx context.Context, m *model.Model, path string, listener runner.List
 	if strings.TrimSpace(path) == "" {
 		return errors.New(`Save: the path is empty: name a folder, or a file such as "model.gguf"`)
 	}
-	s := &saving{Model: m, ctx: ctx, listener: listener, path: hub.ExpandHome(path), checked: map[string]fs.FileInfo{}}
+	s := &saving{Model: m, ctx: ctx, listener: listener, path: paths.ExpandHome(path)}
+	s.checked = map[string]fs.FileInfo{}
 	if err := s.save(); err != nil {
 		return fmt.Errorf("saving %s: %w", path, err)
 	}

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -73,11 +72,7 @@ func Install(binary, prefix string, environment map[string]string) (string, erro
 		return "", err
 	}
 	for name, content := range files {
-		err := atomicfile.Write(filepath.Join(folder, name), func(w io.Writer) error {
-			_, err := w.Write(content)
-			return err
-		})
-		if err != nil {
+		if err := atomicfile.WriteBytes(filepath.Join(folder, name), content); err != nil {
 			return "", err
 		}
 	}

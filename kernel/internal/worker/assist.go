@@ -7,6 +7,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/dopplernb/dopplernb/internal/paths"
 	"github.com/dopplernb/dopplernb/kernel/display"
 	"github.com/dopplernb/dopplernb/kernel/internal/cell"
 )
@@ -53,12 +54,12 @@ func (w *worker) completeArgument(command, typed string, offset int) cell.Comple
 	case "%cd":
 		folder, name := path.Split(typed)
 		isFile := func(match cell.Match) bool { return !strings.HasSuffix(match.Text, "/") }
-		completion.Matches = slices.DeleteFunc(cell.Files(expandHome(folder)+name), isFile)
+		completion.Matches = slices.DeleteFunc(cell.Files(paths.ExpandHome(folder)+name), isFile)
 		completion.Start -= len(name)
 	case "!":
 		word := typed[strings.LastIndexAny(typed, " \t\n<>|;=")+1:]
 		folder, name := path.Split(word)
-		for _, match := range cell.Files(expandHome(folder) + name) {
+		for _, match := range cell.Files(paths.ExpandHome(folder) + name) {
 			if shellSpecial.MatchString(match.Text) {
 				match.Text = "'" + strings.ReplaceAll(match.Text, "'", `'\''`) + "'"
 			}

@@ -14,6 +14,7 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/dopplernb/dopplernb/internal/paths"
 	"github.com/dopplernb/dopplernb/kernel/display"
 	"github.com/dopplernb/dopplernb/kernel/internal/link"
 )
@@ -95,7 +96,7 @@ func (e *execution) shell(s step) error {
 
 func (*execution) changeDirectory(s step) error {
 	if target := unquote(s.arguments); target != "" {
-		if err := os.Chdir(expandHome(target)); err != nil {
+		if err := os.Chdir(paths.ExpandHome(target)); err != nil {
 			return err
 		}
 	}
@@ -104,14 +105,6 @@ func (*execution) changeDirectory(s step) error {
 		fmt.Println(directory)
 	}
 	return err
-}
-
-// expandHome reads a leading ~ as a shell does.
-func expandHome(path string) string {
-	if home, err := os.UserHomeDir(); err == nil && (path == "~" || strings.HasPrefix(path, "~/")) {
-		return home + path[1:]
-	}
-	return path
 }
 
 // output asks the supervisor, which has what cells showed even after this process is replaced.
@@ -128,7 +121,7 @@ func (e *execution) output(s step) (err error) {
 		if unquote(file) == "" || file[0] == '>' {
 			return errors.New("one > and a file's name are needed: write %output 7 > log.txt")
 		}
-		if replay.File, err = filepath.Abs(expandHome(unquote(file))); err != nil {
+		if replay.File, err = filepath.Abs(paths.ExpandHome(unquote(file))); err != nil {
 			return err
 		}
 	}

@@ -3,7 +3,6 @@ package custom
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -69,8 +68,5 @@ func copyFile(from, to string) error {
 	if err != nil {
 		return err
 	}
-	return atomicfile.Write(to, func(w io.Writer) error {
-		_, err := w.Write(data)
-		return err
-	})
+	return atomicfile.WriteBytes(to, data)
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/dopplernb/dopplernb/engine"
 	"github.com/dopplernb/dopplernb/engine/internal/jsonfile"
+	"github.com/dopplernb/dopplernb/engine/internal/weights"
 )
 
 //go:embed testdata/fixtures.zip
@@ -84,4 +85,13 @@ func (e Expected) Require(t *testing.T, source string, options ...engine.Option)
 	distance, warnings := e.Run(t, source, options...)
 	require.Empty(t, warnings)
 	require.True(t, distance < 1e-4, "the values differ by %.2g of the largest", distance)
+}
+
+// RequireReadable decodes every tensor of a file that a fuzzer got past its reader.
+func RequireReadable(t testing.TB, set *weights.Set) {
+	for _, name := range set.Names() {
+		tensor, err := set.Get(name)
+		require.NoError(t, err)
+		require.Len(t, tensor.Floats(), tensor.Rows()*tensor.Columns())
+	}
 }

@@ -60,23 +60,28 @@ func requireIDs(t *testing.T, want []int, encode func(string) ([]int, error), te
 	require.Equal(t, fmt.Sprint(want), fmt.Sprint(ids), "%+q", text)
 }
 
+// requireLlamaCppIDs holds a tokenizer to the ids that llama.cpp gave with a fixture.
+func requireLlamaCppIDs(t *testing.T, stem string, own *tokenizer.Tokenizer) {
+	var cases []struct {
+		Text string
+		IDs  []int
+	}
+	require.NoError(t, jsonfile.Read(stem+".json", &cases))
+	require.NotEmpty(t, cases)
+	for _, each := range cases {
+		requireIDs(t, each.IDs, own.Encode, each.Text)
+	}
+}
+
 func TestTokenizersMatchLlamaCpp(t *testing.T) {
 	for _, stem := range stems(t, checkpointtest.Unpack(t), "tokenizers") {
 		t.Run(filepath.Base(stem), func(t *testing.T) {
-			var cases []struct {
-				Text string
-				IDs  []int
-			}
-			require.NoError(t, jsonfile.Read(stem+".json", &cases))
-			require.NotEmpty(t, cases)
 			c, err := checkpoint.Open(stem + ".gguf")
 			require.NoError(t, err)
 			defer c.Close()
 			own, err := c.Tokenizer()
 			require.NoError(t, err)
-			for _, each := range cases {
-				requireIDs(t, each.IDs, own.Encode, each.Text)
-			}
+			requireLlamaCppIDs(t, stem, own)
 			requireRoundTrip(t, own, " Héllo,  wörld 🙂\n")
 
 			turnEnd, _ := own.ID("<|im_end|>")
@@ -210,11 +215,7 @@ func FuzzGGUF(f *testing.F) {
 			return
 		}
 		defer c.Close()
-		for _, name := range c.Weights.Names() {
-			tensor, err := c.Weights.Get(name)
-			require.NoError(t, err)
-			require.Len(t, tensor.Floats(), tensor.Rows()*tensor.Columns())
-		}
+		checkpointtest.RequireReadable(t, c.Weights)
 		if own, err := c.Tokenizer(); err == nil {
 			ids, _ := own.Encode("The é<s> 12")
 			own.Decode(ids)

@@ -16,7 +16,6 @@ import (
 	"github.com/dopplernb/dopplernb/engine"
 	"github.com/dopplernb/dopplernb/engine/internal/checkpoint/checkpointtest"
 	"github.com/dopplernb/dopplernb/engine/internal/checkpoint/gguf"
-	"github.com/dopplernb/dopplernb/engine/internal/jsonfile"
 	"github.com/dopplernb/dopplernb/engine/internal/tokenizer"
 )
 
@@ -63,18 +62,11 @@ func TestSavedFilesAreWhatTheConverterWrites(t *testing.T) {
 func TestSavedTokenizersMatchLlamaCpp(t *testing.T) {
 	for _, stem := range stems(t, checkpointtest.Unpack(t), "tokenizers") {
 		t.Run(filepath.Base(stem), func(t *testing.T) {
-			var cases []struct {
-				Text string
-				IDs  []int
-			}
-			require.NoError(t, jsonfile.Read(stem+".json", &cases))
 			own, err := gguf.ReadTokenizer(stem + ".gguf")
 			require.NoError(t, err)
 			back, err := gguf.RewriteTokenizer(own, "llama")
 			require.NoError(t, err)
-			for _, each := range cases {
-				requireIDs(t, each.IDs, back.Encode, each.Text)
-			}
+			requireLlamaCppIDs(t, stem, back)
 		})
 	}
 }

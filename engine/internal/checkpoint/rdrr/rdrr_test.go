@@ -256,10 +256,6 @@ func FuzzManifest(f *testing.F) {
 			return
 		}
 		defer c.Close()
-		for _, name := range c.Weights.Names() {
-			tensor, err := c.Weights.Get(name)
-			require.NoError(t, err)
-			require.Len(t, tensor.Floats(), tensor.Rows()*tensor.Columns())
-		}
+		checkpointtest.RequireReadable(t, c.Weights)
 	})
 }
