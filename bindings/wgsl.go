@@ -23,7 +23,8 @@ func compileCell(arguments, body string) error {
 	}
 	kernel, err := engine.Kernel(body)
 	if fault, ok := errors.AsType[*engine.KernelError](err); ok {
-		if fault.Kernel = name; fault.Line > 0 {
+		fault.Kernel = name
+		if fault.Line > 0 {
 			return &extension.LineError{Line: fault.Line, Column: fault.Column, Message: fault.Message}
 		}
 	}

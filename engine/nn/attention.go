@@ -87,7 +87,8 @@ func (b *Builder) Attention(q, k, v Value, how Attention) Value {
 		return b.Attention(q, k, v.Concat(tensor.Full(0, v.Shape()[0], lacking)), how).Slice(0, v.Size())
 	}
 	prefix := b.prefix()
-	if b.attentions[prefix]++; b.attentions[prefix] > 1 {
+	b.attentions[prefix]++
+	if b.attentions[prefix] > 1 {
 		prefix += fmt.Sprint("attention_", b.attentions[prefix], ".")
 	}
 	scale := cmp.Or(how.Scale, 1/math.Sqrt(float64(q.Size())))

@@ -24,7 +24,8 @@ func runFamily(function any, a *arch.Builder) *graph.Node {
 
 // checkpoint returns what reads the checkpoint, for an op that needs one.
 func (b *Builder) checkpoint(op string) *arch.Builder {
-	if b.graph(); b.family == nil {
+	b.graph()
+	if b.family == nil {
 		fail("%s reads a checkpoint, so it works in a Family and not in a module", op)
 	}
 	return b.family

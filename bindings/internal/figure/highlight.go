@@ -64,7 +64,8 @@ func (h Highlight) draw() *drawing {
 		}
 		d.fill(box{x, line * lineHeight, x + room, (line+1)*lineHeight - 2}, colour)
 		d.place(text, middleLeft, x, (line+0.5)*lineHeight-1)
-		if x += room; strings.HasSuffix(h.Tokens[token], `\n`) {
+		x += room
+		if strings.HasSuffix(h.Tokens[token], `\n`) {
 			x, line = 0, line+1
 		}
 	}

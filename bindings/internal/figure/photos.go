@@ -60,7 +60,8 @@ func (p Photos) draw() *drawing {
 		if p.Names != nil {
 			panel.place(label(Name(p.Names[i]), strong, ink), bottomCentre, area.width()/2, -4)
 		}
-		if row.beside(panel, photoGap); (i+1)%p.across() == 0 || i == len(p.Images)-1 {
+		row.beside(panel, photoGap)
+		if (i+1)%p.across() == 0 || i == len(p.Images)-1 {
 			whole.below(row, photoGap)
 			row = new(drawing)
 		}
@@ -111,7 +112,8 @@ func Exact(picture image.Image) display.Bundle {
 func (p Photos) text() string {
 	lines := make([]string, len(p.Images))
 	for i, source := range p.Images {
-		if lines[i] = describe(source.Bounds()); p.Names != nil {
+		lines[i] = describe(source.Bounds())
+		if p.Names != nil {
 			lines[i] = printable(p.Names[i]) + ": " + lines[i]
 		}
 	}

@@ -29,7 +29,8 @@ func plainAxes(shape []int) []figure.Axis {
 func tokenAxis(name string, pieces []string, positions []int) figure.Axis {
 	axis := figure.Axis{Name: name, Length: len(positions), Numbers: positions, Labels: make([]string, len(positions))}
 	for i, position := range positions {
-		if axis.Labels[i] = fmt.Sprint("#", position); position < len(pieces) {
+		axis.Labels[i] = fmt.Sprint("#", position)
+		if position < len(pieces) {
 			axis.Labels[i] = figure.Token(pieces[position])
 		}
 	}

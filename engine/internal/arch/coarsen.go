@@ -121,7 +121,8 @@ func takeRows(n, x *graph.Node) {
 	if slice, ok := n.Op.(graph.Slice); ok {
 		rows := make([]int, n.Width(0))
 		for i := range rows {
-			if rows[i] = i/n.Last()*x.Last() + slice.From + i%n.Last(); whole.rows != nil {
+			rows[i] = i/n.Last()*x.Last() + slice.From + i%n.Last()
+			if whole.rows != nil {
 				rows[i] = whole.rows[rows[i]]
 			}
 		}

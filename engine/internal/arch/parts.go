@@ -67,12 +67,14 @@ func (p *parts) run(name string, inputs ...*graph.Node) *graph.Node {
 	}
 	needed := map[*graph.Node]bool{p.named[name]: true}
 	for _, n := range slices.Backward(p.nodes) {
-		if needed[n] = needed[n] && !slices.Contains(given, n); !needed[n] {
+		needed[n] = needed[n] && !slices.Contains(given, n)
+		if !needed[n] {
 			continue
 		}
 		needed[n.Long] = true
 		for _, input := range n.Inputs {
-			if needed[input] = true; ownName(input) == "layer_in" && !slices.Contains(given, input) {
+			needed[input] = true
+			if ownName(input) == "layer_in" && !slices.Contains(given, input) {
 				Fail("%s follows from more than %s, so a pipeline cannot move it",
 					name, strings.Join(partInputs[name], " and "))
 			}

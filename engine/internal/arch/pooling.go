@@ -111,7 +111,8 @@ func (b *Builder) unit(x *graph.Node) *graph.Node {
 
 // readPooling settles the pooling, with the user's values for the two settings that sentence-transformers lets one set.
 func (b *Builder) readPooling() {
-	if b.readModules(); b.pooling == nil {
+	b.readModules()
+	if b.pooling == nil {
 		return
 	}
 	p := *b.pooling // the folder's is shared with other variants

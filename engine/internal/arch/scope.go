@@ -56,7 +56,8 @@ func commonestLayers(names []string) (prefix, layers string) {
 	for _, name := range names {
 		if parts := layerName.FindStringSubmatch(name); parts != nil {
 			key := parts[1] + parts[2]
-			if counts[key]++; counts[key] > most {
+			counts[key]++
+			if counts[key] > most {
 				prefix, layers, most = parts[1], parts[2], counts[key]
 			}
 		}
@@ -127,7 +128,8 @@ func (s *scope) vocabulary(
 	if s.set.Has(h.Name) || wanted && !tied {
 		h.Tensor = s.stored(h.Name, tokens, width)
 	}
-	if t.Tensor = h.Tensor; !tied || h.Tensor == nil || s.set.Has(t.Name) {
+	t.Tensor = h.Tensor
+	if !tied || h.Tensor == nil || s.set.Has(t.Name) {
 		t.Tensor = s.stored(t.Name, tokens, width)
 	}
 	a := s.adapters

@@ -68,7 +68,8 @@ func (b *Builder) Ignore(pattern string) {
 func (b *Builder) Weight(name string, shape []int) *weights.Tensor {
 	if shape == nil {
 		t, err := b.store.set.Get(b.store.fullName(name))
-		if shape = []int{1}; err == nil && len(t.Shape) > 0 {
+		shape = []int{1}
+		if err == nil && len(t.Shape) > 0 {
 			shape = t.Shape
 		}
 	}
@@ -224,7 +225,8 @@ func (b *Builder) adaptAll(nodes graph.Nodes) {
 func live(nodes graph.Nodes) graph.Nodes {
 	needed := map[*graph.Node]bool{}
 	for _, n := range slices.Backward(nodes) {
-		if needed[n] = needed[n] || n.Name != ""; needed[n] {
+		needed[n] = needed[n] || n.Name != ""
+		if needed[n] {
 			needed[n.Long] = true
 			for _, input := range n.Inputs {
 				needed[input] = true

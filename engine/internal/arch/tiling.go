@@ -68,7 +68,8 @@ func (t *Tiling) Inputs(tile image.Point, values []float32) map[string][]float32
 			}
 		}
 	}
-	if inputs[pixelsInput] = pixels; t.table != nil {
+	inputs[pixelsInput] = pixels
+	if t.table != nil {
 		inputs[positionsInput] = t.stretchedPositions(tile.Div(t.patch), places)
 	}
 	return inputs

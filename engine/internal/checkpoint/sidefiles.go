@@ -79,7 +79,8 @@ func (c *Checkpoint) moveGeneration(files folderFiles, config foreign.Object) er
 			delete(config, key)
 		}
 	}
-	if config["eos_token_id"] = nil; len(c.Generation.EndTokens) > 0 {
+	config["eos_token_id"] = nil
+	if len(c.Generation.EndTokens) > 0 {
 		config["eos_token_id"] = c.Generation.EndTokens
 	}
 	return files.update(generationFile, generation)

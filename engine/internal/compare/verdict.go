@@ -76,7 +76,8 @@ func (p *pairing) conclude(tolerance *float64) (*Result, error) {
 				d.Tolerance = cached
 			}
 			if p.roundsUnchecked(place{phase, name}) {
-				if d.Tolerance = cached; d.Alone > alone && d.Alone <= cached {
+				d.Tolerance = cached
+				if d.Alone > alone && d.Alone <= cached {
 					loosened = append(loosened, name)
 				}
 			}
@@ -91,7 +92,8 @@ func (p *pairing) conclude(tolerance *float64) (*Result, error) {
 		r.Notes = append(r.Notes, fmt.Sprintf("past %g, but allowed %g since f16 factors reach them through an attention or a "+
 			"tensor that is not compared: %s. Check holds a kernel closer", alone, cached, names.Summary(loosened)))
 	}
-	if r.blame(); r.First != nil {
+	r.blame()
+	if r.First != nil {
 		r.Suggestions = p.suggest(r.First)
 	}
 	if r.First != nil && r.Suggestions == nil && p.hidesInputs(r.First.Name) {

@@ -94,7 +94,8 @@ func (e *encoder) encode(text string) (ids []int, cut bool, err error) {
 	}
 	before, after := e.tokenizer.Affixes()
 	room := e.limit - len(before) - len(after)
-	switch cut = len(ids) > room && room > 0; {
+	cut = len(ids) > room && room > 0
+	switch {
 	case cut && e.cutsLeft:
 		ids = ids[len(ids)-room:]
 	case cut:

@@ -218,7 +218,8 @@ func (b *Bound) bindModule(m *model.Model) (part string, _ builder, err error) {
 		return "", nil, fmt.Errorf("a metric reads one tensor with no axis of keys, which %q is not", b.Tensor)
 	}
 	like := *n
-	if like.Layer = graph.NoLayer; n.Rows == g.Rows {
+	like.Layer = graph.NoLayer
+	if n.Rows == g.Rows {
 		like.Rows = graph.Picked
 	}
 	if b.built, err = b.Module.Build(g.Rows, g.Causal, &like, Name+"."); err != nil {

@@ -123,7 +123,8 @@ func (f *files) retain() {
 func (f *files) release() {
 	opened.Lock()
 	defer opened.Unlock()
-	if f.users--; f.users == 0 {
+	f.users--
+	if f.users == 0 {
 		if opened.files[f.key] == f { // or else they changed, and were opened again
 			delete(opened.files, f.key)
 		}

@@ -85,7 +85,8 @@ func (m *Module) Build(rows graph.Axis, causal bool, x *graph.Node, prefix strin
 		return nil, errors.New("a module takes no picture's tensors")
 	}
 	b := graph.NewBuilder(rows)
-	if b.Layer(x.Layer); !causal {
+	b.Layer(x.Layer)
+	if !causal {
 		b.Bidirectional()
 	}
 	input := b.InputOf(x.Rows, InputName, x.Shape...)

@@ -183,7 +183,8 @@ func (w *way) kept() (kept []string) {
 func (w *way) record(s *runner.Sequence, show func(values map[string][]float32)) {
 	values, measure := map[string][]float32{}, s.Observe
 	s.Observe = func(rows runner.Rows) error {
-		if values[rows.Name] = rows.Data; rows.Name == metric.Name {
+		values[rows.Name] = rows.Data
+		if rows.Name == metric.Name {
 			return measure(rows)
 		}
 		return nil

@@ -101,7 +101,8 @@ func near(a, b any) bool {
 func facts(g *graph.Graph, outputs []string, context int) (all []fact) {
 	needed := map[*graph.Node]bool{}
 	for _, n := range slices.Backward(g.Nodes) {
-		if needed[n] = needed[n] || slices.Contains(outputs, n.Name); needed[n] {
+		needed[n] = needed[n] || slices.Contains(outputs, n.Name)
+		if needed[n] {
 			for _, input := range n.Inputs {
 				needed[input] = true
 			}
@@ -150,7 +151,8 @@ func describe(name string, v reflect.Value, add func(name string, value any)) {
 	case v.Type() == reflect.TypeFor[graph.Activation]():
 		add(name, graph.Activation(v.Int()))
 	case kind == reflect.Pointer || kind == reflect.Interface:
-		if add(name, fmt.Sprint(!v.IsNil())); !v.IsNil() {
+		add(name, fmt.Sprint(!v.IsNil()))
+		if !v.IsNil() {
 			describe(name, v.Elem(), add)
 		}
 	case kind == reflect.Struct:

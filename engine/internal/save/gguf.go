@@ -89,7 +89,8 @@ func (s *saving) sourceOfGGUF() (*gguf.Source, error) {
 		},
 	}
 	for _, w := range s.weights {
-		if source.Tensors[w.Name] = w.value; w.Kind == arch.Small {
+		source.Tensors[w.Name] = w.value
+		if w.Kind == arch.Small {
 			source.Tensors[w.Name] = w.value.As(weights.F32) // llama.cpp's ops take nothing else there
 		}
 	}
@@ -142,7 +143,8 @@ func (s *saving) noteText(read *foreign.Model) {
 		"the generation settings that are not applied here": g.Warning(true) != "",
 		"its towers for pictures or sound":                  s.config["vision_config"] != nil || s.config["audio_config"] != nil,
 	}
-	if maps.DeleteFunc(lost, func(_ string, is bool) bool { return !is }); len(lost) > 0 {
+	maps.DeleteFunc(lost, func(_ string, is bool) bool { return !is })
+	if len(lost) > 0 {
 		s.notice("GGUF has no place for %s", strings.Join(slices.Sorted(maps.Keys(lost)), ", "))
 	}
 }

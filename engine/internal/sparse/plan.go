@@ -41,7 +41,8 @@ func readPlan(m *model.Model, f files, overrides map[string]any) (*plan, error) 
 	p.readNormalisation(c)
 	p.readProcessing(c, m)
 	p.checkModel(c, m)
-	if c.checkOverrides(overrides); c.err != nil {
+	c.checkOverrides(overrides)
+	if c.err != nil {
 		return nil, fmt.Errorf("%s: %w", cmp.Or(f.config, f.weights), c.err)
 	}
 	if keys := c.unread(); len(keys) > 0 {

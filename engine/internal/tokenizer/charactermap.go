@@ -87,11 +87,13 @@ func (m *characterMap) normalize(text string) (string, error) {
 func (m *characterMap) lookUp(key string) (replaced string, found bool, err error) {
 	at := m.trie[0].offset()
 	for _, b := range []byte(key) {
-		if at ^= int(b); b == 0 || at >= len(m.trie) || !m.trie[at].isFor(b) {
+		at ^= int(b)
+		if b == 0 || at >= len(m.trie) || !m.trie[at].isFor(b) {
 			break
 		}
 		parent := m.trie[at]
-		if at ^= parent.offset(); !parent.hasLeaf() {
+		at ^= parent.offset()
+		if !parent.hasLeaf() {
 			continue
 		}
 		if at >= len(m.trie) || m.trie[at].value() >= len(m.replacements) {

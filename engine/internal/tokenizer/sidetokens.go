@@ -36,7 +36,8 @@ func (s *sideToken) UnmarshalJSON(data []byte) error {
 // as returns the token, which is sought in the normalised text unless it is special or says otherwise.
 func (s sideToken) as(special bool) AddedToken {
 	token := s.AddedToken
-	if token.Special = special; !s.saysNormalized {
+	token.Special = special
+	if !s.saysNormalized {
 		token.Normalized = !special
 	}
 	return token
@@ -215,7 +216,8 @@ func (l *tokenList) add(token AddedToken, overrule bool) int {
 		return none
 	}
 	if place, added := l.places[token.Content]; added {
-		if token.ID = l.AddedTokens[place].ID; overrule {
+		token.ID = l.AddedTokens[place].ID
+		if overrule {
 			l.AddedTokens[place] = token
 		}
 		return token.ID

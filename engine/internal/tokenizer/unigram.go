@@ -54,7 +54,8 @@ type split struct {
 func (u *unigram) splits(word string) []split {
 	best := make([]split, len(word)+1)
 	offer := func(id, start, end int, score float64) {
-		if score += best[start].score; !best[end].found || score > best[end].score {
+		score += best[start].score
+		if !best[end].found || score > best[end].score {
 			best[end] = split{score, id, start, true}
 		}
 	}

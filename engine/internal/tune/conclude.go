@@ -72,7 +72,8 @@ func (r *Result) conclude(ctx context.Context, m *model.Model, base *kernelpath.
 // agreeAsWholes compares two models' outputs at every token of a load, on other tokens than the sweep had.
 func agreeAsWholes(ctx context.Context, m, tuned *model.Model, l load, listener runner.Listener) error {
 	s, tokens := &call.Settings{Keep: m.Plain(l.phase).Keep[0], Steps: new(0)}, l.rows
-	if s.Listener = listener; l.phase == graph.Decode {
+	s.Listener = listener
+	if l.phase == graph.Decode {
 		const pastATile = 67
 		s.Steps = new(min(call.DefaultSteps, m.Context()/2))
 		tokens = min(pastATile, m.Context()-*s.Steps)
@@ -93,7 +94,8 @@ func agreeAsWholes(ctx context.Context, m, tuned *model.Model, l load, listener 
 
 func timeBoth(ctx context.Context, m, tuned *model.Model, l load, listener runner.Listener) (Speed, error) {
 	s := &call.Settings{PromptTokens: l.rows, Repeats: 7}
-	if s.Listener = listener; l.phase == graph.Prefill {
+	s.Listener = listener
+	if l.phase == graph.Prefill {
 		s.MaxTokens = 1
 	}
 	speeds, err := profile.NewTrial(m, s).Run(ctx, m, tuned)

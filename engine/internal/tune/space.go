@@ -37,7 +37,8 @@ func (s *space) near(centre constants) []constants {
 	var moves []move
 	add := func(distance int, changes constants) {
 		to := maps.Clone(centre)
-		if maps.Copy(to, changes); !s.seen[fmt.Sprint(to)] {
+		maps.Copy(to, changes)
+		if !s.seen[fmt.Sprint(to)] {
 			moves = append(moves, move{to, distance})
 		}
 	}
@@ -74,7 +75,8 @@ func (s *space) take(centre constants, count int, fits func(constants) bool) []c
 		if len(taken) == count {
 			break
 		}
-		if s.seen[fmt.Sprint(c)] = true; fits(c) {
+		s.seen[fmt.Sprint(c)] = true
+		if fits(c) {
 			taken = append(taken, c)
 		}
 	}

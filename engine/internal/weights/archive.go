@@ -25,7 +25,8 @@ func OpenZip(file io.ReaderAt, size int64) (*zip.Reader, error) {
 	var total, inflated uint64
 	for _, member := range archive.File {
 		limit := uint64(size) * maxDeflateRatio
-		if total += min(member.UncompressedSize64, limit+1); total > limit {
+		total += min(member.UncompressedSize64, limit+1)
+		if total > limit {
 			return nil, fmt.Errorf("its members claim more than an archive of %d bytes can hold: the file is corrupt", size)
 		}
 		if member.Method != zip.Store {

@@ -74,7 +74,8 @@ func (f *finder) bytesOf(value any) ([]byte, error) {
 	if !ok {
 		return nil, errBadArray
 	}
-	if f.copied += len(text); f.copied > maxBytes {
+	f.copied += len(text)
+	if f.copied > maxBytes {
 		return nil, fmt.Errorf("the file's NumPy arrays are past the limit of %d MB; save them as tensors", maxBytes>>20)
 	}
 	if !isCall {

@@ -112,7 +112,8 @@ type finder struct {
 func (f *finder) visit(name string, value any, depth int) error {
 	// A few bytes can make a list that holds itself, or one that holds another a billion times.
 	const maxDepth, maxVisits, maxName, maxTensors = 32, 2 << 20, 1000, 1 << 18
-	if f.visits++; depth > maxDepth || f.visits > maxVisits || len(name) > maxName || len(f.views) > maxTensors {
+	f.visits++
+	if depth > maxDepth || f.visits > maxVisits || len(name) > maxName || len(f.views) > maxTensors {
 		return fmt.Errorf("its contents are past the limits of %d levels, %d values, %d tensors and %d bytes for a name",
 			maxDepth, maxVisits, maxTensors, maxName)
 	}

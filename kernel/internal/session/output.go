@@ -49,7 +49,8 @@ func (o *output) begin(request protocol.Message, run link.Request, silent bool) 
 	o.end()
 	o.mutex.Lock()
 	defer o.mutex.Unlock()
-	if o.silent = silent; silent {
+	o.silent = silent
+	if silent {
 		return
 	}
 	// A client that cannot prompt has no page to freeze, and its log may be all that is left of the run.

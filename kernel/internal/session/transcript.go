@@ -160,7 +160,8 @@ func (t *transcript) save(file string) error {
 		for _, r := range t.records {
 			text := string(r.text)
 			if r.stream == "" {
-				if text = plainForm(r.shown) + "\n"; lineOpen {
+				text = plainForm(r.shown) + "\n"
+				if lineOpen {
 					text = "\n" + text
 				}
 			}

@@ -72,7 +72,8 @@ func NewDraft(source *Source) (*Draft, error) {
 	d.set("general.type", "model")
 	d.writeName()
 	d.set("general.quantization_version", 2)
-	if d.placeTensors(families[w.architecture].names); d.err != nil {
+	d.placeTensors(families[w.architecture].names)
+	if d.err != nil {
 		return nil, d.err
 	}
 	d.writeDimensions()

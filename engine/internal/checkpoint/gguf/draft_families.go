@@ -153,7 +153,8 @@ func (d *Draft) writeGPTNeoX() {
 func (d *Draft) writePhi3() {
 	d.writeRope()
 	window := int(d.setting("sliding_window"))
-	if d.set(".attention.sliding_window", window); window > 0 && window < d.Context {
+	d.set(".attention.sliding_window", window)
+	if window > 0 && window < d.Context {
 		d.Notices = append(d.Notices, "its sliding window is written, but llama.cpp does not apply Phi-3's")
 	}
 }

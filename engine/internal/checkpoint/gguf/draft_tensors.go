@@ -125,7 +125,8 @@ func (d *Draft) fitBlocks() {
 			x = x.As(weights.F32)
 			d.stored[name], d.Decoded = x, append(d.Decoded, name)
 		}
-		if values[x.Type] += x.Rows() * x.Columns(); values[x.Type] > values[commonest] {
+		values[x.Type] += x.Rows() * x.Columns()
+		if values[x.Type] > values[commonest] {
 			commonest = x.Type
 		}
 	}

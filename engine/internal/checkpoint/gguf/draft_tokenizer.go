@@ -20,7 +20,8 @@ var writtenPresets = strings.Fields(`gpt-2 smollm llama-bpe dbrx qwen2 qwen35 te
 func (d *Draft) writeTokenizer() {
 	t := d.Tokenizer
 	kind, preset := d.tokenizerKind()
-	if d.set(ggml+"model", kind); kind == "none" {
+	d.set(ggml+"model", kind)
+	if kind == "none" {
 		if t != nil {
 			d.Notices = append(d.Notices, "GGUF has no tokenizer like the model's, so the file has none, "+
 				"nor a chat template or end tokens, and runs on token ids")

@@ -55,7 +55,8 @@ func (a *attending) find() bool {
 		return true
 	}
 	window := a.Window
-	if a.Window = a.nearestWindow(); a.fits() {
+	a.Window = a.nearestWindow()
+	if a.fits() {
 		return true
 	}
 	a.Window = window
