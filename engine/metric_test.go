@@ -197,7 +197,9 @@ func TestAModuleHasThePartsOfAnEqualPatch(t *testing.T) {
 	prompts, x := randomPrompts(seeded("spliced parts"), base, 5, 9), Logit([]int{7})
 	for _, name := range []string{"layer.0.layer_out", "layer.1.o_proj", "final_norm", "logits"} {
 		w := saeWeights(1, base.model.Graph.Node(name).Last(), 20)
-		patch := func(x *tensor.Tensor, _ Site) *tensor.Tensor { return encode(w, x).MatMul(w["W_dec"]).Add(w["b_dec"]) }
+		patch := func(x *tensor.Tensor, _ Site) *tensor.Tensor {
+			return encode(w, x).MatMul(w["W_dec"]).Add(w["b_dec"])
+		}
 		want := must(must(base.With(ctx, Patch(name, patch))).LogitParts(ctx, prompts, x))
 		got := must(must(base.With(ctx, Splice(name, sae, w))).LogitParts(ctx, prompts, x))
 		require.Equal(t, want.Names, got.Names)

@@ -120,7 +120,8 @@ func (p *KernelPath) KernelsFrom(folder string) (*KernelPath, error) {
 
 // Diff lists where another path differs from this one.
 func (p *KernelPath) Diff(other *KernelPath) []PathChange {
-	return convert(kernelpath.Diff(p.path, other.path), func(change kernelpath.Change) PathChange { return PathChange(change) })
+	changes := kernelpath.Diff(p.path, other.path)
+	return convert(changes, func(change kernelpath.Change) PathChange { return PathChange(change) })
 }
 
 // Save writes the path as JSON, with the source and constants of the user's kernels, so that it gives the same plan anywhere.

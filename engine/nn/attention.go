@@ -98,7 +98,8 @@ func (b *Builder) Attention(q, k, v Value, how Attention) Value {
 		if !g.Causal() { // a ring cannot look ahead
 			ring = 0
 		}
-		keys, values := b.cache(cached{k.node, "k_cache", ring}, prefix), b.cache(cached{v.node, "v_cache", ring}, prefix)
+		keys := b.cache(cached{k.node, "k_cache", ring}, prefix)
+		values := b.cache(cached{v.node, "v_cache", ring}, prefix)
 		n := g.Attention(q.node, keys, values, op)
 		shares := n.Long.Inputs[0]
 		shares.Name, shares.Inputs[0].Name = prefix+"attn_probs", prefix+"attn_scores"

@@ -113,7 +113,8 @@ func (x Value) ExpertLinear(ids Value, modules string, experts, out int) Value {
 	b := x.builder
 	n, chosen := b.rowOfTokens("ExpertLinear", x), b.rowOfTokens("ExpertLinear", ids)
 	if !strings.Contains(modules, "*.") || experts < 1 {
-		fail(`ExpertLinear takes a name with "*." for the number, and at least one expert, not %q and %d`, modules, experts)
+		fail(`ExpertLinear takes a name with "*." for the number, and at least one expert, not %q and %d`,
+			modules, experts)
 	}
 	return b.loaded("ExpertLinear", func(a *arch.Builder) *graph.Node {
 		return a.ExpertLinear(n, chosen, modules, experts, out)

@@ -49,8 +49,8 @@ func (f *Family) requireSteady(source Source, fingerprint uint64) {
 		source.Overrides, source.Preset = first.overrides, first.preset
 		build(source)
 	case first.fingerprint != fingerprint:
-		Fail("the family's function now describes another model than it did, since something that it uses has changed: " +
-			"give the option Family again to take the new one")
+		Fail("the family's function now describes another model than it did, " +
+			"since something that it uses has changed: give the option Family again to take the new one")
 	}
 }
 

@@ -106,7 +106,8 @@ func (b *Builder) pool(x *graph.Node) *graph.Node {
 // unit divides x by its length, or by 1e-12 if that is more, as PyTorch does.
 func (b *Builder) unit(x *graph.Node) *graph.Node {
 	width := float64(x.Last())
-	return b.Scale(b.Norm(x, graph.Norm{Epsilon: float32(1e-24 / width)}).For("embedding_norm"), float32(1/math.Sqrt(width)))
+	normed := b.Norm(x, graph.Norm{Epsilon: float32(1e-24 / width)}).For("embedding_norm")
+	return b.Scale(normed, float32(1/math.Sqrt(width)))
 }
 
 // readPooling settles the pooling, with the user's values for the two settings that sentence-transformers lets one set.

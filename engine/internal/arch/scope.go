@@ -154,7 +154,8 @@ func (s *scope) useTied(t, h Weight) (table, head *weights.Tensor) {
 	wholeTable := a.fitted(a.whole(t.Aliases, h.Aliases), t)
 	wholeHead := a.fitted(a.whole(h.Aliases, t.Aliases), t)
 	t = s.use(t, wholeTable)
-	if wholeTable != nil && wholeHead != nil && wholeTable.Rows() == wholeHead.Rows() && sameData(wholeTable, wholeHead) {
+	bothHeld := wholeTable != nil && wholeHead != nil
+	if bothHeld && wholeTable.Rows() == wholeHead.Rows() && sameData(wholeTable, wholeHead) {
 		wholeHead = t.Tensor
 	}
 	h.Tensor = t.Base()

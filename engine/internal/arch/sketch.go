@@ -122,7 +122,8 @@ func (b *Builder) Embed(tableName, headName string, scale float64) *graph.Node {
 	table, head := b.store.vocabulary(tableName+".weight", headName+".weight", b.Vocabulary, b.Width, tied, wanted)
 	b.Vocabulary, b.drawn.embedded = table.Rows(), true // an adapter may bring more tokens
 	if head != nil && b.Causal() {
-		b.drawn.head = &module{projection: projection{role: "lm_head", weight: head}, name: headName, layer: graph.NoLayer}
+		p := projection{role: "lm_head", weight: head}
+		b.drawn.head = &module{projection: p, name: headName, layer: graph.NoLayer}
 	}
 	m := &module{projection: projection{role: "embed", weight: table}, name: tableName, layer: b.index}
 	return b.Sketch.Again(embedding{m, scale}, graph.Shape{b.Width})

@@ -29,7 +29,8 @@ type Tiling struct {
 func (t *Tiling) Grid(tile image.Point) (image.Point, error) {
 	patches := tile.Div(t.patch)
 	if patches.X == 0 || patches.Y == 0 || patches.X%t.merge != 0 || patches.Y%t.merge != 0 {
-		return image.Point{}, fmt.Errorf("the image processor makes tiles of %d×%d, but this model's tokens cover %d×%[3]d pixels each",
+		return image.Point{}, fmt.Errorf("the image processor makes tiles of %d×%d, "+
+			"but this model's tokens cover %d×%[3]d pixels each",
 			tile.X, tile.Y, t.patch*t.merge)
 	}
 	return patches.Div(t.merge), nil
@@ -64,7 +65,8 @@ func (t *Tiling) Inputs(tile image.Point, values []float32) map[string][]float32
 	for _, place := range places {
 		for plane := range colours * t.frames {
 			for line := range t.patch {
-				pixels = append(pixels, values[(plane/t.frames*tile.Y+place[1]*t.patch+line)*tile.X+place[2]*t.patch:][:t.patch]...)
+				row := plane/t.frames*tile.Y + place[1]*t.patch + line
+				pixels = append(pixels, values[row*tile.X+place[2]*t.patch:][:t.patch]...)
 			}
 		}
 	}

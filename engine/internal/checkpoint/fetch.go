@@ -84,7 +84,8 @@ func Fetch(ctx context.Context, source string, options Options) (string, error) 
 	if bare {
 		repository = id
 	}
-	if !hub.IsRepository(repository) || isModelFile(repository) || bare && (weights.IsFile(id) || path.Ext(id) == ".json") {
+	namesFile := isModelFile(repository) || bare && (weights.IsFile(id) || path.Ext(id) == ".json")
+	if !hub.IsRepository(repository) || namesFile {
 		return "", fmt.Errorf("%s does not exist, and %q is not a Hub id such as HuggingFaceTB/SmolLM2-135M-Instruct: %w", local, source, fs.ErrNotExist)
 	}
 	client := hub.FromEnvironment()

@@ -72,7 +72,8 @@ func (p *pairing) conclude(tolerance *float64) (*Result, error) {
 				continue
 			}
 			d.Kernel, d.Tolerance = cmp.Or(d.Kernel, p.kernels.names[place{phase, name}]), alone
-			if p.tested.Model != nil && p.readsRounded(p.tested.graph.Node(name), phase, alike, map[*graph.Node]bool{}) {
+			visited := map[*graph.Node]bool{}
+			if p.tested.Model != nil && p.readsRounded(p.tested.graph.Node(name), phase, alike, visited) {
 				d.Tolerance = cached
 			}
 			if p.roundsUnchecked(place{phase, name}) {
@@ -81,7 +82,8 @@ func (p *pairing) conclude(tolerance *float64) (*Result, error) {
 					loosened = append(loosened, name)
 				}
 			}
-			d.OK = d.Alone <= d.Tolerance && !math.IsNaN(d.Accumulated) && (d.Accumulated <= cached || !p.isResult(name))
+			drifts := math.IsNaN(d.Accumulated) || d.Accumulated > cached && p.isResult(name)
+			d.OK = d.Alone <= d.Tolerance && !drifts
 			r.Tensors = append(r.Tensors, *d)
 		}
 	}
@@ -89,8 +91,9 @@ func (p *pairing) conclude(tolerance *float64) (*Result, error) {
 		return nil, errors.New("the two traces have no positions in common")
 	}
 	if loosened != nil {
-		r.Notes = append(r.Notes, fmt.Sprintf("past %g, but allowed %g since f16 factors reach them through an attention or a "+
-			"tensor that is not compared: %s. Check holds a kernel closer", alone, cached, names.Summary(loosened)))
+		r.Notes = append(r.Notes, fmt.Sprintf("past %g, but allowed %g since f16 factors reach them through "+
+			"an attention or a tensor that is not compared: %s. Check holds a kernel closer",
+			alone, cached, names.Summary(loosened)))
 	}
 	r.blame()
 	if r.First != nil {

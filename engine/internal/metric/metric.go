@@ -113,7 +113,9 @@ func checkCount(noun string, entries, prompts int) error {
 }
 
 // Bind checks a metric against a model and its prompts, and does whatever it needs done first.
-func (x Metric) Bind(ctx context.Context, m *model.Model, prompts []*runner.Sequence, s *call.Settings) (*Bound, error) {
+func (x Metric) Bind(
+	ctx context.Context, m *model.Model, prompts []*runner.Sequence, s *call.Settings,
+) (*Bound, error) {
 	b := &Bound{Metric: x, prompts: prompts}
 	if err := b.check(m); err != nil {
 		return nil, err
@@ -228,7 +230,8 @@ func (b *Bound) bindModule(m *model.Model) (part string, _ builder, err error) {
 	if shape := b.built.Output.Shape; shape.Width(0) != 1 {
 		return "", nil, fmt.Errorf("a metric's module returns one value for each row, but this one returns %v", shape)
 	}
-	return fmt.Sprint(Name, " module ", b.Module.ID, b.Tensor), func(builder *graph.Builder, _ *graph.Node) *graph.Node {
+	part = fmt.Sprint(Name, " module ", b.Module.ID, b.Tensor)
+	return part, func(builder *graph.Builder, _ *graph.Node) *graph.Node {
 		x := n
 		if n.Rows == g.Rows {
 			x = builder.Pick(n)
@@ -257,10 +260,14 @@ func (b *Bound) Supply(in *runner.Inputs) {
 		b.built.Supply(in)
 	}
 	if b.Kind == Loss {
-		in.Each(fmt.Sprint(idsInput, 0), func(at runner.Place, row []float32) { row[0] = float32(at.Tokens[at.Position+1]) })
+		in.Each(fmt.Sprint(idsInput, 0), func(at runner.Place, row []float32) {
+			row[0] = float32(at.Tokens[at.Position+1])
+		})
 	}
 	for list := range b.IDs {
-		in.Each(fmt.Sprint(idsInput, list), func(at runner.Place, row []float32) { row[0] = float32(b.ID(list, at.Prompt)) })
+		in.Each(fmt.Sprint(idsInput, list), func(at runner.Place, row []float32) {
+			row[0] = float32(b.ID(list, at.Prompt))
+		})
 	}
 	in.Each(referenceInput, func(at runner.Place, row []float32) { copy(row, entry(b.reference, at.Prompt)) })
 }
@@ -301,5 +308,6 @@ func Measure(ctx context.Context, m *model.Model, prompts any, x Metric, s *call
 	for i := range measured {
 		measured[i] = b.Sequence(i, &values[i])
 	}
-	return values, b.Runner.RunAll(ctx, runner.Counted(measured, s.Listener, "measuring", "prompts"), b.Work(), s.Listener)
+	counted := runner.Counted(measured, s.Listener, "measuring", "prompts")
+	return values, b.Runner.RunAll(ctx, counted, b.Work(), s.Listener)
 }

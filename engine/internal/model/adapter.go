@@ -91,7 +91,8 @@ func (v *Variant) readAdapters(ctx context.Context) error {
 			if err := a.open(ctx, v); err != nil {
 				return err
 			}
-			all = slices.DeleteFunc(all, func(b adapter) bool { return b.own && paths.Same(a.read.Folder, b.read.Folder) })
+			isCopy := func(b adapter) bool { return b.own && paths.Same(a.read.Folder, b.read.Folder) }
+			all = slices.DeleteFunc(all, isCopy)
 		}
 		all = append(all, a)
 	}

@@ -58,7 +58,8 @@ func IsLoaded(file os.FileInfo) bool {
 	return false
 }
 
-// stamp identifies a file, or the model's files in a folder, as they are now: a checkpoint that was saved again is another one.
+// stamp identifies a file, or the model's files in a folder, as they are now:
+// a checkpoint that was saved again is another one.
 func stamp(path string) string {
 	key := []byte(path)
 	for _, name := range sourcesOf(path) {

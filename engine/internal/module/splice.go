@@ -9,8 +9,8 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/runner"
 )
 
-// onSeenKeys is On for a tensor with an axis of keys, which in a batch also has those of other prompts. A key that a row
-// does not see counts in no sum, maximum or softmax, and keeps its value. The module is shown a one in its place.
+// onSeenKeys is On for a tensor with an axis of keys, which in a batch also has those of other prompts. A key that
+// a row does not see counts in no sum, maximum or softmax, and keeps its value. The module is shown a one in its place.
 func (built *Built) onSeenKeys(x *graph.Node) (graph.Nodes, *graph.Node) {
 	b := graph.NewBuilder(x.Rows)
 	b.Layer(x.Layer)

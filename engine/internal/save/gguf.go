@@ -132,6 +132,7 @@ func (s *saving) noteText(read *foreign.Model) {
 	ends, _ := read.Config["eos_token_id"].([]int)
 	lostEnd := slices.ContainsFunc(g.EndTokens, func(id int) bool { return !slices.Contains(ends, id) })
 	p := cmp.Or(s.Pooling, &arch.Pooling{})
+	hasTowers := s.config["vision_config"] != nil || s.config["audio_config"] != nil
 	lost := map[string]bool{
 		"stop_strings": len(g.StopStrings) > 0, "begin_suppress_tokens": len(g.SuppressedFirst) > 0,
 		"bad_words_ids": len(g.BadWords) > 0, "no_repeat_ngram_size": g.NGram > 0,
@@ -141,7 +142,7 @@ func (s *saving) noteText(read *foreign.Model) {
 		"max_seq_length":         p.MaxTokens > 0 && p.MaxTokens < s.Transformer.ContextLength,
 		"an embedding's prompts": len(p.Prompts) > 0, "do_lower_case": p.LowerCase,
 		"the generation settings that are not applied here": g.Warning(true) != "",
-		"its towers for pictures or sound":                  s.config["vision_config"] != nil || s.config["audio_config"] != nil,
+		"its towers for pictures or sound":                  hasTowers,
 	}
 	maps.DeleteFunc(lost, func(_ string, is bool) bool { return !is })
 	if len(lost) > 0 {

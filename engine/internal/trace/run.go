@@ -136,7 +136,8 @@ func Unembed(ctx context.Context, m *model.Model, x *tensor.Tensor, s *call.Sett
 	}
 	rows := x.Len() / width
 	if s.Positions != nil && len(shape) != 2 {
-		return nil, fmt.Errorf("the option Positions chooses among rows [tokens, width], but the tensor has shape %v", shape)
+		return nil, fmt.Errorf("the option Positions chooses among rows [tokens, width], "+
+			"but the tensor has shape %v", shape)
 	}
 	positions, err := names.Resolve("position", s.Positions, rows)
 	if err != nil {

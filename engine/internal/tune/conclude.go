@@ -89,7 +89,8 @@ func agreeAsWholes(ctx context.Context, m, tuned *model.Model, l load, listener 
 		return nil
 	}
 	return fmt.Errorf("the tuned model's %s is off by %.3g, where %.3g is allowed, though each step was right alone, "+
-		"so there is no tuned path: Check the kernels that have a tune line", r.First.Name, r.First.Accumulated, r.First.Tolerance)
+		"so there is no tuned path: Check the kernels that have a tune line",
+		r.First.Name, r.First.Accumulated, r.First.Tolerance)
 }
 
 func timeBoth(ctx context.Context, m, tuned *model.Model, l load, listener runner.Listener) (Speed, error) {

@@ -21,7 +21,9 @@ type space struct {
 func newSpace(knobs []shader.Knob, present constants) *space {
 	s := &space{seen: map[string]bool{fmt.Sprint(present): true}}
 	for _, knob := range knobs {
-		knob.Values = slices.Compact(slices.Sorted(slices.Values(append(slices.Clone(knob.Values), present[knob.Name]))))
+		knob.Values = append(slices.Clone(knob.Values), present[knob.Name])
+		slices.Sort(knob.Values)
+		knob.Values = slices.Compact(knob.Values)
 		s.knobs = append(s.knobs, knob)
 	}
 	return s

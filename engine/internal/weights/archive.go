@@ -27,7 +27,8 @@ func OpenZip(file io.ReaderAt, size int64) (*zip.Reader, error) {
 		limit := uint64(size) * maxDeflateRatio
 		total += min(member.UncompressedSize64, limit+1)
 		if total > limit {
-			return nil, fmt.Errorf("its members claim more than an archive of %d bytes can hold: the file is corrupt", size)
+			return nil, fmt.Errorf("its members claim more than an archive of %d bytes can hold: "+
+				"the file is corrupt", size)
 		}
 		if member.Method != zip.Store {
 			inflated += member.UncompressedSize64

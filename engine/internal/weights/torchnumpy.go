@@ -76,7 +76,8 @@ func (f *finder) bytesOf(value any) ([]byte, error) {
 	}
 	f.copied += len(text)
 	if f.copied > maxBytes {
-		return nil, fmt.Errorf("the file's NumPy arrays are past the limit of %d MB; save them as tensors", maxBytes>>20)
+		return nil, fmt.Errorf("the file's NumPy arrays are past the limit of %d MB; save them as tensors",
+			maxBytes>>20)
 	}
 	if !isCall {
 		return []byte(text), nil

@@ -114,8 +114,8 @@ func (f *finder) visit(name string, value any, depth int) error {
 	const maxDepth, maxVisits, maxName, maxTensors = 32, 2 << 20, 1000, 1 << 18
 	f.visits++
 	if depth > maxDepth || f.visits > maxVisits || len(name) > maxName || len(f.views) > maxTensors {
-		return fmt.Errorf("its contents are past the limits of %d levels, %d values, %d tensors and %d bytes for a name",
-			maxDepth, maxVisits, maxTensors, maxName)
+		return fmt.Errorf("its contents are past the limits of %d levels, %d values, %d tensors "+
+			"and %d bytes for a name", maxDepth, maxVisits, maxTensors, maxName)
 	}
 	child := func(key string, value any) error {
 		return f.visit(strings.TrimPrefix(name+"."+key, "."), value, depth+1)
