@@ -3,7 +3,6 @@ package engine
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 
@@ -121,15 +120,13 @@ func (p *KernelPath) KernelsFrom(folder string) (*KernelPath, error) {
 
 // Diff lists where another path differs from this one.
 func (p *KernelPath) Diff(other *KernelPath) []PathChange {
-	return convert(kernelpath.Diff(p.path, other.path), func(change kernelpath.Change) PathChange { return PathChange(change) })
+	changes := kernelpath.Diff(p.path, other.path)
+	return convert(changes, func(change kernelpath.Change) PathChange { return PathChange(change) })
 }
 
 // Save writes the path as JSON, with the source and constants of the user's kernels, so that it gives the same plan anywhere.
 func (p *KernelPath) Save(file string) error {
-	return atomicfile.Write(file, func(w io.Writer) error {
-		_, err := w.Write(p.path.JSON())
-		return err
-	})
+	return atomicfile.WriteBytes(file, p.path.JSON())
 }
 
 func (p *KernelPath) String() string {

@@ -87,7 +87,8 @@ func (b *Builder) Attention(q, k, v Value, how Attention) Value {
 		return b.Attention(q, k, v.Concat(tensor.Full(0, v.Shape()[0], lacking)), how).Slice(0, v.Size())
 	}
 	prefix := b.prefix()
-	if b.attentions[prefix]++; b.attentions[prefix] > 1 {
+	b.attentions[prefix]++
+	if b.attentions[prefix] > 1 {
 		prefix += fmt.Sprint("attention_", b.attentions[prefix], ".")
 	}
 	scale := cmp.Or(how.Scale, 1/math.Sqrt(float64(q.Size())))
@@ -97,7 +98,8 @@ func (b *Builder) Attention(q, k, v Value, how Attention) Value {
 		if !g.Causal() { // a ring cannot look ahead
 			ring = 0
 		}
-		keys, values := b.cache(cached{k.node, "k_cache", ring}, prefix), b.cache(cached{v.node, "v_cache", ring}, prefix)
+		keys := b.cache(cached{k.node, "k_cache", ring}, prefix)
+		values := b.cache(cached{v.node, "v_cache", ring}, prefix)
 		n := g.Attention(q.node, keys, values, op)
 		shares := n.Long.Inputs[0]
 		shares.Name, shares.Inputs[0].Name = prefix+"attn_probs", prefix+"attn_scores"

@@ -24,7 +24,8 @@ func runFamily(function any, a *arch.Builder) *graph.Node {
 
 // checkpoint returns what reads the checkpoint, for an op that needs one.
 func (b *Builder) checkpoint(op string) *arch.Builder {
-	if b.graph(); b.family == nil {
+	b.graph()
+	if b.family == nil {
 		fail("%s reads a checkpoint, so it works in a Family and not in a module", op)
 	}
 	return b.family
@@ -112,7 +113,8 @@ func (x Value) ExpertLinear(ids Value, modules string, experts, out int) Value {
 	b := x.builder
 	n, chosen := b.rowOfTokens("ExpertLinear", x), b.rowOfTokens("ExpertLinear", ids)
 	if !strings.Contains(modules, "*.") || experts < 1 {
-		fail(`ExpertLinear takes a name with "*." for the number, and at least one expert, not %q and %d`, modules, experts)
+		fail(`ExpertLinear takes a name with "*." for the number, and at least one expert, not %q and %d`,
+			modules, experts)
 	}
 	return b.loaded("ExpertLinear", func(a *arch.Builder) *graph.Node {
 		return a.ExpertLinear(n, chosen, modules, experts, out)

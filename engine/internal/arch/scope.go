@@ -56,7 +56,8 @@ func commonestLayers(names []string) (prefix, layers string) {
 	for _, name := range names {
 		if parts := layerName.FindStringSubmatch(name); parts != nil {
 			key := parts[1] + parts[2]
-			if counts[key]++; counts[key] > most {
+			counts[key]++
+			if counts[key] > most {
 				prefix, layers, most = parts[1], parts[2], counts[key]
 			}
 		}
@@ -127,7 +128,8 @@ func (s *scope) vocabulary(
 	if s.set.Has(h.Name) || wanted && !tied {
 		h.Tensor = s.stored(h.Name, tokens, width)
 	}
-	if t.Tensor = h.Tensor; !tied || h.Tensor == nil || s.set.Has(t.Name) {
+	t.Tensor = h.Tensor
+	if !tied || h.Tensor == nil || s.set.Has(t.Name) {
 		t.Tensor = s.stored(t.Name, tokens, width)
 	}
 	a := s.adapters
@@ -152,7 +154,8 @@ func (s *scope) useTied(t, h Weight) (table, head *weights.Tensor) {
 	wholeTable := a.fitted(a.whole(t.Aliases, h.Aliases), t)
 	wholeHead := a.fitted(a.whole(h.Aliases, t.Aliases), t)
 	t = s.use(t, wholeTable)
-	if wholeTable != nil && wholeHead != nil && wholeTable.Rows() == wholeHead.Rows() && sameData(wholeTable, wholeHead) {
+	bothHeld := wholeTable != nil && wholeHead != nil
+	if bothHeld && wholeTable.Rows() == wholeHead.Rows() && sameData(wholeTable, wholeHead) {
 		wholeHead = t.Tensor
 	}
 	h.Tensor = t.Base()

@@ -68,7 +68,8 @@ func (b *Builder) Ignore(pattern string) {
 func (b *Builder) Weight(name string, shape []int) *weights.Tensor {
 	if shape == nil {
 		t, err := b.store.set.Get(b.store.fullName(name))
-		if shape = []int{1}; err == nil && len(t.Shape) > 0 {
+		shape = []int{1}
+		if err == nil && len(t.Shape) > 0 {
 			shape = t.Shape
 		}
 	}
@@ -121,7 +122,8 @@ func (b *Builder) Embed(tableName, headName string, scale float64) *graph.Node {
 	table, head := b.store.vocabulary(tableName+".weight", headName+".weight", b.Vocabulary, b.Width, tied, wanted)
 	b.Vocabulary, b.drawn.embedded = table.Rows(), true // an adapter may bring more tokens
 	if head != nil && b.Causal() {
-		b.drawn.head = &module{projection: projection{role: "lm_head", weight: head}, name: headName, layer: graph.NoLayer}
+		p := projection{role: "lm_head", weight: head}
+		b.drawn.head = &module{projection: p, name: headName, layer: graph.NoLayer}
 	}
 	m := &module{projection: projection{role: "embed", weight: table}, name: tableName, layer: b.index}
 	return b.Sketch.Again(embedding{m, scale}, graph.Shape{b.Width})
@@ -224,7 +226,8 @@ func (b *Builder) adaptAll(nodes graph.Nodes) {
 func live(nodes graph.Nodes) graph.Nodes {
 	needed := map[*graph.Node]bool{}
 	for _, n := range slices.Backward(nodes) {
-		if needed[n] = needed[n] || n.Name != ""; needed[n] {
+		needed[n] = needed[n] || n.Name != ""
+		if needed[n] {
 			needed[n.Long] = true
 			for _, input := range n.Inputs {
 				needed[input] = true

@@ -19,6 +19,7 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/jsonfile"
 	"github.com/dopplernb/dopplernb/engine/internal/tokenizer"
 	"github.com/dopplernb/dopplernb/engine/internal/weights"
+	"github.com/dopplernb/dopplernb/internal/paths"
 )
 
 const (
@@ -56,7 +57,7 @@ func Fetch(ctx context.Context, source string, options Options) (string, error) 
 	if source == "" {
 		return "", errors.New("the source is empty; give a Hub id such as HuggingFaceTB/SmolLM2-135M-Instruct, a folder or a GGUF file")
 	}
-	local, err := filepath.Abs(hub.ExpandHome(source))
+	local, err := filepath.Abs(paths.ExpandHome(source))
 	if err != nil {
 		return "", err
 	}
@@ -83,7 +84,8 @@ func Fetch(ctx context.Context, source string, options Options) (string, error) 
 	if bare {
 		repository = id
 	}
-	if !hub.IsRepository(repository) || isModelFile(repository) || bare && (weights.IsFile(id) || path.Ext(id) == ".json") {
+	namesFile := isModelFile(repository) || bare && (weights.IsFile(id) || path.Ext(id) == ".json")
+	if !hub.IsRepository(repository) || namesFile {
 		return "", fmt.Errorf("%s does not exist, and %q is not a Hub id such as HuggingFaceTB/SmolLM2-135M-Instruct: %w", local, source, fs.ErrNotExist)
 	}
 	client := hub.FromEnvironment()

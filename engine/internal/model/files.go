@@ -58,7 +58,8 @@ func IsLoaded(file os.FileInfo) bool {
 	return false
 }
 
-// stamp identifies a file, or the model's files in a folder, as they are now: a checkpoint that was saved again is another one.
+// stamp identifies a file, or the model's files in a folder, as they are now:
+// a checkpoint that was saved again is another one.
 func stamp(path string) string {
 	key := []byte(path)
 	for _, name := range sourcesOf(path) {
@@ -123,7 +124,8 @@ func (f *files) retain() {
 func (f *files) release() {
 	opened.Lock()
 	defer opened.Unlock()
-	if f.users--; f.users == 0 {
+	f.users--
+	if f.users == 0 {
 		if opened.files[f.key] == f { // or else they changed, and were opened again
 			delete(opened.files, f.key)
 		}

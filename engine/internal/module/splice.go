@@ -9,8 +9,8 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/runner"
 )
 
-// onSeenKeys is On for a tensor with an axis of keys, which in a batch also has those of other prompts. A key that a row
-// does not see counts in no sum, maximum or softmax, and keeps its value. The module is shown a one in its place.
+// onSeenKeys is On for a tensor with an axis of keys, which in a batch also has those of other prompts. A key that
+// a row does not see counts in no sum, maximum or softmax, and keeps its value. The module is shown a one in its place.
 func (built *Built) onSeenKeys(x *graph.Node) (graph.Nodes, *graph.Node) {
 	b := graph.NewBuilder(x.Rows)
 	b.Layer(x.Layer)
@@ -33,6 +33,9 @@ func (built *Built) onSeenKeys(x *graph.Node) (graph.Nodes, *graph.Node) {
 	})
 	return b.Nodes(), output
 }
+
+// InputAt names a tensor as it is before the first module that is spliced in at it.
+func InputAt(name string) string { return name + ".input" }
 
 // Splice returns a graph in which the module's output has a tensor's name and its readers. The tensor itself becomes
 // NAME.input, and with it any of the changes that were at it. The module's own tensors are NAME.features and the like;

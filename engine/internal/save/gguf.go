@@ -89,7 +89,8 @@ func (s *saving) sourceOfGGUF() (*gguf.Source, error) {
 		},
 	}
 	for _, w := range s.weights {
-		if source.Tensors[w.Name] = w.value; w.Kind == arch.Small {
+		source.Tensors[w.Name] = w.value
+		if w.Kind == arch.Small {
 			source.Tensors[w.Name] = w.value.As(weights.F32) // llama.cpp's ops take nothing else there
 		}
 	}
@@ -131,6 +132,7 @@ func (s *saving) noteText(read *foreign.Model) {
 	ends, _ := read.Config["eos_token_id"].([]int)
 	lostEnd := slices.ContainsFunc(g.EndTokens, func(id int) bool { return !slices.Contains(ends, id) })
 	p := cmp.Or(s.Pooling, &arch.Pooling{})
+	hasTowers := s.config["vision_config"] != nil || s.config["audio_config"] != nil
 	lost := map[string]bool{
 		"stop_strings": len(g.StopStrings) > 0, "begin_suppress_tokens": len(g.SuppressedFirst) > 0,
 		"bad_words_ids": len(g.BadWords) > 0, "no_repeat_ngram_size": g.NGram > 0,
@@ -140,9 +142,10 @@ func (s *saving) noteText(read *foreign.Model) {
 		"max_seq_length":         p.MaxTokens > 0 && p.MaxTokens < s.Transformer.ContextLength,
 		"an embedding's prompts": len(p.Prompts) > 0, "do_lower_case": p.LowerCase,
 		"the generation settings that are not applied here": g.Warning(true) != "",
-		"its towers for pictures or sound":                  s.config["vision_config"] != nil || s.config["audio_config"] != nil,
+		"its towers for pictures or sound":                  hasTowers,
 	}
-	if maps.DeleteFunc(lost, func(_ string, is bool) bool { return !is }); len(lost) > 0 {
+	maps.DeleteFunc(lost, func(_ string, is bool) bool { return !is })
+	if len(lost) > 0 {
 		s.notice("GGUF has no place for %s", strings.Join(slices.Sorted(maps.Keys(lost)), ", "))
 	}
 }

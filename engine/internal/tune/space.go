@@ -21,7 +21,9 @@ type space struct {
 func newSpace(knobs []shader.Knob, present constants) *space {
 	s := &space{seen: map[string]bool{fmt.Sprint(present): true}}
 	for _, knob := range knobs {
-		knob.Values = slices.Compact(slices.Sorted(slices.Values(append(slices.Clone(knob.Values), present[knob.Name]))))
+		knob.Values = append(slices.Clone(knob.Values), present[knob.Name])
+		slices.Sort(knob.Values)
+		knob.Values = slices.Compact(knob.Values)
 		s.knobs = append(s.knobs, knob)
 	}
 	return s
@@ -37,7 +39,8 @@ func (s *space) near(centre constants) []constants {
 	var moves []move
 	add := func(distance int, changes constants) {
 		to := maps.Clone(centre)
-		if maps.Copy(to, changes); !s.seen[fmt.Sprint(to)] {
+		maps.Copy(to, changes)
+		if !s.seen[fmt.Sprint(to)] {
 			moves = append(moves, move{to, distance})
 		}
 	}
@@ -74,7 +77,8 @@ func (s *space) take(centre constants, count int, fits func(constants) bool) []c
 		if len(taken) == count {
 			break
 		}
-		if s.seen[fmt.Sprint(c)] = true; fits(c) {
+		s.seen[fmt.Sprint(c)] = true
+		if fits(c) {
 			taken = append(taken, c)
 		}
 	}
