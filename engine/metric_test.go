@@ -132,6 +132,19 @@ func TestPerplexityRunsInWindows(t *testing.T) {
 	require.InEpsilon(t, math.Exp(-(sum(0, 1, 8)+sum(4, 8, 12)+sum(8, 12, 15))/14), must(m.Perplexity(ctx, ids)), 1e-5)
 }
 
+func TestScoreCountsBackFromThePromptsEnd(t *testing.T) {
+	ctx, base := t.Context(), onCPU.load(t, fixture("llama"), ContextLength(700))
+	steer := Plus(tensor.Noise(1, base.Config.Width))
+	for _, ids := range randomPrompts(seeded("choices"), base, 4, 600) {
+		score := func(position int) *tensor.Tensor {
+			m := must(base.With(ctx, Edit("layer.0.layer_out", steer, Positions(position))))
+			return must(m.Score(ctx, ids, [][]int{{7}, {8, 9}}))
+		}
+		requireNear(t, score(len(ids)-1), score(-1), 0, "scores")
+		require.Greater(t, gap(t, must(base.Score(ctx, ids, [][]int{{7}, {8, 9}})), score(-1)), 1e-3)
+	}
+}
+
 func TestScoreEncodesPromptAndChoiceTogether(t *testing.T) {
 	ctx, m := t.Context(), onCPU.load(t, download(t, smolLM2))
 	const prompt = "The capital of France is"

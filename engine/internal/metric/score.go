@@ -23,7 +23,8 @@ import (
 type text struct {
 	prompt int
 	tokens []int
-	from   int // at least one
+	from   int  // at least one
+	choice bool // those from there on are no part of the prompt
 }
 
 // logProbabilities gives that of each scored token of each text. count is the number of prompts.
@@ -39,6 +40,9 @@ func logProbabilities(ctx context.Context, m *model.Model, texts []text, count i
 				tally.Add(len(rows.Data))
 				return nil
 			},
+		}
+		if t.choice {
+			sequences[i].Continuation = len(t.tokens) - t.from
 		}
 		tally.Total += int64(len(t.tokens) - t.from)
 	}
@@ -204,7 +208,7 @@ func join(ctx context.Context, m *model.Model, start, choice any, s *call.Settin
 	case len(t.tokens) == len(head) || choice == "":
 		return t, errors.New("the choice is empty")
 	}
-	t.from = len(head)
+	t.from, t.choice = len(head), true
 	_, err = prompt.Read(ctx, m, t.tokens, s)
 	return t, cmp.Or(err, ctx.Err())
 }

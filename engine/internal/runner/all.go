@@ -202,7 +202,9 @@ func (p *packer) run(ctx context.Context, plan *Plan, sequences []*Sequence) (sh
 	slot := 0
 	for _, s := range sequences {
 		length := len(s.Tokens)
-		segments = append(segments, &Segment{Sequence: s, Length: length, To: length, First: slot, tokens: s.Tokens})
+		segments = append(segments, &Segment{
+			Sequence: s, Length: length - s.Continuation, To: length, First: slot, tokens: s.Tokens,
+		})
 		slot += length
 	}
 	session := p.model.takeEmpty()

@@ -171,7 +171,7 @@ func (r *Run) feed(ctx context.Context, end, stretch int, work Work) error {
 func (r *Run) pass(plan *Plan, batch *backend.Batch, end int, work Work) *pass {
 	sequence := *cmp.Or(r.prompt.Sequence, &Sequence{})
 	sequence.Observe = work.Observe
-	segment := &Segment{Sequence: &sequence, Length: r.length, From: r.done, To: end}
+	segment := &Segment{Sequence: &sequence, Length: r.length - sequence.Continuation, From: r.done, To: end}
 	return &pass{
 		model: r.model, plan: plan, work: work, listener: r.listener,
 		batch: batch, segments: []*Segment{segment}, prompt: &r.prompt,

@@ -12,6 +12,8 @@ type Sequence struct {
 	Prompt int // the index of its prompt among the call's; several sequences may have the same
 	Tokens []int
 	Data   any // for the work's Supply
+	// Continuation is how many of Tokens follow the prompt, from whose end a negative position counts.
+	Continuation int
 
 	// Wants and Observe stand for the work's, and go by positions in the sequence.
 	Wants   func(position int) bool
@@ -66,7 +68,7 @@ func (m *Model) Admit(count int, sequences ...*Sequence) error {
 		}
 	}
 	for _, s := range sequences {
-		if err := m.admit(s.Prompt, len(s.Tokens), s.Later); err != nil {
+		if err := m.admit(s.Prompt, len(s.Tokens)-s.Continuation, s.Continuation+s.Later); err != nil {
 			return fmt.Errorf("prompt %d: %w", s.Prompt, err)
 		}
 	}
