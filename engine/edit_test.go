@@ -250,3 +250,13 @@ func checkHeadInputs(t *testing.T, m *Model) {
 	requireNear(t, keys, must(got.Get(layer+"k_proj")), batchTolerance, m.Config.Source)
 	requireNear(t, must(own.Get(layer+"q_proj")), must(got.Get(layer+"q_proj")), batchTolerance, m.Config.Source)
 }
+
+func TestAModelWithAnEditOfOnePhaseAgreesWithItsOwnTrace(t *testing.T) {
+	ctx, base := t.Context(), onCPU.load(t, fixture("llama"))
+	for reachesPrompt, limit := range map[bool]Option{true: Positions(-1), false: InPhase(DecodePhase)} {
+		m := must(base.With(ctx, Edit("layer.0.layer_out", Zero(), limit)))
+		own := must(m.Trace(ctx, []int{3, 1, 4, 1, 5, 9}, "*"))
+		require.NoError(t, must(Compare(ctx, own, m, nil)).Require())
+		require.Equal(t, reachesPrompt, must(Compare(ctx, own, base, nil)).Require() != nil)
+	}
+}

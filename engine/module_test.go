@@ -50,7 +50,7 @@ func TestEachOpOfAModuleMatchesTheTensors(t *testing.T) {
 			centred.Div(kept(centred.Pow(2).Mean(2).Sqrt()))).Transpose(1, 2).Reshape(5, -1)},
 		"products": {func(b *nn.Builder, x value) value {
 			return x.MatMul(w).MatMul(b.Constant(w).T()).MatMul(x.T()).MatMul(tensor.Range(3))
-		}, x, x.MatMul(w).MatMul(w.Transpose(0, 1)).MatMul(x.Transpose(1, 2)).MatMul(kept(tensor.Range(3)))},
+		}, x, x.MatMul(w).MatMul(w.Transpose(0, 1)).MatMul(x.Transpose(1, 2)).MatMul(tensor.Range(3))},
 		"vectors": {func(b *nn.Builder, x value) value {
 			last := x.Gather(-1).Reshape(-1)
 			return x.MatMul(last).Concat(b.Constant(w.Transpose(0, 1)).MatMul(last).Slice(-3, -1)).Concat(last.MatMul(last))

@@ -133,3 +133,25 @@ func TestTheRealGPT2sSweepMatchesPyTorchHooks(t *testing.T) {
 	want := must(tensor.Read("../notebooks/data/gpt2_patching.npy")).Slice(0, 0, 2).Take(1, layers)
 	requireNear(t, want, s.Effect.Add(s.Base.Reshape(2, 1, 1)), batchTolerance, "patched differences")
 }
+
+func TestASweepsSourcesStayOnTheDeviceAndAreFreed(t *testing.T) {
+	each(t, []target{onExact}, func(t *testing.T, on target) {
+		ctx, m, random := t.Context(), on.load(t, fixture("llama"), ContextLength(1024)), seeded("shelf")
+		cramp(m, 512, 0) // so that the long prompt runs in pieces, on any device
+		prompts, sources := randomPrompts(random, m, 4, 520, 11, 6), randomPrompts(random, m, 4, 520, 11, 6)
+		name, x := "layer.0.attn_out", Loss()
+		require.True(t, m.model.Runner.CanShelve([]string{name}))
+		s := must(m.PatchEach(ctx, prompts, sources, name, x, By("head"), Heads(1, 0)))
+		traces := must(m.TraceAll(ctx, sources, name))
+		requireEffect(t, m, prompts, x, s, s.Effect.Select(1, 0).Select(1, 1), Edit(name, From(traces), Heads(0)), "head 0")
+		require.Greater(t, s.Effect.Abs().Min().Item(), 1e-5)
+
+		afterAStudy := m.Device().Allocated
+		runner.Collect()
+		idle := m.Device().Allocated
+		require.Less(t, idle, afterAStudy)
+		must(m.PatchEach(ctx, prompts, sources, name, x, By("head"), Heads(1, 0)))
+		runner.Collect()
+		require.Equal(t, idle, m.Device().Allocated)
+	})
+}

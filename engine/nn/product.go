@@ -6,7 +6,8 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
 )
 
-// MatMul is the matrix product of x [..., K] with a weight or a tensor [K, N], or with any [K].
+// MatMul is the matrix product of x [..., K] with a weight or a tensor [K, N], or with any [K], which takes
+// that axis away, or leaves [1] if it is the only one.
 // Two values that differ from row to row are multiplied within each row, as [..., M, K] by [..., K, N], or [K] by [K, N].
 func (x Value) MatMul(y any) Value {
 	b := x.builder
@@ -15,8 +16,7 @@ func (x Value) MatMul(y any) Value {
 		if left.Rows == graph.Single && len(left.Shape) == 2 {
 			return vector.MatMul(x.T())
 		}
-		sums := x.Mul(vector).Sum()
-		return sums.Reshape(left.Shape[:max(1, len(left.Shape)-1)].WithLast(-1)...)
+		return x.Mul(vector).Sum().Reshape(dotted(left.Shape)...)
 	}
 	shared := right.Rows == graph.Single && len(right.Shape) <= 2
 	rank := len(right.Shape)
@@ -36,10 +36,18 @@ func (x Value) MatMul(y any) Value {
 		case !shared:
 			return g.Product(left, g.Transpose(right))
 		case rank == 1:
-			return g.Sum(g.Map(graph.Times, left, right))
+			return g.Reshape(g.Sum(g.Map(graph.Times, left, right)), dotted(left.Shape)...)
 		}
 		return byMatrix(g, left, right)
 	})
+}
+
+// dotted is a shape once it has been multiplied by a vector. A row cannot do without an axis.
+func dotted(shape graph.Shape) graph.Shape {
+	if len(shape) == 1 {
+		return graph.Shape{1}
+	}
+	return shape[:len(shape)-1]
 }
 
 // byMatrix has a weight's product take the kernels that a model's own do, where it can.

@@ -1,9 +1,9 @@
 // y = OUTER × activation(INNER × x), times up if GATED.
 //
-// An invocation owns one value.
+// An invocation owns eight values.
 //
 //! op activate
-//! grid groups(N, THREADS), T
+//! grid groups(N, 8 * THREADS), T
 
 override N: u32;
 override ACTIVATION: u32;
@@ -15,8 +15,13 @@ override THREADS: u32 = 128;
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(global_invocation_id) id: vec3<u32>) {
-    if id.x < N {
-        let value = OUTER * activation(ACTIVATION, INNER * x_at(id.y, id.x));
-        y_set(id.y, id.x, select(value, value * up_at(id.y, id.x), GATED));
+    let n = id.x * 8u;
+    if n < N {
+        let x = x_at8(id.y, n) * INNER;
+        var y = mat2x4(activation4(ACTIVATION, x[0]), activation4(ACTIVATION, x[1])) * OUTER;
+        if GATED {
+            y = weigh8(y, up_at8(id.y, n), 0.0);
+        }
+        y_set8(id.y, n, y);
     }
 }

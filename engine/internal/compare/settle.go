@@ -81,7 +81,7 @@ func (p *pairing) settleSteps(asked *int) error {
 	case t == nil:
 		p.prompt = p.tested.prompt.Length
 		p.steps = min(steps, p.given.Model.Context()-p.prompt, p.tested.Model.Context()-p.prompt)
-	case len(p.models) == 0 || asked == nil && t.Prompt < t.Length():
+	case len(p.models) == 0 || asked == nil && (t.Prompt < t.Length() || p.tested.Model.Runner.KeepsToAPhase()):
 		p.prompt, p.steps = t.Prompt, t.Length()-t.Prompt
 	case asked == nil:
 		p.steps = min(steps, t.Length()/2)

@@ -168,7 +168,7 @@ func (p *placed) change() runner.Change {
 	if source, ok := p.source.(*tensorSource); ok {
 		change.FitsCount = source.fitsCount
 	}
-	change.OnlyDecode = !p.acts(graph.Prefill)
+	change.OnlyDecode, change.OnlyPrefill = !p.acts(graph.Prefill), !p.acts(graph.Decode)
 	if change.Prompts = len(p.PositionsEach); p.source != nil {
 		change.Prompts = max(change.Prompts, p.source.prompts())
 	}

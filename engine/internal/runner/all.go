@@ -207,8 +207,8 @@ func (p *packer) run(ctx context.Context, plan *Plan, sequences []*Sequence) (sh
 		})
 		slot += length
 	}
-	session := p.model.takeEmpty()
-	defer p.model.give(session)
+	session := p.model.takeSpare()
+	defer func() { p.model.giveSpare(session, err != nil) }()
 	pass := p.model.newPass(plan, p.work, p.listener, segments)
 	err = pass.run(ctx, session.Session)
 	return pass.shown, err

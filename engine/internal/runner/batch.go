@@ -26,7 +26,7 @@ func (r *Run) cut(plan *Plan, end int, work Work) (batch *backend.Batch, next in
 		maxRows, maxPicks = plan.Limits(end)
 	}
 
-	var rows []backend.Row
+	rows := make([]backend.Row, 0, min(end-r.done, maxRows))
 	var picks, ends []int
 	for i := range min(end-r.done, maxRows) {
 		slot := r.done + i

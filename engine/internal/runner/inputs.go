@@ -11,8 +11,9 @@ import (
 type Inputs struct {
 	Keys int // the batch's
 
-	pass  *pass
-	nodes map[string]*graph.Node
+	pass   *pass
+	nodes  map[string]*graph.Node
+	places [graph.Axes][]Place // once they are needed
 }
 
 // supply gives the batch the inputs of the model's changes and of the work, beside any that it has.
@@ -51,7 +52,10 @@ func (in *Inputs) Each(name string, fill func(at Place, row []float32)) {
 	if n == nil {
 		return
 	}
-	width, places := n.Width(in.Keys), in.pass.places(n.Rows)
+	if in.places[n.Rows] == nil {
+		in.places[n.Rows] = in.pass.places(n.Rows)
+	}
+	width, places := n.Width(in.Keys), in.places[n.Rows]
 	data := make([]float32, len(places)*width)
 	for i, at := range places {
 		fill(at, data[i*width:][:width])

@@ -133,10 +133,10 @@ func (l *lanes) fitting(prefix int) int {
 	return len(l.waiting)
 }
 
-// run has a session of its own, whose caches are too large to be worth keeping.
-func (l *lanes) run(ctx context.Context, count, shared int) error {
-	l.session, l.lanes, l.slots, l.prefix = l.model.Pool.device.NewSession(), nil, 0, nil
-	defer l.session.Close()
+func (l *lanes) run(ctx context.Context, count, shared int) (err error) {
+	session := l.model.takeSpare()
+	defer func() { l.model.giveSpare(session, err != nil) }()
+	l.session, l.lanes, l.slots, l.prefix = session.Session, nil, 0, nil
 	for i, s := range l.waiting[:count] {
 		l.lanes = append(l.lanes, &lane{Lane: backend.Lane{Index: i, First: l.slots}})
 		l.slots += s.slots()

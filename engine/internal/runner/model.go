@@ -43,8 +43,8 @@ type Change struct {
 	Fits func(prompt, length, later int) error
 	// FitsCount refuses a call with that many prompts.
 	FitsCount func(prompts int) error
-	// OnlyDecode says that it leaves every prompt as it is.
-	OnlyDecode bool
+	// OnlyDecode says that it leaves every prompt as it is, and OnlyPrefill every decoded token.
+	OnlyDecode, OnlyPrefill bool
 }
 
 // Plan lends the plan for a request, with the model's changes. Give it back with Pool.Return.
@@ -101,6 +101,11 @@ func (m *Model) Edits() bool {
 // Varies reports whether a change may treat the same tokens differently in another run, so that no cache can be reused.
 func (m *Model) Varies() bool {
 	return slices.ContainsFunc(m.Changes, func(c Change) bool { return c.Edit != nil || c.Supply != nil })
+}
+
+// KeepsToAPhase reports whether a change acts in one phase alone, so that a prompt's tokens cannot be decoded instead.
+func (m *Model) KeepsToAPhase() bool {
+	return slices.ContainsFunc(m.Changes, func(c Change) bool { return c.OnlyDecode || c.OnlyPrefill })
 }
 
 // On returns the model on a graph that was made from its own, in a way that part identifies. It has the changes at the

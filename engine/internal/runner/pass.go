@@ -84,7 +84,7 @@ func (p *pass) edit(n *graph.Node, data []float32) error {
 
 // places lists the rows of an axis.
 func (p *pass) places(axis graph.Axis) []Place {
-	var all []Place
+	all := make([]Place, 0, len(p.batch.Rows))
 	for _, s := range p.segments {
 		for position := s.From; position < s.To; position++ {
 			all = append(all, Place{s, position})
@@ -180,7 +180,11 @@ func (p *pass) runs(rows Rows) []Rows {
 
 // newPass returns the pass of some segments, whose batch has their rows and nothing else yet.
 func (m *Model) newPass(plan *Plan, work Work, listener Listener, segments []*Segment) *pass {
-	batch := &backend.Batch{}
+	count := 0
+	for _, s := range segments {
+		count += s.To - s.From
+	}
+	batch := &backend.Batch{Rows: make([]backend.Row, 0, count)}
 	for i, s := range segments {
 		for position := s.From; position < s.To; position++ {
 			row := backend.Row{

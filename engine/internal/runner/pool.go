@@ -94,6 +94,7 @@ func (p *Pool) emptyIfDone() {
 	if !p.closed || p.running > 0 {
 		return
 	}
+	p.closeSpare()
 	for _, s := range p.sessions {
 		s.Close()
 	}

@@ -10,19 +10,13 @@ import (
 
 // Shelf is some tensors of some prompts, which stay on the device for later runs to read.
 type Shelf struct {
-	owned  []backend.Shelved
-	pieces map[shelfKey][]*piece
+	owned []backend.Shelved
+	runs  map[shelfKey][]backend.ShelvedRun // one for each batch that had a part of the prompt
 }
 
 type shelfKey struct {
 	name   string
 	prompt int
-}
-
-// piece is the rows that one batch had of a prompt.
-type piece struct {
-	backend.ShelvedRun
-	position int // of the first
 }
 
 // CanShelve reports whether the device keeps tensors, and these have a row of one size for each token.
@@ -35,7 +29,7 @@ func (m *Model) CanShelve(tensors []string) bool {
 
 // Shelve runs sequences, and leaves tensors that CanShelve on the device. Free the result, unless there is an error.
 func (m *Model) Shelve(ctx context.Context, sequences []*Sequence, tensors []string, listener Listener) (*Shelf, error) {
-	shelf := &Shelf{pieces: map[shelfKey][]*piece{}}
+	shelf := &Shelf{runs: map[shelfKey][]backend.ShelvedRun{}}
 	done := false
 	defer func() {
 		if !done { // a callback may panic
@@ -62,31 +56,31 @@ func (p *pass) shelve(n *graph.Node, rows backend.Shelved) {
 	shelf, top := p.work.shelf, 0
 	shelf.owned, p.shown = append(shelf.owned, rows), true
 	for _, s := range p.segments {
-		own := &piece{backend.ShelvedRun{Shelved: rows, From: top, To: top + s.To - s.From}, s.From}
+		own := backend.ShelvedRun{Shelved: rows, From: top, To: top + s.To - s.From}
 		for _, name := range p.plan.Program.Kept[n] {
 			key := shelfKey{name, s.Prompt}
-			shelf.pieces[key] = append(shelf.pieces[key], own)
+			shelf.runs[key] = append(shelf.runs[key], own)
 		}
 		top = own.To
 	}
 }
 
 // TakeShelved is Take for a table that has a shelved tensor. A place that is wanted gets its own prompt's row at its
-// own position.
+// own position, which the shelved prompt must have.
 func (in *Inputs) TakeShelved(index, table string, shelf *Shelf, name string, wanted func(at Place) bool) {
 	var runs []backend.ShelvedRun
-	tops, count := map[*piece]int{}, 0
+	var latest [3]int // the prompt and the positions that the table has from top on
+	count, top := 0, 0
 	in.Each(index, func(at Place, number []float32) {
-		pieces := shelf.pieces[shelfKey{name, at.Prompt}]
-		i := slices.IndexFunc(pieces, func(p *piece) bool { return at.Position < p.position+p.To-p.From })
-		if number[0] = -1; i < 0 || !wanted(at) {
+		if !wanted(at) {
+			number[0] = -1
 			return
 		}
-		own := pieces[i]
-		if _, known := tops[own]; !known {
-			tops[own], count, runs = count, count+own.To-own.From, joined(runs, own.ShelvedRun)
+		if own := [3]int{at.Prompt, at.From, at.To}; own != latest {
+			latest, top, count = own, count, count+at.To-at.From
+			runs = appendRuns(runs, shelf.runs[shelfKey{name, at.Prompt}], at.From, at.To)
 		}
-		number[0] = float32(tops[own] + at.Position - own.position)
+		number[0] = float32(top + at.Position - at.From)
 	})
 	if runs == nil {
 		return
@@ -98,11 +92,19 @@ func (in *Inputs) TakeShelved(index, table string, shelf *Shelf, name string, wa
 	batch.Shelved[table], batch.TableRows = runs, max(batch.TableRows, count)
 }
 
-// joined appends a run, or lengthens the last one by it.
-func joined(runs []backend.ShelvedRun, next backend.ShelvedRun) []backend.ShelvedRun {
-	if last := len(runs) - 1; last >= 0 && runs[last].Shelved == next.Shelved && runs[last].To == next.From {
-		runs[last].To = next.To
-		return runs
+// appendRuns appends the rows [from, to) of a prompt's runs, and joins runs that are neighbours.
+func appendRuns(runs, prompt []backend.ShelvedRun, from, to int) []backend.ShelvedRun {
+	for _, run := range prompt {
+		length, last := run.To-run.From, len(runs)-1
+		run.From, run.To = run.From+max(from, 0), run.From+min(to, length)
+		from, to = from-length, to-length
+		switch {
+		case run.From >= run.To:
+		case last >= 0 && runs[last].Shelved == run.Shelved && runs[last].To == run.From:
+			runs[last].To = run.To
+		default:
+			runs = append(runs, run)
+		}
 	}
-	return append(runs, next)
+	return runs
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/dopplernb/dopplernb/engine/internal/adopt"
+	"github.com/dopplernb/dopplernb/engine/internal/backend/cpu/threads"
 	"github.com/dopplernb/dopplernb/engine/internal/call"
 	"github.com/dopplernb/dopplernb/engine/internal/gradient"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
@@ -79,6 +80,7 @@ type rows struct {
 	shape  graph.Shape
 	loss   *runner.Model
 	buffer [][]float32
+	joined []float32 // a batch's rows, in memory that every step uses again
 }
 
 func (r *rows) take(ctx context.Context, x *tensor.Tensor) error {
@@ -133,10 +135,23 @@ func (r *rows) drain(ctx context.Context, leave int) error {
 	return nil
 }
 
+// join lays rows end to end. The result lasts until the next call.
+func (r *rows) join(ctx context.Context, batch [][]float32) []float32 {
+	const rowsInATurn = 256
+	width := r.shape.Width(0)
+	r.joined = slices.Grow(r.joined[:0], len(batch)*width)[:len(batch)*width]
+	threads.Shared().Each(ctx, (len(batch)+rowsInATurn-1)/rowsInATurn, func(_, turn int) {
+		for i := turn * rowsInATurn; i < min(len(batch), (turn+1)*rowsInATurn); i++ {
+			copy(r.joined[i*width:], batch[i])
+		}
+	})
+	return r.joined
+}
+
 func (r *rows) learn(ctx context.Context, batch [][]float32) error {
 	p := runner.Prompt{Length: len(batch), Supply: func(_ context.Context, from, to int) (map[string][]float32, error) {
 		return map[string][]float32{
-			module.InputName: slices.Concat(batch[from:to]...),
+			module.InputName: r.join(ctx, batch[from:to]),
 			seedInput:        slices.Repeat([]float32{1 / float32(len(batch))}, to-from),
 		}, nil
 	}}

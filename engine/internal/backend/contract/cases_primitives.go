@@ -55,6 +55,10 @@ func primitiveCases() []*Case {
 			x = m.Map(graph.Larger, m.Map(graph.Plus, m.Constant(m.vector(0, 5, 7)), x), lowest).As("out_hidden")
 			m.Map(graph.Minus, m.Pick(x), m.Map(graph.Exp, m.Constant(m.vector(0, 3, 1, 1)))).As("out")
 		}),
+		primitive("biased", func(m *maker) {
+			product := m.linear(m.Input("x", 37), weights.F16, false, 2, 9).As("out_product")
+			m.Map(graph.Plus, product, m.Constant(m.vector(0, 2, 9))).As("out")
+		}),
 		primitive("long_chain", func(m *maker) { // with more inputs than a kernel may bind
 			x := m.Input("x", 5)
 			for _, name := range "abcdefghi" {

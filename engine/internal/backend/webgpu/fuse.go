@@ -19,7 +19,7 @@ type step struct {
 	rule    *kernelpath.Rule   // nil if the platform chose
 	trial   map[string]float64 // constants on trial, in place of the path's tuning
 	side    bool
-	// generated says that the kernel was written for a chain of primitives.
+	// generated says that its result is a primitive's, most often from a kernel that was written for a chain of them.
 	generated bool
 	whyFloat  string    // if it could not take the path's arithmetic
 	launches  []*launch // more than one if the matrix is in parts
@@ -134,6 +134,9 @@ func (f *fuser) order(steps []*step) []*step {
 
 func (f *fuser) widest(n *graph.Node) (*step, error) {
 	if generated.Computes(n) {
+		if s, err := f.biased(n); s != nil || err != nil {
+			return s, err
+		}
 		return f.chain(n)
 	}
 	var fused *step

@@ -48,6 +48,28 @@ func (f *fuser) isGatedPair(n *graph.Node) bool {
 		len(f.readers[gate]) == 1 && len(f.readers[up]) == 1
 }
 
+// biased has a product add the constant that follows it, as a module's MatMul and Add do. It is nil for any other node.
+func (f *fuser) biased(sum *graph.Node) (*step, error) {
+	if op, ok := sum.Op.(graph.Map); !ok || op.Function != graph.Plus || !f.free(sum) {
+		return nil, nil
+	}
+	n, term := sum.Inputs[0], sum.Inputs[1]
+	product, isProduct := n.Op.(graph.Linear)
+	bias, isConstant := term.Op.(graph.Constant)
+	if !isProduct || !isConstant || product.Bias != nil || !slices.Equal(term.Shape, n.Shape) ||
+		len(f.readers[n]) > 1 || f.siblings(n) != nil || !f.free(n) {
+		return nil, nil
+	}
+	s, err := f.single(n)
+	if err != nil {
+		return nil, err
+	}
+	s.set(nil, operands{"bias": vector(bias.Value.Reshaped(n.Width(0))), "y": written(whole(sum))})
+	s.nodes, s.results = append(s.nodes, term, sum), []*graph.Node{sum}
+	s.generated = true
+	return s, nil
+}
+
 // products starts a step for several products of one input, or returns nil if they are not to be fused.
 // Their operands are named w_ and bias_ with each suffix.
 func (f *fuser) products(op string, suffixes []string, nodes ...*graph.Node) (*step, error) {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/dopplernb/dopplernb/engine/internal/backend/contract"
 	"github.com/dopplernb/dopplernb/engine/internal/backend/cpu"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
 	"github.com/dopplernb/dopplernb/engine/internal/weights"
@@ -41,4 +42,18 @@ func TestFusionGoesByOpsAndShapes(t *testing.T) {
 	}, kernels)
 	tokens := []int{3, 1, 4, 1, 5, 9, 2, 6, 5, 3, 5, 8}
 	require.InDeltaSlice(t, newPlayer(t, cpu.Open(), g, graph.Prefill, nil).logits(0, tokens...), p.logits(0, tokens...), 1e-4)
+}
+
+func TestAModuleCostsDecodeFewLaunchesAndNoSubmissions(t *testing.T) {
+	scheduleOf := func(name string) *schedule {
+		compiled, err := open(t).On(inFloats(t)).Compile(t.Context(), contract.Named(cases(), name)[0].Program(graph.Decode))
+		require.NoError(t, err)
+		defer compiled.Close()
+		return compiled.(*plan).schedules[size{}]
+	}
+	biased := scheduleOf("primitive/biased").steps
+	require.Equal(t, "matvec", biased[len(biased)-1].kernel.Name)
+	require.False(t, scheduleOf("primitive/functions").followsKeys)
+	require.False(t, scheduleOf("primitive/reduce").followsKeys)
+	require.True(t, scheduleOf("primitive/by_key").followsKeys)
 }

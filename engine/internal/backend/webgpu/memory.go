@@ -48,6 +48,13 @@ func (s *session) memory(name string) *memory {
 	return s.memories[name]
 }
 
+// forget empties every cache and state, and keeps their room.
+func (s *session) forget() {
+	for _, m := range s.memories {
+		m.Extent = ledger.Extent{}
+	}
+}
+
 // record notes that a batch is about to be written, unless what it continues is not there.
 func (s *session) record(program *graph.Program, batch *backend.Batch) error {
 	for _, cache := range program.Caches() {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/dopplernb/dopplernb/engine/internal/backend"
+	"github.com/dopplernb/dopplernb/engine/internal/backend/cpu/threads"
 	"github.com/dopplernb/dopplernb/engine/internal/backend/ledger"
 	"github.com/dopplernb/dopplernb/engine/internal/backend/webgpu/gpu"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
@@ -65,6 +66,9 @@ func (p *plan) Run(ctx context.Context, session backend.Session, batch *backend.
 	}
 	if err := errors.Join(ctx.Err(), ledger.Check(p.program, batch)); err != nil {
 		return err
+	}
+	if batch.Start == 0 {
+		s.forget()
 	}
 	if err := s.record(p.program, batch); err != nil {
 		return err
@@ -346,11 +350,16 @@ func (r *run) write(n *graph.Node, values []float32) error {
 
 // decode undoes encode.
 func decode(format weights.Type, data []byte, values []float32) {
-	if format == weights.F32 {
-		copy(asBytes(values), data)
+	if format != weights.F32 {
+		weights.Decode(format, data, values)
 		return
 	}
-	weights.Decode(format, data, values)
+	// The time goes into the first touch of each page, which several threads get through sooner.
+	const share = 1 << 20
+	to := asBytes(values)
+	threads.Shared().Each(context.Background(), (len(to)+share-1)/share, func(_, turn int) {
+		copy(to[turn*share:min((turn+1)*share, len(to))], data[turn*share:])
+	})
 }
 
 // encode gives values as they are stored, in whole words.

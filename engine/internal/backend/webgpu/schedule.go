@@ -203,6 +203,8 @@ func (s *schedule) addLaunches(index int, step *step) error {
 	switch {
 	case step.axis() == graph.Pixels:
 		hints.mostRows = usualPixels
+	case step.op == "attention" && !s.size.manyRows:
+		hints.mostRows = s.plan.device.platform.FewRows
 	case s.size.large && step.axis() == s.plan.program.Rows:
 		hints.mostRows = s.plan.device.platform.BatchRows
 	}

@@ -66,7 +66,8 @@ func Write(nodes graph.Nodes) (*Chain, error) {
 		shapes = map[string]any{"D": max(each.Last(), 0), "RUNS": result.Width(0), "LARGEST": op.Largest}
 	}
 	w.define("value", "the result", "return "+w.at(each, "t", "i")+";")
-	source += w.text.String()
+	// Only a chain that needs batch.keys may mention it, since such a kernel has decode steps submitted one at a time.
+	source += w.text.String() + fmt.Sprintf("\nfn row_width() -> u32 {\n    return %s;\n}\n", size(each.Shape))
 
 	kernel, known := parsed.Load(source)
 	if !known {

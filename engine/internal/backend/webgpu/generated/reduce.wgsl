@@ -1,5 +1,5 @@
 // y = the sum, or the LARGEST, of each of a row's RUNS runs of the chain of primitives that is written below,
-// as value(t, i). A run has D values, or, if D is zero, one for each filled cache slot.
+// as value(t, i) and row_width(). A run has D values, or, if D is zero, one for each filled cache slot.
 //
 // A team of LANES invocations owns a run.
 //
@@ -20,7 +20,7 @@ fn join(a: f32, b: f32) -> f32 {
 
 @compute @workgroup_size(TEAMS * LANES)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) id: u32) {
-    let size = select(D, batch.keys, D == 0u);
+    let size = row_width() / RUNS;
     let run = group.x * TEAMS + id / LANES;
     var total = select(0.0, bitcast<f32>(batch.two * 0x7fc00000u), LARGEST); // -Inf, which may not be a constant
     for (var i = id % LANES; i < size && run < RUNS; i += LANES) {

@@ -1,4 +1,4 @@
-// y = the chain of primitives that is written below, as value(t, i) for value i of row t.
+// y = the chain of primitives that is written below, as value(t, i) for value i of the row_width() in row t.
 //
 // A row has N values, for each filled cache slot if BY_KEY. An invocation owns EACH of them, THREADS apart, and works
 // them all out before it writes any, so that its loads overlap.
@@ -14,7 +14,7 @@ override EACH: u32 = select(1, 4, N >= 512);
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) id: u32) {
-    let width = N * select(1u, batch.keys, BY_KEY);
+    let width = row_width();
     let first = (group.z * 32768u + group.x) * EACH * THREADS + id;
     if first >= width {
         return;
