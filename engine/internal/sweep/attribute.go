@@ -140,7 +140,7 @@ func (a *attribution) sequence(p *runner.Sequence, share float32) *runner.Sequen
 		case isEffect:
 			effects := a.result.Effect[(p.Prompt*len(a.Names)+slices.Index(a.Names, name))*len(sites):]
 			for i, site := range sites {
-				effects[i] += sum(rows, site) / float32(len(a.shares))
+				effects[i] += sum(&rows.Record, site) / float32(len(a.shares))
 			}
 		case share == 0:
 			return measure(rows)
@@ -152,12 +152,13 @@ func (a *attribution) sequence(p *runner.Sequence, share float32) *runner.Sequen
 }
 
 // sum adds up a site's share of rows that have a value for each head, or one in all.
-func sum(rows runner.Rows, site Site) (total float32) {
+func sum(rows *runner.Record, site Site) (total float32) {
+	width := rows.Shape.Width(0)
 	for i, position := range rows.Positions {
 		if site.Position != edit.Any && site.Position != position {
 			continue
 		}
-		values := rows.Row(i)
+		values := rows.Data[i*width:][:width]
 		if site.Head != edit.Any {
 			values = values[site.Head:][:1]
 		}
