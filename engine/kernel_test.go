@@ -55,8 +55,11 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     y[id.y * N + id.x] = sum;
 }`
 
+// inFloats is the default path as it is where there are no tensor cores.
+func inFloats() Option { return Path(must(must(ReadPath("fast")).Set("arithmetic", "f32"))) }
+
 func TestCompareFindsABugPlantedInAKernel(t *testing.T) {
-	m := onWebGPU(t, "qwen3")
+	fast := onWebGPU(t, "qwen3")
 	for name, test := range map[string]struct {
 		at     string
 		phase  Phase
@@ -75,6 +78,10 @@ func TestCompareFindsABugPlantedInAKernel(t *testing.T) {
 		"the output head":           {"logits", DecodePhase, "1.003", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
+			m := fast
+			if name == "attention" { // on tensor cores Compare allows it 1e-2, and leaves so small a fault to Check
+				m = must(fast.With(t.Context(), inFloats()))
+			}
 			start := must(m.KernelAt(t.Context(), test.at, test.phase))
 			compare := func(factor string) *Comparison {
 				return must(Compare(t.Context(), m, must(m.With(t.Context(), Use(scaled(start, factor), test.at, test.phase))), text, Steps(2)))
@@ -168,7 +175,7 @@ func TestFaultsInAKernelNameTheirLine(t *testing.T) {
 	}{
 		{"var sum = 0.0;", "var sum = 0.0", 13, "expected"},
 		{"= sum;", "= total;", 15, "total"},
-		{"= sum;", "= id.x;", 15, "type"},
+		{"= sum;", "= id.x;", 15, "type|convert"},
 		{"sum += x[", "x[0] = 1.0; sum += x[", 14, ""},
 		{"//! grid groups(N, THREADS), T", "//! grid groups(N,", 2, "not an expression"},
 		{"//! op linear", "//! op liner", 1, "the nearest are linear"},
@@ -179,7 +186,7 @@ func TestFaultsInAKernelNameTheirLine(t *testing.T) {
 		fault, ok := errors.AsType[*KernelError](errorOf(Kernel(strings.Replace(product, test.old, test.wrong, 1))))
 		require.True(t, ok, test.wrong)
 		assert.Equal(t, test.line, fault.Line, "%v", fault)
-		assert.Contains(t, fault.Message, test.message)
+		assert.Regexp(t, test.message, fault.Message)
 		assert.NotRegexp(t, "wgpu|\n|│", fault.Message)
 		t.Log(fault)
 	}

@@ -61,7 +61,7 @@ func constantsOf(t *testing.T, m *Model, phase Phase, options ...Option) map[str
 
 func TestTuneKeepsTheFasterAndRejectsTheWrong(t *testing.T) {
 	need(t, errorOf(FindDevice("webgpu")))
-	m, ctx := withOnly(t, "llama", must(Kernel(wasteful)), 6), t.Context()
+	m, ctx := withOnly(t, "llama", must(Kernel(wasteful)), 12), t.Context()
 	var tasks []string
 	tuning := must(m.Tune(ctx, OnProgress(func(p Progress) { tasks = append(tasks, p.Task) })))
 	t.Log(tuning)

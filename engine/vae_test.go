@@ -139,6 +139,7 @@ func TestAVAEsTraceCanBeSavedAndCompared(t *testing.T) {
 func TestAVAETakesKernelsAndIsProfiled(t *testing.T) {
 	const site = "decoder.mid_block.resnets.0.conv1"
 	ctx, v, latents := t.Context(), loadVAE(t, device.WebGPU, vaeFixture("kl_sd")), diffusers("kl_sd")[vae.DecoderInput]
+	v = must(v.With(ctx, inFloats()))
 	kernel := must(v.KernelAt(ctx, site))
 	require.Equal(t, "conv2d_winograd", kernel.Name)
 	kernel.Source = strings.Replace(kernel.Source, "8.0 * far_odd", "7.0 * far_odd", 1)

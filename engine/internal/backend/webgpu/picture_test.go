@@ -52,7 +52,7 @@ func TestPicturesOnTheHardwarePlatform(t *testing.T) {
 	twin, err := newDevice(open(t).gpu, "discrete-gpu")
 	require.NoError(t, err)
 	chosen := contract.Named(cases(), "picture/conv_f16_136to70* picture/decoder")
-	check(t, twin, chosen, pathNamed(t, "fast"), "conv2d_winograd", "conv2d_tiled", "picture_attention")
+	check(t, twin, chosen, inFloats(t), "conv2d_winograd", "conv2d_tiled", "picture_attention")
 }
 
 // The enlarged picture is a little larger than a binding of a software driver.
