@@ -37,6 +37,15 @@ func aloneAt(c *Comparison, name string) float64 {
 	return c.Tensors[slices.IndexFunc(c.Tensors, func(d Difference) bool { return d.Name == name })].Alone
 }
 
+func TestAnEmbeddingModelSplitsItsProducts(t *testing.T) {
+	if !onMatrices(t) {
+		return
+	}
+	plan := must(onFast.load(t, fixture("bert")).Plan(t.Context(), PrefillPhase, PromptTokens(20))).String()
+	require.Contains(t, plan, "factors split into two f16s")
+	require.NotContains(t, plan, "f16 factors")
+}
+
 func TestTheGatesRoundAlike(t *testing.T) {
 	if !onMatrices(t) {
 		return
@@ -148,6 +157,7 @@ func TestReleasedModelsOnMatrices(t *testing.T) {
 		t.Log(requireNear(t, want["logits"], sketch(must(m.Logits(t.Context(), ids)), want["logits"]), halfTolerance))
 		requireAgrees(t, m, ids[:24])
 	})
+	t.Run("MiniLM", func(t *testing.T) { requireReleasedEmbeddings(t, "sentence-transformers/all-MiniLM-L6-v2", "minilm") })
 	t.Run("GPT-2", func(t *testing.T) {
 		m := onFast.load(t, download(t, "openai-community/gpt2"))
 		requireRounds(t, m)

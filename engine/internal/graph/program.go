@@ -82,8 +82,10 @@ type Program struct {
 	// Routes and Sharp say how the whole graph magnifies small errors: by choosing among experts, and by attention whose
 	// scores are not scaled down.
 	Routes, Sharp bool
-	Kept          map[*Node][]string // the names under which a node goes to the host
-	Edits         map[*Node]int      // for each Edit node, its index in Request.Changes
+	// Embeds says that the whole graph pools a text into one vector.
+	Embeds bool
+	Kept   map[*Node][]string // the names under which a node goes to the host
+	Edits  map[*Node]int      // for each Edit node, its index in Request.Changes
 }
 
 // Specialise applies a request's changes, and drops whatever it does not need.
@@ -96,6 +98,7 @@ func (g *Graph) Specialise(request Request) (*Program, error) {
 		Kept: map[*Node][]string{}, Edits: map[*Node]int{},
 	}
 	p.Routes = g.Has(Is[RouteWeights])
+	p.Embeds = g.Has(Is[Pool])
 	p.Sharp = g.Has(func(n *Node) bool {
 		op, ok := n.Op.(Attention)
 		return ok && op.Scale >= 1

@@ -58,9 +58,10 @@ func (p *plan) onMatrices() bool {
 }
 
 // arithmetic is the path's, but that f16 becomes split for a model with sharp attention, such as Gemma 4,
-// in which rounding would add up to more than a hundredth.
+// in which rounding would add up to more than a hundredth. So it does for an embedding model: people store its vectors,
+// and those should not depend on the device or the batch.
 func (p *plan) arithmetic() kernelpath.Arithmetic {
-	if p.path.Arithmetic == kernelpath.Half && p.program.Sharp {
+	if p.path.Arithmetic == kernelpath.Half && (p.program.Sharp || p.program.Embeds) {
 		return kernelpath.Split
 	}
 	return p.path.Arithmetic

@@ -28,6 +28,15 @@ func set(tb testing.TB, path *kernelpath.Path, key string, value any) *kernelpat
 	return path
 }
 
+// imitable is some for cooperative matrices. A software driver would take hours to imitate them for every case, so
+// even a full run leaves that to a real GPU.
+func imitable(d *Device, pattern, narrower string) []*contract.Case {
+	if !d.gpu.Hardware {
+		pattern = narrower
+	}
+	return contract.Named(cases(), pattern)
+}
+
 // stepsOf gives those of a case's prefill for many rows.
 func stepsOf(t *testing.T, d *Device, path *kernelpath.Path, name string) []backend.Step {
 	t.Helper()
@@ -47,7 +56,7 @@ func TestArithmetic(t *testing.T) {
 	rounds := func(step backend.Step) bool { return step.Rounds }
 
 	t.Run("contract", func(t *testing.T) {
-		chosen := some(d, "*", "linear/f32_130* linear/q6_k* range/* attention/rising* attention/capped* attention/packed* "+
+		chosen := imitable(d, "*", "linear/f32_130* linear/q6_k* range/* attention/rising* attention/capped* attention/packed* "+
 			"experts/f16* model/aligned picture/range* picture/decoder picture/*groups2 "+multiplying)
 		check(t, d, chosen, fast, slices.Concat(coopProducts, []string{"expert_coop", "attention_coop", "conv2d_coop", "multiply_coop"})...)
 	})
@@ -84,7 +93,7 @@ func TestArithmetic(t *testing.T) {
 	t.Run("split", func(t *testing.T) {
 		split := set(t, set(t, fast, "arithmetic", "split"), "kvDtype", "f32")
 		assert.False(t, slices.ContainsFunc(stepsOf(t, d, split, "model/aligned"), rounds))
-		chosen := some(d, "linear/* range/* fusion/* model/*", "linear/f32_130* linear/q6_k* range/rows model/aligned")
+		chosen := imitable(d, "linear/* range/* fusion/* model/*", "linear/f32_130* linear/q6_k* range/rows model/aligned")
 		check(t, d, chosen, split, coopProducts...)
 	})
 
@@ -114,7 +123,7 @@ func TestArithmetic(t *testing.T) {
 		} {
 			path := use(t, fast, kernelpath.Step{Op: "linear", Constants: constants}, shader.Builtin("matmul_coop"))
 			t.Run(name, func(t *testing.T) {
-				check(t, d, some(d, "linear/*", "linear/f16_10x1030 linear/f32_130x37"), path, "matmul_coop")
+				check(t, d, imitable(d, "linear/*", "linear/f16_10x1030 linear/f32_130x37"), path, "matmul_coop")
 			})
 		}
 	})
