@@ -146,8 +146,10 @@ func TestASweepsSourcesStayOnTheDeviceAndAreFreed(t *testing.T) {
 		requireEffect(t, m, prompts, x, s, s.Effect.Select(1, 0).Select(1, 1), Edit(name, From(traces), Heads(0)), "head 0")
 		require.Greater(t, s.Effect.Abs().Min().Item(), 1e-5)
 
+		runner.Collect() // of other tests' models
+		must(m.Measure(ctx, prompts, x))
 		afterAStudy := m.Device().Allocated
-		runner.Collect()
+		backend.Reclaim()
 		idle := m.Device().Allocated
 		require.Less(t, idle, afterAStudy)
 		must(m.PatchEach(ctx, prompts, sources, name, x, By("head"), Heads(1, 0)))

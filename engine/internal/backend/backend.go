@@ -36,6 +36,10 @@ type Room struct {
 // ErrFull is wrapped by the error of a device that has run out of memory.
 var ErrFull = errors.New("out of memory")
 
+// Reclaim frees memory that is kept only to save time. A device that has run out calls it, and then tries once more.
+// It is set as the program starts.
+var Reclaim = func() {}
+
 // Info describes a device.
 type Info struct {
 	Backend  string // "webgpu", "cpu" or "xla"

@@ -34,9 +34,7 @@ func (w *watch) end() {
 // Collect frees what dropped models hold, and what ended studies have left, and returns when it has. Go's collector
 // cannot see a device fill up, and runs cleanups in its own time, so this comes before any large allocation.
 func Collect() {
-	for pool := range spares.Range {
-		pool.(*Pool).closeSpare()
-	}
+	closeSpares()
 	var all []*watch
 	for key := range watches.Range {
 		if w, ok := key.(*watch); ok {

@@ -3,6 +3,8 @@ package runner
 import (
 	"sync"
 	"time"
+
+	"github.com/dopplernb/dopplernb/engine/internal/backend"
 )
 
 // A study's batches are large, and so is the memory of their session. That takes a GPU longer to allocate than some
@@ -18,6 +20,8 @@ type spare struct {
 }
 
 var spares sync.Map // *Pool → *spare
+
+func init() { backend.Reclaim = closeSpares }
 
 // takeSpare lends a session for a study. Give it back with giveSpare.
 func (m *Model) takeSpare() *session {
@@ -53,6 +57,12 @@ func (m *Model) giveSpare(s *session, failed bool) {
 func (s *spare) close() {
 	s.timer.Stop()
 	s.Close()
+}
+
+func closeSpares() {
+	for pool := range spares.Range {
+		pool.(*Pool).closeSpare()
+	}
 }
 
 func (p *Pool) closeSpare() {

@@ -3,6 +3,8 @@ package gpu
 import (
 	"errors"
 	"fmt"
+
+	"github.com/dopplernb/dopplernb/engine/internal/backend"
 )
 
 // Buffer is memory that kernels can bind, or host memory through which such memory is read or written.
@@ -31,6 +33,15 @@ func (d *Device) NewReadback(size int) (*Buffer, error) {
 }
 
 func (d *Device) newBuffer(size int, kind memory) (*Buffer, error) {
+	buffer, err := d.allocate(size, kind)
+	if errors.Is(err, errExhausted) {
+		backend.Reclaim()
+		return d.allocate(size, kind)
+	}
+	return buffer, err
+}
+
+func (d *Device) allocate(size int, kind memory) (*Buffer, error) {
 	if size > d.BindingLimit {
 		return nil, fmt.Errorf("a buffer of %d bytes is past the limit of %d on %s", size, d.BindingLimit, d.Name)
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/dopplernb/dopplernb/engine/internal/backend"
 	"github.com/dopplernb/dopplernb/engine/internal/shader"
 )
 
@@ -108,4 +109,32 @@ func TestMoreStampsThanOneSetHolds(t *testing.T) {
 		assert.Positive(t, d.Clock().Between(data, stamps[0], stamps[len(stamps)-1]))
 		return nil
 	}))
+}
+
+// filled is a driver that has no memory until it is given some.
+type filled struct {
+	driver
+	hasRoom bool
+}
+
+func (f *filled) newBuffer(size int, kind memory) (object, error) {
+	if !f.hasRoom {
+		return nil, errExhausted
+	}
+	return f.driver.newBuffer(size, kind)
+}
+
+func TestAFullDeviceReclaimsIdleMemoryBeforeItGivesUp(t *testing.T) {
+	d := openOn(t, Linked)
+	idle, full := newBuffer(t, d, 256), &filled{driver: d.driver}
+	defer func(reclaim func()) { backend.Reclaim, d.driver = reclaim, full.driver }(backend.Reclaim)
+	d.driver = full
+	_, err := d.NewBuffer(256)
+	require.ErrorIs(t, err, backend.ErrFull)
+
+	backend.Reclaim = func() {
+		idle.Free()
+		full.hasRoom = true
+	}
+	newBuffer(t, d, 256)
 }
