@@ -34,6 +34,7 @@ func ProjectOut(direction *tensor.Tensor) Change { return Change{edit.ProjectOut
 //
 // A source must be as long as its prompt, unless the edit has Positions. A negative one counts from the end of each.
 // A trace that lacks those rows, but was made with as many Positions, gives its rows in order.
+// A tensor has a row for each of the Positions, or for each of the prompt's.
 func From(source any) Change {
 	switch source := source.(type) {
 	case *tensor.Tensor:

@@ -260,3 +260,28 @@ func TestAModelWithAnEditOfOnePhaseAgreesWithItsOwnTrace(t *testing.T) {
 		require.Equal(t, reachesPrompt, must(Compare(ctx, own, base, nil)).Require() != nil)
 	}
 }
+
+func TestANormThatHeadInputsGoRoundIsNeitherSweptNorDifferentiated(t *testing.T) {
+	const norm, refusal = "layer.1.post_input_norm", "normed apart"
+	ctx, m, x := t.Context(), onCPU.load(t, fixture("llama")), Logit([]int{3})
+	prompts, sources := [][]int{{1, 2, 3, 4}}, [][]int{{9, 8, 7, 6}}
+	v := must(m.With(ctx, Edit("layer.1.v_in", Plus(tensor.Full(0, m.Config.Width)))))
+	for on, pattern := range map[*Model]string{m: norm + " layer.1.v_in", v: norm} {
+		require.ErrorContains(t, errorOf(on.Attribute(ctx, prompts, sources, pattern, x)), refusal)
+		require.ErrorContains(t, errorOf(on.PatchEach(ctx, prompts, sources, pattern, x)), refusal)
+		require.ErrorContains(t, errorOf(on.Gradients(ctx, prompts[0], pattern, x)), refusal)
+	}
+	require.NoError(t, must(Compare(ctx, m, v, prompts[0], Backward(x))).Require())
+}
+
+func TestASourceWithEveryPositionGivesThoseThatAreEdited(t *testing.T) {
+	const name = "layer.0.attn_out"
+	ctx, m, random := t.Context(), onCPU.load(t, fixture("llama")), seeded("stacked")
+	prompts, traces := randomPrompts(random, m, 6, 6), must(m.TraceAll(ctx, randomPrompts(random, m, 6, 6), name))
+	loss := func(source any, positions ...int) (*tensor.Tensor, error) {
+		return must(m.With(ctx, Edit(name, From(source), Positions(positions...)))).Measure(ctx, prompts, Loss())
+	}
+	stacked := must(traces.Stack(name))
+	requireNear(t, must(loss(traces, -2, 3)), must(loss(stacked, -2, 3)), 0, "the loss")
+	require.ErrorContains(t, errorOf(loss(stacked.Slice(1, 0, 5), -2, 3)), "the source has rows for 5")
+}

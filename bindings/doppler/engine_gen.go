@@ -469,7 +469,7 @@ func ProjectOut(direction *Tensor) Change {
 //
 // A source must be as long as its prompt, unless the edit has Positions. A negative one counts from
 // the end of each. A trace that lacks those rows, but was made with as many Positions, gives its rows
-// in order.
+// in order. A tensor has a row for each of the Positions, or for each of the prompt's.
 func From(source any) Change {
 	return engine.From(unwrapped(source))
 }

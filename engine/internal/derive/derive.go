@@ -53,6 +53,9 @@ func newJob(
 	if j.names, err = m.Choose(g, pattern, g.Names(), s.Layers); err != nil {
 		return nil, err
 	}
+	if err := m.CheckHeadInputs(j.names); err != nil {
+		return nil, err
+	}
 	var bytes int64
 	for _, p := range j.prompts {
 		positions, err := j.positions(p)
@@ -123,7 +126,7 @@ func (j *job) run(ctx context.Context, work runner.Work) ([]*trace.Trace, error)
 func Plain(m *model.Model) string {
 	g := m.Given()
 	return strings.Join(slices.DeleteFunc(g.Names(), func(name string) bool {
-		return g.Node(name).Aside || g.Node(name).Scarce()
+		return g.Node(name).Aside || g.Node(name).Scarce() || m.Bypassed(name)
 	}), " ")
 }
 

@@ -170,16 +170,16 @@ func (s *tensorSource) fits(_, length int, positions []int) error {
 	if positions == nil {
 		return LineUp(false, length, s.rows, nil)
 	}
-	if s.rows != len(positions) {
+	if s.rows != len(positions) && (s.rows != length || slices.Max(positions) >= length) {
 		return fmt.Errorf("the edit has %s, but the source has rows for %d: "+
-			"one for each prompt is [prompts, positions, ...], as Stack gives it",
+			"give it one for each of those, or for each of the prompt's, as [prompts, positions, ...]",
 			quantity.Counted(len(positions), "position"), s.rows)
 	}
 	return nil
 }
 
 func (s *tensorSource) row(at runner.Place, positions []int, which int) []float32 {
-	if positions == nil {
+	if len(positions) != s.rows { // it has a row for each of the prompt's
 		which = at.Position
 	}
 	if s.each > 0 {

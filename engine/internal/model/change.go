@@ -90,7 +90,7 @@ func (m *Model) placeChanges() (placed []runner.Change, err error) {
 			matched, err = m.inLayers(matched, c.pattern, c.layers)
 		}
 		if err == nil {
-			err = m.checkHeadInputs(matched)
+			err = m.CheckHeadInputs(matched)
 		}
 		switch {
 		case err != nil:
@@ -140,12 +140,16 @@ func (c Change) at(g *graph.Graph, tensors []string, id string) (placed []runner
 	return placed, nil
 }
 
-// checkHeadInputs refuses a change at a norm that the heads' own inputs would go round.
-func (m *Model) checkHeadInputs(changed []string) error {
-	for _, name := range changed {
-		if m.headInputs && names.Stage(name) == "post_input_norm" && graph.Is[graph.Norm](m.Graph.Node(name)) {
-			return fmt.Errorf("q_in, k_in and v_in are normed apart, so they would miss the change at %s: use one or the other", name)
-		}
+// Bypassed reports whether a tensor is a norm that the heads' own inputs go round.
+func (m *Model) Bypassed(name string) bool {
+	return m.headInputs && names.Stage(name) == "post_input_norm" && graph.Is[graph.Norm](m.Graph.Node(name))
+}
+
+// CheckHeadInputs refuses to change such a tensor, or to take a gradient by it.
+func (m *Model) CheckHeadInputs(tensors []string) error {
+	if i := slices.IndexFunc(tensors, m.Bypassed); i >= 0 {
+		return fmt.Errorf("q_in, k_in and v_in are normed apart, so they would miss the change at %s, "+
+			"and its gradient would miss them: use one or the other", tensors[i])
 	}
 	return nil
 }

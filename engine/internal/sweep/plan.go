@@ -66,7 +66,7 @@ func NewPlan(
 	if p.Names, err = m.Choose(m.Given(), pattern, m.Given().Names(), s.Layers); err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(p.checkPositions(), p.settleAxes()); err != nil {
+	if err := cmp.Or(m.CheckHeadInputs(p.Names), p.checkPositions(), p.settleAxes()); err != nil {
 		return nil, err
 	}
 	if source.Prompts != nil {
