@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"math"
 	"os"
@@ -166,8 +165,5 @@ func SaveLoRA(folder string, matrices map[string]*tensor.Tensor, base string) er
 	if err := tensor.SaveAll(filepath.Join(folder, "adapter_model.safetensors"), matrices); err != nil {
 		return err
 	}
-	return atomicfile.Write(filepath.Join(folder, "adapter_config.json"), func(w io.Writer) error {
-		_, err := w.Write(config)
-		return err
-	})
+	return atomicfile.WriteBytes(filepath.Join(folder, "adapter_config.json"), config)
 }

@@ -184,7 +184,9 @@ func (s *session) reserveTensors(sched *schedule, e extent) error {
 			grown += bytes
 		}
 	}
-	s.trim(used, grown)
+	if grown > 0 {
+		s.trim(used, grown)
+	}
 	return s.reserveMarks(sched)
 }
 

@@ -2,7 +2,6 @@ package webgpu
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/dopplernb/dopplernb/engine/internal/backend"
 	"github.com/dopplernb/dopplernb/engine/internal/backend/webgpu/gpu"
@@ -13,16 +12,16 @@ import (
 // shelved is a backend.Shelved, in f32.
 type shelved struct {
 	*gpu.Buffer
-	rows, rowBytes int
+	rowBytes int
 }
 
 // shelve copies a node's rows to a buffer of their own. A second try fills the first one's again.
 func (r *run) shelve(n *graph.Node) error {
 	kept := r.shelves[n]
 	if kept == nil {
-		kept = &shelved{rows: r.extent.counts[n.Rows], rowBytes: 4 * n.Width(r.extent.keys)}
+		kept = &shelved{rowBytes: 4 * n.Width(r.extent.keys)}
 		var err error
-		if kept.Buffer, err = r.session.device.gpu.NewBuffer(kept.rows * kept.rowBytes); err != nil {
+		if kept.Buffer, err = r.session.device.gpu.NewBuffer(r.extent.counts[n.Rows] * kept.rowBytes); err != nil {
 			return err
 		}
 		r.shelves[n] = kept
@@ -39,20 +38,16 @@ func (r *run) shelve(n *graph.Node) error {
 // unshelve copies runs of rows to an input.
 func (r *run) unshelve(n *graph.Node, runs []backend.ShelvedRun) error {
 	rowBytes, filled := 4*n.Width(r.extent.keys), 0
-	fits := func(run backend.ShelvedRun) bool {
-		kept, ok := run.Shelved.(*shelved)
-		filled += run.To - run.From
-		return ok && kept.rowBytes == rowBytes && 0 <= run.From && run.From < run.To && run.To <= kept.rows &&
-			filled <= r.extent.counts[n.Rows]
-	}
-	if i := slices.IndexFunc(runs, func(run backend.ShelvedRun) bool { return !fits(run) }); i >= 0 {
-		return fmt.Errorf("the shelved rows %d to %d do not fit %s", runs[i].From, runs[i].To, n)
-	}
-	offset := 0
 	for _, run := range runs {
-		part := gpu.Range{Buffer: run.Shelved.(*shelved).Buffer, Offset: run.From * rowBytes, Size: (run.To - run.From) * rowBytes}
-		r.commands.Copy(part, r.session.scratch[r.schedule.slots[n]], offset)
-		offset += part.Size
+		kept, ok := run.Shelved.(*shelved)
+		count := run.To - run.From
+		exists := ok && kept.rowBytes == rowBytes && run.From >= 0 && count > 0 && run.To*rowBytes <= kept.Size
+		if !exists || filled+count > r.extent.counts[n.Rows] {
+			return fmt.Errorf("the shelved rows %d to %d do not fit %s", run.From, run.To, n)
+		}
+		part := gpu.Range{Buffer: kept.Buffer, Offset: run.From * rowBytes, Size: count * rowBytes}
+		r.commands.Copy(part, r.session.scratch[r.schedule.slots[n]], filled*rowBytes)
+		filled += count
 	}
 	return nil
 }
