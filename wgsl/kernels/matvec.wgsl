@@ -5,7 +5,6 @@
 //
 //! op linear
 //! grid groups(N, TEAMS * COLUMNS), T
-//! require COLUMNS <= LANES || LANES == 1
 //! tune LANES 4 8 16 32 64 128 256
 //! tune TEAMS 1 2 4 8 16 32
 //! tune COLUMNS 1 2 4 8
@@ -20,36 +19,29 @@ override LANES: u32 = 32;
 override COLUMNS: u32 = 2;
 override TEAMS: u32 = 4;
 
-// Each lane's (sum, sum of x²) for each output. The odd row length keeps readers on different banks.
-var<workgroup> partial: array<array<vec2<f32>, (LANES + 1u)>, (TEAMS * COLUMNS)>;
-
-fn finish(sums: vec2<f32>) -> f32 {
-    return select(sums.x, sums.x * inverseSqrt(sums.y / f32(K) + EPSILON), NORM);
-}
-
 @compute @workgroup_size(LANES * TEAMS)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) id: u32) {
     let t = group.y;
     let lane = id % LANES;
-    let team = id / LANES;
-    let first = (group.x * TEAMS + team) * COLUMNS;
+    let first = (group.x * TEAMS + id / LANES) * COLUMNS;
 
-    // The output that this invocation finishes. Its addends are fetched now, to arrive while the products run.
-    let mine = group.x * TEAMS * COLUMNS + id;
-    let finishes = LANES > 1u && id < TEAMS * COLUMNS && mine < N;
-    var addend = 0.0;
-    if finishes {
-        addend = bias_at(0u, mine) + residual_at(t, mine);
+    // The addends of the outputs that this invocation finishes are fetched now, to arrive while the products run.
+    var addends: array<vec2<f32>, TEAM_TURNS>;
+    @unroll for (var turn = 0u; turn < TEAM_TURNS; turn++) {
+        let output = team_output(id, turn);
+        let n = group.x * TEAM_OUTPUTS + output;
+        if output < TEAM_OUTPUTS && n < N {
+            addends[turn] = vec2(bias_at(0u, n), residual_at(t, n));
+        }
     }
 
-    var sums: array<f32, COLUMNS>;
-    var squares = 0.0;
+    var sums: array<f32, TEAM_SUMS>;
     for (var turn = 0u; turn < (K + 8u * LANES - 1u) / (8u * LANES); turn++) {
         let k = (turn * LANES + lane) * 8u;
         if turn < K / (8u * LANES) || k < K {
             var input = x_at8(t, k);
             if NORM {
-                squares += dot8(input, input);
+                sums[TEAM_SQUARES] += dot8(input, input);
                 input = weigh8(input, norm_at8(0u, k), NORM_OFFSET);
             }
             for (var c = 0u; c < COLUMNS; c++) {
@@ -59,31 +51,12 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
         }
     }
 
-    if LANES == 1u {
-        for (var c = 0u; c < COLUMNS; c++) {
-            let n = first + c;
-            if n < N {
-                y_set(t, n, finish(vec2(sums[c], squares)) + (bias_at(0u, n) + residual_at(t, n)));
-            }
+    team_join(id, sums);
+    @unroll for (var turn = 0u; turn < TEAM_TURNS; turn++) {
+        let output = team_output(id, turn);
+        let n = group.x * TEAM_OUTPUTS + output;
+        if output < TEAM_OUTPUTS && n < N {
+            y_set(t, n, team_product(output) + (addends[turn].x + addends[turn].y));
         }
-        return;
-    }
-    let joined = joinable_lanes(LANES);
-    if NORM {
-        squares = lanes_sum(squares, joined);
-    }
-    @unroll for (var c = 0u; c < COLUMNS; c++) {
-        let sum = lanes_sum(sums[c], joined);
-        if lane % joined == 0u {
-            partial[team * COLUMNS + c][lane / joined] = vec2(sum, squares);
-        }
-    }
-    workgroupBarrier();
-    if finishes {
-        var total = vec2(0.0);
-        for (var i = 0u; i < LANES / joined; i++) {
-            total += partial[id][i];
-        }
-        y_set(t, mine, finish(total) + addend);
     }
 }

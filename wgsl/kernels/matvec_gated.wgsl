@@ -19,65 +19,38 @@ override LANES: u32 = 32;
 override COLUMNS: u32 = 1;
 override TEAMS: u32 = 4;
 
-// Each lane's (gate, up, sum of x²) for each output.
-var<workgroup> partial: array<array<vec3<f32>, (LANES + 1u)>, (TEAMS * COLUMNS)>;
-
-fn finish(t: u32, n: u32, sums: vec3<f32>) {
-    if n < N {
-        let scale = select(1.0, inverseSqrt(sums.z / f32(K) + EPSILON), NORM);
-        let gate = sums.x * scale + bias_gate_at(0u, n);
-        y_set(t, n, activation(ACTIVATION, gate) * (sums.y * scale + bias_up_at(0u, n)));
-    }
-}
+const TEAM_PRODUCTS: u32 = 2u * COLUMNS; // the gate's and up's, by turns
 
 @compute @workgroup_size(LANES * TEAMS)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) id: u32) {
     let t = group.y;
     let lane = id % LANES;
-    let team = id / LANES;
-    let first = (group.x * TEAMS + team) * COLUMNS;
-    var sums: array<vec2<f32>, COLUMNS>;
-    var squares = 0.0;
+    let first = (group.x * TEAMS + id / LANES) * COLUMNS;
+    var sums: array<f32, TEAM_SUMS>;
     for (var turn = 0u; turn < (K + 8u * LANES - 1u) / (8u * LANES); turn++) {
         let k = (turn * LANES + lane) * 8u;
         if turn < K / (8u * LANES) || k < K {
             var input = x_at8(t, k);
             if NORM {
-                squares += dot8(input, input);
+                sums[TEAM_SQUARES] += dot8(input, input);
                 input = weigh8(input, norm_at8(0u, k), NORM_OFFSET);
             }
             for (var c = 0u; c < COLUMNS; c++) {
                 let gate = w_gate_at8(min(first + c, N - 1u), k);
                 let up = w_up_at8(min(first + c, N - 1u), k);
-                sums[c].x = add_dot(add_dot(sums[c].x, gate[0], input[0]), gate[1], input[1]);
-                sums[c].y = add_dot(add_dot(sums[c].y, up[0], input[0]), up[1], input[1]);
+                sums[2u * c] = add_dot(add_dot(sums[2u * c], gate[0], input[0]), gate[1], input[1]);
+                sums[2u * c + 1u] = add_dot(add_dot(sums[2u * c + 1u], up[0], input[0]), up[1], input[1]);
             }
         }
     }
 
-    let joined = joinable_lanes(LANES);
-    if NORM {
-        squares = lanes_sum(squares, joined);
-    }
-    @unroll for (var c = 0u; c < COLUMNS; c++) {
-        let joint = vec3(lanes_sum(sums[c].x, joined), lanes_sum(sums[c].y, joined), squares);
-        if LANES == 1u {
-            finish(t, first + c, joint);
-        } else if lane % joined == 0u {
-            partial[team * COLUMNS + c][lane / joined] = joint;
-        }
-    }
-    if LANES > 1u {
-        workgroupBarrier();
-        for (var turn = 0u; turn < (COLUMNS + LANES - 1u) / LANES; turn++) {
-            let output = turn * LANES * TEAMS + id;
-            if output < TEAMS * COLUMNS {
-                var total = vec3(0.0);
-                for (var i = 0u; i < LANES / joined; i++) {
-                    total += partial[output][i];
-                }
-                finish(t, group.x * TEAMS * COLUMNS + output, total);
-            }
+    team_join(id, sums);
+    @unroll for (var turn = 0u; turn < TEAM_TURNS; turn++) {
+        let output = team_output(id, turn);
+        let n = group.x * TEAM_OUTPUTS + output;
+        if output < TEAM_OUTPUTS && n < N {
+            let gate = team_product(2u * output) + bias_gate_at(0u, n);
+            y_set(t, n, activation(ACTIVATION, gate) * (team_product(2u * output + 1u) + bias_up_at(0u, n)));
         }
     }
 }

@@ -66,7 +66,8 @@ fn coop_column(tile: vec2<u32>, id: u32, j: u32) -> u32 {
 struct CoopLoad {
     row: u32,    // in the tile
     k: u32,      // in the slab
-    at: u32,     // in the slab's memory
+    line: u32,   // of the slab's memory
+    four: u32,   // in that line
     needed: bool,
 }
 
@@ -77,7 +78,7 @@ fn coop_load(id: u32, i: u32, count: u32, turned: bool) -> CoopLoad {
     let piece = id % pieces;
     let origin = select(vec2(line, piece * 8u), vec2(piece * 8u, line), turned);
     let needed = count * COOP_PIECES % COOP_THREADS == 0u || line < select(count, DEPTH, turned);
-    return CoopLoad(origin.x, origin.y, line * (2u * pieces + 2u) + piece * 2u, needed);
+    return CoopLoad(origin.x, origin.y, line, piece * 2u, needed);
 }
 
 fn coop_fetch(which: u32, tile: vec2<u32>, id: u32, stage: u32, start: u32, depth: u32) {
@@ -101,16 +102,18 @@ fn coop_publish(which: u32, tile: vec2<u32>, id: u32, stage: u32, start: u32) {
     @unroll for (var i = 0u; i < COOP_LEFT_LOADS; i++) {
         let load = coop_load(id, i, TILE_T, COOP_LEFT_TURNED);
         if load.needed {
-            coop_left_slab[load.at] = four_halves(coop_left_next[stage][i].xy);
-            coop_left_slab[load.at + 1u] = four_halves(coop_left_next[stage][i].zw);
+            let at = load.line * COOP_LEFT_PITCH + load.four;
+            coop_left_slab[at] = four_halves(coop_left_next[stage][i].xy);
+            coop_left_slab[at + 1u] = four_halves(coop_left_next[stage][i].zw);
         }
     }
     @unroll for (var i = 0u; i < COOP_RIGHT_LOADS; i++) {
         let load = coop_load(id, i, TILE_N, COOP_RIGHT_TURNED);
         if load.needed {
             let words = coop_decode(which, tile.x * TILE_N + load.row, start + load.k, coop_right_next[stage][i]);
-            coop_right_slab[load.at] = four_halves(words.xy);
-            coop_right_slab[load.at + 1u] = four_halves(words.zw);
+            let at = load.line * COOP_RIGHT_PITCH + load.four;
+            coop_right_slab[at] = four_halves(words.xy);
+            coop_right_slab[at + 1u] = four_halves(words.zw);
         }
     }
 }

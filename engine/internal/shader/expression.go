@@ -190,6 +190,9 @@ func call(name string, arguments []constant.Value) (constant.Value, error) {
 	if name == "choose" && len(arguments) == 3 && arguments[2].Kind() == constant.Bool {
 		return arguments[int(Number(arguments[2]))], nil
 	}
+	if (name == "u32" || name == "i32") && len(arguments) == 1 && arguments[0].Kind() == constant.Bool {
+		return Of(Number(arguments[0])), nil
+	}
 	if (name == "min" || name == "max") && len(arguments) == 2 && slices.ContainsFunc(arguments, isFloat) {
 		pick := map[string]func(a, b float64) float64{"min": math.Min, "max": math.Max}[name]
 		return constant.MakeFloat64(pick(Number(arguments[0]), Number(arguments[1]))), nil

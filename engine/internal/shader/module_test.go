@@ -46,7 +46,7 @@ var<workgroup> d: atomic<u32>;
 alias Pair = vec2f;
 struct Share { count: u32, sum: vec3<f32>, tops: array<Pair, (LANES >> 3u)>, last: f32, }
 var<workgroup> e: array<Share, LATER>;
-const LATER = i32(LANES) / 16;
+const LATER = i32(LANES) / 32 + i32(LANES > 1u) + i32(LANES > 32u);
 @compute @workgroup_size(1) fn main() {}`)
 	require.NoError(t, err)
 	module, err := k.Specialise(Values{}, nil, false)

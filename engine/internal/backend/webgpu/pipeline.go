@@ -93,6 +93,7 @@ func (d *Device) specialise(
 		known := shader.Values{
 			"SOME_ROWS": shader.Of(rows <= d.platform.SomeRows), "MOST_ROWS": shader.Of(rows),
 			"OUTPUTS": shader.Of(total), "SHARING": shader.Of(sharing), "RESULTS": shader.Of(rows * total),
+			"ONE_LOAD": shader.Of(d.lanesForOneLoad(supplied, constants)),
 		}
 		if err := d.platform.tune(k, values, known); err != nil {
 			return nil, err
@@ -111,6 +112,15 @@ func (d *Device) specialise(
 	}
 	cache.pipelines[key] = p
 	return p, nil
+}
+
+// lanesForOneLoad is the whole subgroups that take a product's row of K values at eight a lane, or as many lanes as
+// the TEAMS that a path sets leave room for.
+func (d *Device) lanesForOneLoad(supplied shapes, constants map[string]float64) int {
+	columns, _ := supplied["K"].(int)
+	lanes := roundUp((columns+7)/8, max(1, d.gpu.SubgroupSize))
+	room := d.gpu.Invocations / max(1, int(constants["TEAMS"]))
+	return max(1, min(lanes, room))
 }
 
 // outputs gives the rows in all of a product's matrices, and how many of those share a tile, for tuning to go by.
