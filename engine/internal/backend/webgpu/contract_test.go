@@ -203,3 +203,25 @@ func TestLargeTiles(t *testing.T) {
 		})
 	}
 }
+
+// Teams add up their sums in one way or another as their sizes fall against a subgroup's.
+func TestTeamsOfAnySize(t *testing.T) {
+	twin, err := newDevice(open(t).gpu, "discrete-gpu")
+	require.NoError(t, err)
+	chosen := contract.Named(cases(), "linear/bf16_37x2304 fusion/norm_qkv_bf16 fusion/norm_gate_up_bf16")
+	for name, constants := range map[string]map[string]any{
+		"a lane alone":                 {"LANES": 1.0, "COLUMNS": 3.0},
+		"more columns than lanes":      {"LANES": 2.0, "COLUMNS": 5.0},
+		"an odd number of lanes":       {"LANES": 21.0, "COLUMNS": 3.0},
+		"several subgroups":            {"LANES": 160.0, "COLUMNS": 4.0, "TEAMS": 2.0},
+		"teams that leave little room": {"TEAMS": 8.0},
+	} {
+		t.Run(name, func(t *testing.T) {
+			path := inFloats(t)
+			for _, step := range [][2]string{{"linear", "matvec"}, {"qkv_proj", "matvec_qkv"}, {"ffn_gate_up", "matvec_gated"}} {
+				path = use(t, path, kernelpath.Step{Op: step[0], Constants: constants}, shader.Builtin(step[1]))
+			}
+			check(t, twin, chosen, path, "matvec", "matvec_qkv", "matvec_gated")
+		})
+	}
+}
