@@ -5,6 +5,7 @@
 //
 //! op linear
 //! grid groups(N, TEAMS * COLUMNS), T
+//! require LANES > 0 && COLUMNS > 0 && TEAMS > 0
 //! tune LANES 4 8 16 32 64 128 256
 //! tune TEAMS 1 2 4 8 16 32
 //! tune COLUMNS 1 2 4 8
@@ -18,6 +19,7 @@ override EPSILON: f32;
 override LANES: u32 = 32;
 override COLUMNS: u32 = 2;
 override TEAMS: u32 = 4;
+override PADDING: u32 = 0; // see library/teams.wgsl
 
 @compute @workgroup_size(LANES * TEAMS)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) id: u32) {

@@ -4,6 +4,7 @@
 //
 //! op gated_linear
 //! grid groups(N, TEAMS * COLUMNS), T
+//! require LANES > 0 && COLUMNS > 0 && TEAMS > 0
 //! tune LANES 4 8 16 32 64 128 256
 //! tune TEAMS 1 2 4 8 16 32
 //! tune COLUMNS 1 2 4 8
@@ -18,6 +19,7 @@ override EPSILON: f32;
 override LANES: u32 = 32;
 override COLUMNS: u32 = 1;
 override TEAMS: u32 = 4;
+override PADDING: u32 = 0; // see library/teams.wgsl
 
 const TEAM_PRODUCTS: u32 = 2u * COLUMNS; // the gate's and up's, by turns
 

@@ -5,6 +5,7 @@
 //
 //! op qkv_linear
 //! grid groups(RUNS, TEAMS), T
+//! require LANES > 0 && COLUMNS > 0 && TEAMS > 0
 //! tune LANES 4 8 16 32 64 128 256
 //! tune TEAMS 1 2 4 8 16 32
 //! tune COLUMNS 1 2 4 8

@@ -22,8 +22,12 @@ const TEAM_PARTS: u32 = LANES / TEAM_JOINED;
 const TEAM_FOLDS: bool = TEAM_PARTS > 16u;
 const TEAM_FOLDED: u32 = 8u;
 
+// Unused words in each row, for a kernel that declares this itself. NVIDIA's driver keeps to few registers unless
+// workgroup memory limits how many workgroups run at once, and decoding several rows of weights together needs many.
+const PADDING: u32 = 0u;
+
 // The odd row length keeps readers on different banks.
-var<workgroup> team_parts: array<array<f32, (TEAM_PARTS | 1u)>, (TEAMS * TEAM_SUMS)>;
+var<workgroup> team_parts: array<array<f32, ((TEAM_PARTS + PADDING) | 1u)>, (TEAMS * TEAM_SUMS)>;
 
 // A team of one keeps its sums to itself, since a barrier is dear on a processor.
 var<private> team_alone: array<f32, TEAM_SUMS>;

@@ -39,7 +39,8 @@ const mostIdlePrograms = 512
 
 // hints is what the platform's tuning may know beyond a kernel's shapes.
 type hints struct {
-	mostRows int // of a batch
+	mostRows int  // of a batch
+	oneRow   bool // the plan decodes one sequence, whatever its batches' class of size
 	split    bool
 }
 
@@ -93,7 +94,7 @@ func (d *Device) specialise(
 		known := shader.Values{
 			"SOME_ROWS": shader.Of(rows <= d.platform.SomeRows), "MOST_ROWS": shader.Of(rows),
 			"OUTPUTS": shader.Of(total), "SHARING": shader.Of(sharing), "RESULTS": shader.Of(rows * total),
-			"ONE_LOAD": shader.Of(d.lanesForOneLoad(supplied, constants)),
+			"ONE_ROW": shader.Of(h.oneRow), "ONE_LOAD": shader.Of(d.lanesForOneLoad(supplied, constants)),
 		}
 		if err := d.platform.tune(k, values, known); err != nil {
 			return nil, err
@@ -118,7 +119,8 @@ func (d *Device) specialise(
 // the TEAMS that a path sets leave room for.
 func (d *Device) lanesForOneLoad(supplied shapes, constants map[string]float64) int {
 	columns, _ := supplied["K"].(int)
-	lanes := roundUp((columns+7)/8, max(1, d.gpu.SubgroupSize))
+	const leastRun = 32 // a GPU runs lanes together even where the runtime has no subgroups
+	lanes := roundUp((columns+7)/8, max(leastRun, d.gpu.SubgroupSize))
 	room := d.gpu.Invocations / max(1, int(constants["TEAMS"]))
 	return max(1, min(lanes, room))
 }

@@ -35,3 +35,17 @@ func TestASweepOfConstantsKeepsFewPrograms(t *testing.T) {
 	assert.Same(t, held.program, d.pipelines.programs[held.Source].program, "one that is in use stays")
 	fill(0)
 }
+
+func TestOnlyOneRowGetsTheWidestTeams(t *testing.T) {
+	twin, err := newDevice(open(t).gpu, "discrete-gpu")
+	require.NoError(t, err)
+	for rows, lanes := range map[int]float64{1: 128, 8: 32} {
+		program := productSweep("matvec_gated", weights.BF16, rows, 1024, []int{8, 8}, nil).program(t)
+		plan, err := twin.On(inFloats(t)).Compile(t.Context(), program)
+		require.NoError(t, err)
+		steps := plan.Steps(rows, 1)
+		plan.Close()
+		assert.Equal(t, "matvec_gated", steps[len(steps)-1].Kernel)
+		assert.InDelta(t, lanes, steps[len(steps)-1].Constants["LANES"], 0, "for %d rows", rows)
+	}
+}

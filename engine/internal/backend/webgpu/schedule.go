@@ -199,7 +199,7 @@ func (s *schedule) addLaunches(index int, step *step) error {
 		}
 	}
 	constants := s.constants(step)
-	hints := hints{mostRows: cmp.Or(s.size.mostRows, graph.MaxRows), split: s.plan.splits()}
+	hints := hints{mostRows: cmp.Or(s.size.mostRows, graph.MaxRows), oneRow: s.plan.mostRows() == 1, split: s.plan.splits()}
 	switch {
 	case step.axis() == graph.Pixels:
 		hints.mostRows = usualPixels

@@ -93,7 +93,7 @@ func attentionSweep(kernel string, rows, keys, heads, cacheHeads, size int, spac
 	}
 }
 
-func (s sweep) program(b *testing.B) *graph.Program {
+func (s sweep) program(tb testing.TB) *graph.Program {
 	builder := graph.NewBuilder(graph.Tokens)
 	x := builder.Input("x", s.input...)
 	for i := range s.copies {
@@ -101,7 +101,7 @@ func (s sweep) program(b *testing.B) *graph.Program {
 		s.build(builder, x)
 	}
 	g, err := builder.Graph()
-	require.NoError(b, err)
+	require.NoError(tb, err)
 	program := &graph.Program{Nodes: slices.DeleteFunc(g.Nodes, func(n *graph.Node) bool {
 		return slices.Contains([]string{"scores", "softmax", "mix"}, n.Op.Kind())
 	})}
@@ -231,9 +231,7 @@ func BenchmarkTune(b *testing.B) {
 			{4096, 4096}, {14336, 4096}, {4096, 14336, 14336}, {4096, 4096, 1024, 1024}, // Llama-3-8B
 		} {
 			kernel, tunings := []string{"matvec", "matvec_gated", "matvec_qkv"}[len(shape)-2], space{"LANES": {8, 16, 32, 64, 128, 256}, "TEAMS": {1, 2, 4, 8, 16}}
-			if kernel != "matvec_qkv" {
-				tunings["COLUMNS"] = []int{1, 2, 4}
-			}
+			tunings["COLUMNS"] = []int{1, 2, 4}
 			run(fmt.Sprintf("%s/%v/%v", kernel, format, shape), func() sweep { return productSweep(kernel, format, 1, shape[0], shape[1:], tunings) })
 		}
 	}
