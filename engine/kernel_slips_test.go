@@ -89,6 +89,8 @@ func TestOrdinarySlipsAreBlamedOnTheirLine(t *testing.T) {
 		{"const STEP", "var<storage> extra: array<f32>; const STEP", 6, "@group(0)"},
 
 		{"op linear", "op liner", 1, "the nearest are linear"},
+		{"op linear", "op matvec", 1, "a built-in kernel, whose op is linear"},
+		{"twice(sum)", "team_product(0u)", 0, "wgsl/library/teams.wgsl, which needs it to declare COLUMNS"},
 		{"op linear", "opp linear", 1, `not "opp"`},
 		{"//! grid", "// grid", 2, "how many workgroups"},
 		{"N, THREADS), T", "N, THREDS), T", 2, "did you mean THREADS?"},
@@ -130,6 +132,7 @@ func TestWhatIsNoSlipCompiles(t *testing.T) {
 		{"override K", "//! require NORM_OFFSET == 0 && T <= 512\noverride K"},
 		{"override K", "enable subgroups;\ndiagnostic(off, derivative_uniformity);\noverride K"},
 		{"    }\n    seen", "}\nseen"},
+		{"    seen[id.x", "    let team_sum = sum; var coop_row = 0u;\n    seen[id.x"}, // as the library names functions
 	} {
 		require.Contains(t, slippery, change[0])
 		assert.NoError(t, errorOf(Kernel(strings.Replace(slippery, change[0], change[1], 1))), change[1])

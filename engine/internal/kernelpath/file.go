@@ -236,7 +236,10 @@ func (b *builder) resolve(rule *Rule, step Step) error {
 	if err := b.findKernel(rule, step); err != nil {
 		return err
 	}
-	if rule.Kernel.Op == "" || step.Op != "" && !computes(rule.Kernel, step.Op) {
+	if rule.Kernel.Op == "" {
+		return fmt.Errorf(`kernel %s does not say what it computes: give it a line such as "//! op linear"`, rule.Kernel.Name)
+	}
+	if step.Op != "" && !computes(rule.Kernel, step.Op) {
 		return fmt.Errorf("kernel %s computes the op %q, which does not fit there", rule.Kernel.Name, rule.Kernel.Op)
 	}
 	for _, name := range slices.Sorted(maps.Keys(rule.Constants)) {

@@ -24,6 +24,7 @@ var plainerWords = []struct {
 }{
 	{regexp.MustCompile(`(?:Entry point \w+ at Compute|Function \[\d+\] '\w+'|Expression \[\d+\]) is invalid: `), ""},
 	{regexp.MustCompile(`^(?:In Device::\w+: )?(?:Error matching .*shader requirements against the pipeline: )?`), ""},
+	{regexp.MustCompile(`:+ (?:= )?note: `), " "},
 	{regexp.MustCompile(`Call to \[\d+\] is invalid`), "a call is invalid"},
 	{regexp.MustCompile(`Argument (\d+) value \[\d+\] doesn't match the type \[\d+\]`), "argument $1, counted from 0, has the wrong type"},
 	{regexp.MustCompile(`Scalar \{ kind: Float, width: 2 \}`), "f16"},

@@ -52,6 +52,7 @@ func Builtins() []string { return slices.Sorted(maps.Keys(catalogue())) }
 type declaration struct {
 	text  string
 	words []string
+	file  string // in the library; empty for any other
 }
 
 type library map[string]declaration
@@ -59,7 +60,14 @@ type library map[string]declaration
 var (
 	declarationStart = regexp.MustCompile(`(?m)^(?:@.*\) )?(?:fn|struct|const|var(?:<[^>]*>)?) (\w+)`)
 	shared           = sync.OnceValue(func() library {
-		return split(strings.Join(slices.Collect(maps.Values(embedded("library"))), "\n"))
+		all := library{}
+		for file, source := range embedded("library") {
+			for name, item := range split(source) {
+				item.file = file
+				all[name] = item
+			}
+		}
+		return all
 	})
 	fallbacks = sync.OnceValue(func() library { return split(embedded("fallbacks")["subgroups"]) })
 	formats   = sync.OnceValue(func() map[string]library {

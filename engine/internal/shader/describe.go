@@ -99,13 +99,15 @@ func (k *Kernel) headerStart(source string) int {
 	return 0
 }
 
-// findWords notes the names that may have to be linked in. A foreign kernel's variables are all its own.
+// findWords notes the names that may have to be linked in. A foreign kernel's variables are all its own, and any
+// kernel's may be named like a function of the library's.
 func (k *Kernel) findWords() {
 	if !k.Foreign {
 		for _, word := range identifier.FindAllString(k.code, -1) {
-			k.words[word] = true
+			if !strings.HasPrefix(shared()[word].text, "fn ") {
+				k.words[word] = true
+			}
 		}
-		return
 	}
 	for _, match := range calledName.FindAllStringSubmatch(k.code, -1) {
 		k.words[match[1]] = true

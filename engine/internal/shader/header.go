@@ -86,6 +86,9 @@ func (k *Kernel) expressions() []named {
 // CheckHeader refuses an op that is none of ops, and an expression that no model could give a value.
 func (k *Kernel) CheckHeader(ops []string) error {
 	if k.Op != "" && !slices.Contains(ops, k.Op) {
+		if builtin := Builtin(k.Op); builtin != nil {
+			return k.fault(k.opLine, "there is no op %q: that is a built-in kernel, whose op is %s", k.Op, builtin.Op)
+		}
 		return k.fault(k.opLine, "there is no op %q; the nearest are %s", k.Op, strings.Join(suggest.Near(k.Op, ops), ", "))
 	}
 	var known []string

@@ -122,7 +122,7 @@ func Parse(name, source string) (*Kernel, error) {
 	if k.Passes == nil {
 		return nil, k.noGrid()
 	}
-	if err := cmp.Or(k.checkKnobs(), k.checkBinds()); err != nil {
+	if err := cmp.Or(k.checkKnobs(), k.checkBinds(), k.checkLibraryNeeds()); err != nil {
 		return nil, err
 	}
 	k.protectInputs()

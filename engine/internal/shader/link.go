@@ -48,7 +48,8 @@ type linker struct {
 	tensors map[string]Tensor
 	values  Values
 	linked  map[string]bool
-	number  int // of the next binding
+	unknown map[string]string // the words that nothing declares, each with a library file that has it
+	number  int               // of the next binding
 	text    strings.Builder
 }
 
@@ -58,7 +59,13 @@ var (
 )
 
 func (k *Kernel) link(code string, tensors map[string]Tensor, values Values) string {
-	l := &linker{kernel: k, tensors: tensors, values: values, linked: map[string]bool{}}
+	l := k.newLinker(code, tensors, values)
+	l.includeAll(code)
+	return l.text.String()
+}
+
+func (k *Kernel) newLinker(code string, tensors map[string]Tensor, values Values) *linker {
+	l := &linker{kernel: k, tensors: tensors, values: values, linked: map[string]bool{}, unknown: map[string]string{}}
 	for _, match := range ownDeclaration.FindAllStringSubmatch(code, -1) {
 		l.linked[match[1]] = true
 	}
@@ -68,16 +75,20 @@ func (k *Kernel) link(code string, tensors map[string]Tensor, values Values) str
 	for _, b := range k.bindings {
 		l.number = max(l.number, b.Number+1)
 	}
-	for _, word := range slices.Sorted(maps.Keys(k.words)) {
-		l.include(word)
-	}
-	if !k.words["check_loops"] && strings.Contains(code, "check_loops") {
-		l.include("check_loops")
-	}
-	return l.text.String()
+	return l
 }
 
-func (l *linker) include(word string) {
+func (l *linker) includeAll(code string) {
+	for _, word := range slices.Sorted(maps.Keys(l.kernel.words)) {
+		l.include(word, "")
+	}
+	if !l.kernel.words["check_loops"] && strings.Contains(code, "check_loops") {
+		l.include("check_loops", "")
+	}
+}
+
+// include links a word that a library file has, or if that is empty, the kernel or a format.
+func (l *linker) include(word, file string) {
 	if l.linked[word] {
 		return
 	}
@@ -85,6 +96,7 @@ func (l *linker) include(word string) {
 	item, ok := l.fromLibrary(word)
 	if !ok {
 		if item, ok = l.accessor(word); !ok {
+			l.unknown[word] = file
 			return
 		}
 	}
@@ -94,7 +106,7 @@ func (l *linker) include(word string) {
 	}
 	l.text.WriteString("\n" + item.text + "\n")
 	for _, word := range item.words {
-		l.include(word)
+		l.include(word, item.file)
 	}
 }
 

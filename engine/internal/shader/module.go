@@ -24,6 +24,7 @@ type Module struct {
 	// It is only for a built-in kernel that is known to need neither.
 	Unchecked bool
 
+	rolled     string // Source before its loops were written out
 	batchRules []named
 	fields     map[string][]field // of the uniforms that the header fills, by their variables
 }
@@ -60,11 +61,11 @@ func (k *Kernel) Specialise(values Values, tensors map[string]Tensor, guardLoops
 	m.WorkgroupBytes, err = k.workgroupBytes(m.Source)
 	err = cmp.Or(err, m.bind())
 	// Last, since all the above take time in proportion to the source.
-	unrolled, fault := k.unroll(m.Source)
+	unrolled, fault := k.unroll(m.Source, "")
 	if fault != nil {
 		return nil, fault
 	}
-	m.Source = unrolled
+	m.rolled, m.Source = m.Source, unrolled
 	return m, err
 }
 

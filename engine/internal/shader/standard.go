@@ -39,7 +39,13 @@ func (m *Module) Standard() (string, error) {
 		}
 	}
 	text.WriteString("\n")
-	lines := strings.Split(strings.TrimPrefix(m.Source, enabling(m.Features)), "\n")
+	// Comments go by their lines' numbers, so the lines of a loop's later turns are broken only afterwards.
+	const laterBreak = "\v"
+	source, err := m.Kernel.unroll(m.rolled, laterBreak)
+	if err != nil {
+		return "", err
+	}
+	lines := strings.Split(strings.TrimPrefix(source, enabling(m.Features)), "\n")
 	comments := m.Kernel.lineComments()
 	for i, line := range lines {
 		if comment, ok := comments[i]; ok && strings.TrimSpace(line) == "" {
@@ -47,7 +53,9 @@ func (m *Module) Standard() (string, error) {
 		} else if ok {
 			line = strings.TrimRight(line, " \t\r") + " " + strings.TrimSpace(comment)
 		}
-		text.WriteString(strings.TrimRight(line, " \t\r") + "\n")
+		for part := range strings.SplitSeq(line, laterBreak) {
+			text.WriteString(strings.TrimRight(part, " \t\r") + "\n")
+		}
 	}
 	return strings.TrimSpace(blankLines.ReplaceAllString(text.String(), "\n\n")) + "\n", nil
 }

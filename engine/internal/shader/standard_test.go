@@ -32,3 +32,21 @@ struct In { @builtin(subgroup_id) team: u32 }
 	_, err = specialised(t, "alias Tile = coop_mat8x8<f16, A>;").Standard()
 	require.ErrorContains(t, err, "line 2: it uses cooperative matrices (coop_mat8x8), which standard WGSL lacks")
 }
+
+func TestStandardWGSLGivesEachTurnOfALoopItsLines(t *testing.T) {
+	source, err := specialised(t, `fn twice() {
+    @unroll for (var i = 0u; i < 2u; i++) {
+        _ = i; // kept
+    }
+} // ends`).Standard()
+	require.NoError(t, err)
+	require.Equal(t, `fn twice() {
+    { let i = 0u;
+        _ = i; // kept
+    }{ let i = 1u;
+        _ = i;
+    }
+} // ends
+@compute @workgroup_size(1) fn main() {}
+`, source)
+}

@@ -17,16 +17,17 @@ var (
 const mostUnrolled = 1 << 20
 
 // unroll writes out each loop that is marked @unroll. An array stays in registers only if its indices are constants,
-// and drivers unroll no loop that has a barrier. Later turns share the last line of the first, so lines keep their numbers.
-func (k *Kernel) unroll(code string) (string, error) {
+// and drivers unroll no loop that has a barrier. Later turns share the last line of the first, so lines keep their numbers:
+// they have lineBreak where a line of theirs ended, or if that is empty, as little space as can be.
+func (k *Kernel) unroll(code, lineBreak string) (string, error) {
 	if !strings.Contains(code, "unroll") {
 		return code, nil
 	}
-	return k.unrollFrom(code, 1, newLayouts(code))
+	return k.unrollFrom(code, lineBreak, 1, newLayouts(code))
 }
 
 // unrollFrom works on code that starts at a line.
-func (k *Kernel) unrollFrom(code string, line int, constants *layouts) (string, error) {
+func (k *Kernel) unrollFrom(code, lineBreak string, line int, constants *layouts) (string, error) {
 	var out strings.Builder
 	for {
 		mark := unrollMark.FindStringIndex(code)
@@ -42,7 +43,7 @@ func (k *Kernel) unrollFrom(code string, line int, constants *layouts) (string, 
 		}
 		end := closingBrace(code, len(head[0]))
 		headLines := strings.Count(head[0], "\n")
-		body, err := k.unrollFrom(code[len(head[0]):end], line+headLines, constants)
+		body, err := k.unrollFrom(code[len(head[0]):end], lineBreak, line+headLines, constants)
 		if err != nil {
 			return "", err
 		}
@@ -55,20 +56,24 @@ func (k *Kernel) unrollFrom(code string, line int, constants *layouts) (string, 
 		case turns > mostUnrolled || out.Len()+turns*(len(body)+32) > mostUnrolled:
 			return "", k.faultWithin(line, "%d turns of this loop come to more than a megabyte of source", turns)
 		}
-		out.WriteString(strings.Repeat("\n", headLines) + writtenOut(head[1], body, turns))
+		out.WriteString(strings.Repeat("\n", headLines) + writtenOut(head[1], body, lineBreak, turns))
 		line += strings.Count(code[:end], "\n")
 		code = code[min(end+1, len(code)):]
 	}
 }
 
-func writtenOut(counter, body string, turns int) string {
+func writtenOut(counter, body, lineBreak string, turns int) string {
 	if turns == 0 {
 		return strings.Repeat("\n", strings.Count(body, "\n"))
 	}
 	var out strings.Builder
 	for turn := range turns {
 		fmt.Fprintf(&out, "{ let %s = %du;%s}", counter, turn, body)
-		if turn == 0 {
+		switch {
+		case turn > 0:
+		case lineBreak != "":
+			body = strings.ReplaceAll(body, "\n", lineBreak)
+		default:
 			body = " " + strings.Join(strings.Fields(body), " ") + " "
 		}
 	}
