@@ -97,7 +97,10 @@ func (c *KernelCheck) String() string {
 	if c.Fault != nil {
 		sizes += "\n" + c.Fault.String()
 	}
-	if !c.OK && c.Cases[0].OK {
+	switch {
+	case c.Fault != nil && c.Fault.ofManyPrompts():
+		sizes += "\nIf it is meant for one sequence, take the line //! batches out of its header"
+	case !c.OK && c.Cases[0].OK:
 		sizes += "\nIf it is meant only for some sizes, say which in its header, as in //! require K % 8 == 0"
 	}
 	seconds := max(c.Time, 1).Seconds()

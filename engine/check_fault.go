@@ -5,6 +5,7 @@ import (
 	"math"
 	"strings"
 
+	"github.com/dopplernb/dopplernb/engine/internal/kernelcheck"
 	"github.com/dopplernb/dopplernb/engine/tensor"
 	"github.com/dopplernb/dopplernb/internal/quantity"
 )
@@ -33,11 +34,16 @@ type KernelFault struct {
 	RowsPerCell, ColumnsPerCell int
 }
 
+func (f *KernelFault) ofManyPrompts() bool { return strings.HasSuffix(f.Size, kernelcheck.AtOnce) }
+
 // String gives the fault in three lines, and then its map in characters.
 func (f *KernelFault) String() string {
 	rows := "a batch of " + counted(f.Rows, "row")
-	if f.Cache {
+	switch {
+	case f.Cache:
 		rows = "a cache of " + counted(f.Rows, "row")
+	case f.ofManyPrompts():
+		rows = counted(f.Rows, "row") + " of one of them"
 	}
 	row, column := fmt.Sprint("row ", f.Row), fmt.Sprint("column ", f.Column)
 	if f.Position != f.Row {

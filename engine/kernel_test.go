@@ -256,6 +256,7 @@ func TestCheckCoversFusedKernelsAndOtherOps(t *testing.T) {
 					continue
 				}
 				k := must(m.KernelAt(t.Context(), test[1], phase))
+				k.Source = "//! batches\n" + k.Source
 				c := must(m.Check(t.Context(), k, test[1], phase))
 				require.NoError(t, c.Require())
 				require.Positive(t, c.Time)
@@ -263,6 +264,23 @@ func TestCheckCoversFusedKernelsAndOtherOps(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestCheckSeesAnIgnoredEpsilon(t *testing.T) {
+	m := onWebGPU(t, "qwen3")
+	for kernel, name := range map[string]string{"matvec_qkv": "layer.0.q_proj", "attention_online": "layer.0.attn_out"} {
+		k := must(BuiltinKernel(kernel))
+		k.Source = strings.Replace(k.Source, "override EPSILON: f32;", "const EPSILON = 1e-6;", 1)
+		require.NoError(t, must(m.Check(t.Context(), k, name, DecodePhase)).Require(), "that is the model's")
+		k.Source = strings.Replace(k.Source, "EPSILON = 1e-6", "EPSILON = 0.0", 1)
+		require.False(t, must(m.Check(t.Context(), k, name, DecodePhase)).OK, kernel)
+	}
+}
+
+func TestAKernelWithNoOpIsToldToNameOne(t *testing.T) {
+	k := must(Kernel(strings.Replace(product, "//! op", "// op", 1)))
+	_, err := onWebGPU(t, "llama").Check(t.Context(), k, "layer.0.o_proj", DecodePhase)
+	require.ErrorContains(t, err, `give it a line such as "//! op linear"`)
 }
 
 // These take in a prompt's ops several at once. Each is given a fault in the last thing that it writes.

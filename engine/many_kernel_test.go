@@ -48,6 +48,30 @@ func TestAUsersKernelGetsOneSequenceUnlessItTakesBatches(t *testing.T) {
 	})
 }
 
+func TestCheckTriesAKernelThatTakesBatchesOnManyPrompts(t *testing.T) {
+	m := onWebGPU(t, "llama")
+	attention := must(BuiltinKernel("attention_chunked")).Source
+	for name, c := range map[string]struct {
+		source, at, right, wrong string
+		phase                    Phase
+	}{
+		"one row":              {product, "layer.0.o_proj", "groups(N, THREADS), T", "groups(N, THREADS), 1", DecodePhase},
+		"one cache in decode":  {attention, "layer.0.attn_out", "var start = seen.x", "var start = 0u", DecodePhase},
+		"one cache in prefill": {attention, "layer.0.attn_out", "var start = seen.x", "var start = 0u", PrefillPhase},
+	} {
+		t.Run(name, func(t *testing.T) {
+			check := func(source string) *KernelCheck {
+				return must(m.Check(t.Context(), must(Kernel(source)), c.at, c.phase, PromptTokens(8)))
+			}
+			require.NoError(t, check("//! batches\n"+c.source).Require())
+			wrong := check("//! batches\n" + strings.Replace(c.source, c.right, c.wrong, 1))
+			require.False(t, wrong.OK)
+			require.Contains(t, wrong.Fault.Size, "13 prompts at once", "one prompt shows no fault")
+			require.NotContains(t, wrong.String(), "//! require")
+		})
+	}
+}
+
 func TestCompareTakesManyPrompts(t *testing.T) {
 	each(t, []target{onFast}, func(t *testing.T, on target) {
 		ctx, m := t.Context(), on.load(t, fixture("lfm2"))

@@ -78,29 +78,41 @@ func Check(
 	r.Batches, r.Keys = trial.extent()
 	sizes := trial.sizes()
 	for i := 0; i < len(sizes); i++ {
-		size := sizes[i]
-		one := Case{Size: trial.describe(size)}
-		results, err := trial.try(ctx, size, path, cpu.Open())
-		if refusal, ok := errors.AsType[*shader.Error](err); ok && size != own && errors.Is(err, shader.ErrRequirement) {
-			r.Cases = append(r.Cases, Case{Size: one.Size, OK: true, Refused: refusal.Message})
+		name := trial.describe(sizes[i])
+		results, err := trial.try(ctx, trial.results, sizes[i], path, cpu.Open())
+		if refusal, ok := errors.AsType[*shader.Error](err); ok && sizes[i] != own && errors.Is(err, shader.ErrRequirement) {
+			r.Cases = append(r.Cases, Case{Size: name, OK: true, Refused: refusal.Message})
 			if i == len(awkward) && !slices.ContainsFunc(r.Cases[1:], func(c Case) bool { return c.Refused == "" }) {
 				sizes = append(sizes, aligned...)
 			}
 			continue
 		} else if err != nil {
-			return nil, fmt.Errorf("at %s: %w", one.Size, err)
+			return nil, fmt.Errorf("at %s: %w", name, err)
 		}
-		r.Rounds = r.Rounds || results.rounds
-		var worst pairing
-		worst, one.Error = results.worst()
-		if one.OK = one.Error <= r.Tolerance; !one.OK && r.Fault == nil {
-			r.Fault = worst.locate(r.Tolerance)
-			r.Fault.Size = one.Size
+		r.judge(name, results)
+	}
+	if kernel.Batches && len(trial.cut(own, 1).Outputs) > 0 {
+		name := trial.describe(own) + AtOnce
+		results, err := trial.try(ctx, trial.together, own, path, cpu.Open())
+		if err != nil {
+			return nil, fmt.Errorf("at %s: %w", name, err)
 		}
-		r.Cases = append(r.Cases, one)
+		r.judge(name, results)
 	}
 	r.Timing, err = trial.time(ctx, r.Tokens, depth, path, base)
 	return r, err
+}
+
+// judge adds a case, and locates its fault if it is the first to fail.
+func (r *Report) judge(name string, results *outcome) {
+	r.Rounds = r.Rounds || results.rounds
+	worst, relative := results.worst()
+	one := Case{Size: name, Error: relative, OK: relative <= r.Tolerance}
+	if !one.OK && r.Fault == nil {
+		r.Fault = worst.locate(r.Tolerance)
+		r.Fault.Size = name
+	}
+	r.Cases = append(r.Cases, one)
 }
 
 // newTrial finds the step that a kernel would run if it were put into a path, and the most rows that it would have.

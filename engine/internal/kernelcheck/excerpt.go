@@ -3,7 +3,6 @@ package kernelcheck
 import (
 	"fmt"
 	"math"
-	"math/rand/v2"
 	"slices"
 
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
@@ -202,12 +201,4 @@ func (e *excerpt) weight(w *weights.Tensor, shape ...int) *weights.Tensor {
 	}
 	random := weights.FromFloats(w.Name, noise(e.count, graph.Shape(shape).Width(0), scale), shape...)
 	return e.halves.matrix(random.As(format))
-}
-
-func noise(seed, count int, scale float64) []float32 {
-	random, values := rand.New(rand.NewPCG(uint64(seed), uint64(count))), make([]float32, count)
-	for i := range values {
-		values[i] = float32(random.NormFloat64() * scale)
-	}
-	return values
 }

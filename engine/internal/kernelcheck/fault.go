@@ -40,6 +40,11 @@ const mapRows, mapColumns = 64, 128
 // records holds what a run gave for each of an excerpt's results, by the node's name: a record for each batch.
 type records map[string][]*runner.Record
 
+func (r records) observe(rows runner.Rows) error {
+	r[rows.Name] = append(r[rows.Name], &rows.Record)
+	return nil
+}
+
 // outcome is what a kernel and its reference gave for the same inputs.
 type outcome struct {
 	excerpt   *excerpt

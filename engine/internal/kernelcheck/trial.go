@@ -12,7 +12,6 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/device"
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
 	"github.com/dopplernb/dopplernb/engine/internal/kernelpath"
-	"github.com/dopplernb/dopplernb/engine/internal/profile"
 	"github.com/dopplernb/dopplernb/engine/internal/runner"
 )
 
@@ -115,6 +114,10 @@ func (t trial) describe(size size) string {
 	return strings.Join(parts, " ")
 }
 
+func (e *excerpt) model(on backend.Device, path *kernelpath.Path) *runner.Model {
+	return &runner.Model{Pool: runner.NewPool(on, func() {}), Device: device.OnPath(on, path), Graph: e.Graph}
+}
+
 // begin starts a run of the excerpt on a device, on random inputs that depend only on their slots.
 // end frees all that it took.
 func (e *excerpt) begin(on backend.Device, path *kernelpath.Path) (run *runner.Run, end func()) {
@@ -125,14 +128,14 @@ func (e *excerpt) begin(on backend.Device, path *kernelpath.Path) (run *runner.R
 		inputs := map[string][]float32{}
 		for i, n := range all {
 			if i < each {
-				inputs[n.Name] = e.halves.input(noise(from*each+i, (to-from)*n.Width(0), 1))
+				inputs[n.Name] = e.random(n, from*each+i, from, to-from)
 			} else {
 				inputs[n.Name] = inputs[all[i%each].Name]
 			}
 		}
 		return inputs, nil
 	}
-	m := &runner.Model{Pool: runner.NewPool(on, func() {}), Device: device.OnPath(on, path), Graph: e.Graph}
+	m := e.model(on, path)
 	run = m.Begin(p, runner.Listener{})
 	return run, func() {
 		run.End()
@@ -142,11 +145,7 @@ func (e *excerpt) begin(on backend.Device, path *kernelpath.Path) (run *runner.R
 
 // feed runs count more tokens.
 func (e *excerpt) feed(ctx context.Context, run *runner.Run, count int, work runner.Work) error {
-	vocabulary := 1
-	if lookup, ok := e.Nodes[0].Op.(graph.Lookup); ok {
-		vocabulary = lookup.Table.Rows()
-	}
-	run.Append(profile.MadeUp(run.Done(), run.Done()+count, vocabulary)...)
+	run.Append(e.tokens(run.Done(), count)...)
 	return run.Finish(ctx, work)
 }
 
@@ -158,12 +157,19 @@ func (e *excerpt) fill(ctx context.Context, run *runner.Run, count int) error {
 	return e.feed(ctx, run, count, runner.Work{})
 }
 
+// player runs an excerpt on a device, and returns what it gave. planned, which may be nil, is the Work's.
+type player func(
+	ctx context.Context, e *excerpt, on backend.Device, path *kernelpath.Path, planned func(*graph.Program, []backend.Step),
+) (records, error)
+
 // try computes the step on the path, and on a reference device.
 // The kernel on trial is that of the path's last rule.
-func (t trial) try(ctx context.Context, size size, path *kernelpath.Path, reference backend.Device) (*outcome, error) {
+func (t trial) try(
+	ctx context.Context, play player, size size, path *kernelpath.Path, reference backend.Device,
+) (*outcome, error) {
 	e := t.cut(size, 1)
 	kernel, ran, rounds := path.Rules[len(path.Rules)-1].Kernel.Name, false, false
-	got, err := t.results(ctx, e, t.device, path, func(program *graph.Program, steps []backend.Step) {
+	got, err := play(ctx, e, t.device, path, func(program *graph.Program, steps []backend.Step) {
 		isKernel := func(step backend.Step) bool { return step.Kernel == kernel }
 		ran = ran || program.Phase == t.phase && slices.ContainsFunc(steps, isKernel)
 		if i := slices.IndexFunc(steps, isKernel); i >= 0 && program.Phase == t.phase {
@@ -177,23 +183,19 @@ func (t trial) try(ctx context.Context, size size, path *kernelpath.Path, refere
 		return nil, fmt.Errorf("kernel %s did not run once its step was cut out of the model, "+
 			"so it cannot be checked apart: use Compare", kernel)
 	}
-	want, err := t.results(ctx, e.asReference(rounds), reference, nil, nil)
+	want, err := play(ctx, e.asReference(rounds), reference, nil, nil)
 	if err != nil {
 		return nil, err
 	}
 	return &outcome{excerpt: e, got: got, want: want, rounds: rounds}, nil
 }
 
-// results plays the scripts, and returns the excerpt's outputs and caches.
+// results is a player of the scripts. It returns the excerpt's outputs and caches.
 func (t trial) results(
 	ctx context.Context, e *excerpt, on backend.Device, path *kernelpath.Path, planned func(*graph.Program, []backend.Step),
 ) (records, error) {
 	results := records{}
-	add := func(name string, record *runner.Record) { results[name] = append(results[name], record) }
-	work := runner.Work{Keep: e.Outputs, Planned: planned, Observe: func(rows runner.Rows) error {
-		add(rows.Name, &rows.Record)
-		return nil
-	}}
+	work := runner.Work{Keep: e.Outputs, Planned: planned, Observe: results.observe}
 	run, end := e.begin(on, path)
 	defer end()
 	for _, s := range t.scripts {
@@ -205,7 +207,7 @@ func (t trial) results(
 			if err != nil {
 				return nil, err
 			}
-			add(n.Name, record)
+			results[n.Name] = append(results[n.Name], record)
 		}
 	}
 	return results, nil
