@@ -14,6 +14,7 @@ const PACKED_PREPARERS: u32 = 32u;
 // those of its second half follow.
 @group(0) @binding(auto) var<storage, read_write> packed_inputs: array<vec4<u32>>;
 
+// The sums are joined here, not by teams.wgsl, with which some of these products were up to 12% slower on an H200.
 var<workgroup> packed_shares: array<array<vec2<f32>, (LANES + 1u)>, (TEAMS * COLUMNS)>;
 
 // An invocation owns 16 values.

@@ -21,9 +21,12 @@ func (e *excerpt) tokens(first, count int) []int {
 func (e *excerpt) random(input *graph.Node, seed, first, count int) []float32 {
 	width, faint := input.Width(0), e.faintness(input)
 	values := noise(seed, count*width, 1)
-	for i := range values {
-		if position := first + i/width; position%3 == 1 {
-			values[i] *= faint
+	for row := range count {
+		if (first+row)%3 != 1 {
+			continue
+		}
+		for column := range width {
+			values[row*width+column] *= faint
 		}
 	}
 	return e.halves.input(values)

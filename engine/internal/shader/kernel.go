@@ -122,12 +122,16 @@ func Parse(name, source string) (*Kernel, error) {
 	if k.Passes == nil {
 		return nil, k.noGrid()
 	}
-	if err := cmp.Or(k.checkKnobs(), k.checkBinds(), k.checkLibraryNeeds()); err != nil {
+	if err := cmp.Or(k.checkKnobs(), k.checkBinds()); err != nil {
 		return nil, err
 	}
 	k.protectInputs()
 	k.implyArithmetic()
-	k.Features = featuresOf(k.code + k.link(k.code, nil, nil))
+	linked := k.link(k.code, nil, nil)
+	if err := linked.checkNeeds(); err != nil {
+		return nil, err
+	}
+	k.Features = featuresOf(k.code + linked.text.String())
 	return k, nil
 }
 

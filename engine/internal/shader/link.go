@@ -58,13 +58,7 @@ var (
 	placeholder    = regexp.MustCompile(`\b(?:NAME_|(?:ACCESS|MARK|WIDTH|STRIDE|OFFSET|BLOCKS|PITCH)\b)`)
 )
 
-func (k *Kernel) link(code string, tensors map[string]Tensor, values Values) string {
-	l := k.newLinker(code, tensors, values)
-	l.includeAll(code)
-	return l.text.String()
-}
-
-func (k *Kernel) newLinker(code string, tensors map[string]Tensor, values Values) *linker {
+func (k *Kernel) link(code string, tensors map[string]Tensor, values Values) *linker {
 	l := &linker{kernel: k, tensors: tensors, values: values, linked: map[string]bool{}, unknown: map[string]string{}}
 	for _, match := range ownDeclaration.FindAllStringSubmatch(code, -1) {
 		l.linked[match[1]] = true
@@ -75,16 +69,13 @@ func (k *Kernel) newLinker(code string, tensors map[string]Tensor, values Values
 	for _, b := range k.bindings {
 		l.number = max(l.number, b.Number+1)
 	}
-	return l
-}
-
-func (l *linker) includeAll(code string) {
-	for _, word := range slices.Sorted(maps.Keys(l.kernel.words)) {
+	for _, word := range slices.Sorted(maps.Keys(k.words)) {
 		l.include(word, "")
 	}
-	if !l.kernel.words["check_loops"] && strings.Contains(code, "check_loops") {
+	if !k.words["check_loops"] && strings.Contains(code, "check_loops") {
 		l.include("check_loops", "")
 	}
+	return l
 }
 
 // include links a word that a library file has, or if that is empty, the kernel or a format.

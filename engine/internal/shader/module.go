@@ -55,7 +55,7 @@ func (k *Kernel) Specialise(values Values, tensors map[string]Tensor, guardLoops
 	if guardLoops {
 		code = guard(code)
 	}
-	code = spellMatrices(code+k.link(code, tensors, m.Values), m.Values)
+	code = spellMatrices(code+k.link(code, tensors, m.Values).text.String(), m.Values)
 	m.Features = featuresOf(code)
 	m.Source = enabling(m.Features) + code
 	m.WorkgroupBytes, err = k.workgroupBytes(m.Source)

@@ -12,11 +12,10 @@ var (
 	givenNames = []string{SubgroupSize, MatrixTile, "A", "B", "C"}
 )
 
-// checkLibraryNeeds refuses a kernel that lacks a constant on which the library code that it calls relies.
+// checkNeeds refuses a kernel that lacks a constant on which the library code that it calls relies.
 // A compiler would blame a line that the kernel's author has never seen.
-func (k *Kernel) checkLibraryNeeds() error {
-	l := k.newLinker(k.code, nil, nil)
-	l.includeAll(k.code)
+func (l *linker) checkNeeds() error {
+	k := l.kernel
 	for _, name := range slices.Sorted(maps.Keys(l.unknown)) {
 		if constantName.MatchString(name) && !slices.Contains(givenNames, name) && !k.words[name] {
 			return k.fault(0, "it uses wgsl/library/%s.wgsl, which needs it to declare %s", l.unknown[name], name)

@@ -66,16 +66,14 @@ func writtenOut(counter, body, lineBreak string, turns int) string {
 	if turns == 0 {
 		return strings.Repeat("\n", strings.Count(body, "\n"))
 	}
+	later := " " + strings.Join(strings.Fields(body), " ") + " "
+	if lineBreak != "" {
+		later = strings.ReplaceAll(body, "\n", lineBreak)
+	}
 	var out strings.Builder
 	for turn := range turns {
 		fmt.Fprintf(&out, "{ let %s = %du;%s}", counter, turn, body)
-		switch {
-		case turn > 0:
-		case lineBreak != "":
-			body = strings.ReplaceAll(body, "\n", lineBreak)
-		default:
-			body = " " + strings.Join(strings.Fields(body), " ") + " "
-		}
+		body = later
 	}
 	return out.String()
 }

@@ -230,8 +230,8 @@ func BenchmarkTune(b *testing.B) {
 			{2048, 1024}, {3072, 1024}, {1024, 151936}, {1024, 3072, 3072}, {1024, 2048, 1024, 1024}, // Qwen3-0.6B
 			{4096, 4096}, {14336, 4096}, {4096, 14336, 14336}, {4096, 4096, 1024, 1024}, // Llama-3-8B
 		} {
-			kernel, tunings := []string{"matvec", "matvec_gated", "matvec_qkv"}[len(shape)-2], space{"LANES": {8, 16, 32, 64, 128, 256}, "TEAMS": {1, 2, 4, 8, 16}}
-			tunings["COLUMNS"] = []int{1, 2, 4}
+			kernel := []string{"matvec", "matvec_gated", "matvec_qkv"}[len(shape)-2]
+			tunings := space{"LANES": {8, 16, 32, 64, 128, 256}, "TEAMS": {1, 2, 4, 8, 16}, "COLUMNS": {1, 2, 4}}
 			run(fmt.Sprintf("%s/%v/%v", kernel, format, shape), func() sweep { return productSweep(kernel, format, 1, shape[0], shape[1:], tunings) })
 		}
 	}
