@@ -12,8 +12,7 @@ fn NAME_raw8(row: u32, column: u32) -> Raw8 {
 }
 
 fn NAME_decode8(raw: Raw8) -> mat2x4<f32> {
-    let bytes = raw.low.y >> (raw.low.w / 32u % 2u * 8u);
-    let line = (digits(bytes & 0x00ff00ffu) - 1024.0) * unpack2x16float(raw.low.z);
+    let line = regrouped_line(raw.low.y, raw.low.z, raw.low.w);
     return map_digits(nibble_pairs(raw.low.x), line.x, fma(-1024.0, line.x, -line.y));
 }
 

@@ -2,7 +2,6 @@
 
 fn NAME_run32(row: u32, column: u32) -> Run32 {
     let words = NAME_words(row, column / 8u);
-    let bytes = NAME_word(row, BLOCKS * 32u + column / 64u) >> (column / 32u % 2u * 8u);
-    let line = (digits(bytes & 0x00ff00ffu) - 1024.0) * unpack2x16float(NAME_word(row, BLOCKS * 36u + column / 256u));
+    let line = regrouped_line(NAME_word(row, BLOCKS * 32u + column / 64u), NAME_word(row, BLOCKS * 36u + column / 256u), column);
     return Run32(array(nibble_bytes(words.xy), nibble_bytes(words.zw)), line.xx, -line.yy);
 }

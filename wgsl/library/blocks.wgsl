@@ -23,7 +23,8 @@ fn spread_fifth_bits(bits: u32) -> vec2<u32> {
     return ((vec2(bits, bits >> 4u) & vec2(15u)) * 0x02040810u) & vec2(0x10101010u);
 }
 
-// The scale and offset of one of the eight 32-value runs in a Q5_K block, from the block's first four words.
+// The scale and offset of one of the eight 32-value runs in a Q5_K block as a file has it, from its first four words.
+// No format calls it, but users' kernels may.
 fn run_line(head: vec4<u32>, run: u32) -> vec2<f32> {
     let bytes = head.yzw >> vec3(run % 4u * 8u);
     let sixes = select((vec2(bytes.z, bytes.z >> 4u) & vec2(15u)) | ((bytes.xy >> vec2(2u)) & vec2(48u)), bytes.xy & vec2(63u), run < 4u);
@@ -56,6 +57,11 @@ fn map_digits(pairs: vec4<u32>, scale: f32, offset: f32) -> mat2x4<f32> {
     return mat2x4(fma(low, vec4(scale), vec4(offset)), fma(high, vec4(scale), vec4(offset)));
 }
 
+// The scale and offset at a column of Q4_K or Q5_K, from the word that holds their bytes and that of their units.
+fn regrouped_line(bytes: u32, units: u32, column: u32) -> vec2<f32> {
+    return (digits((bytes >> (column / 32u % 2u * 8u)) & 0x00ff00ffu) - 1024.0) * unpack2x16float(units);
+}
+
 // The f16 at place i % 4 of two words.
 fn one_of_four_halves(words: vec2<u32>, i: u32) -> f32 {
     return unpack2x16float(select(words.x, words.y, i % 4u >= 2u) >> (i % 2u * 16u)).x;
@@ -76,4 +82,17 @@ fn nibble_bytes(words: vec2<u32>) -> vec4<u32> {
 // Q6_K's word of high bits, moved to their places in 16 bytes.
 fn two_bit_bytes(word: u32) -> vec4<u32> {
     return vec4(word << 4u, word << 2u, word, word >> 2u) & vec4(0x30303030u);
+}
+
+// A 32-value block as bytes, from its 16 bytes of nibbles and its fifth bits.
+fn block_bytes(nibbles: vec4<u32>, fifths: u32) -> array<vec4<u32>, 2> {
+    let first = vec4(spread_fifth_bits(fifths), spread_fifth_bits(fifths >> 8u));
+    let second = vec4(spread_fifth_bits(fifths >> 16u), spread_fifth_bits(fifths >> 24u));
+    return array((nibbles & vec4(0x0f0f0f0fu)) | first, ((nibbles >> vec4(4u)) & vec4(0x0f0f0f0fu)) | second);
+}
+
+// IQ4_NL's levels for 16 bytes, as signed bytes.
+fn nonlinear_bytes(nibbles: vec4<u32>) -> vec4<u32> {
+    let levels = vec4(nonlinear_levels(nibbles.x), nonlinear_levels(nibbles.y), nonlinear_levels(nibbles.z), nonlinear_levels(nibbles.w));
+    return levels ^ vec4(0x80808080u);
 }

@@ -10,7 +10,7 @@ import (
 // RowBytes is the size of a row on the device.
 func RowBytes(format weights.Type, columns int) int {
 	size := format.RowBytes(columns)
-	if format == weights.Q4K {
+	if format == weights.Q4K || format == weights.Q5K {
 		size += size / format.BlockBytes() * 4 // its six-bit scales become bytes
 	}
 	if format.BlockValues() > 1 {
@@ -26,9 +26,9 @@ func HasRuns(format weights.Type, columns int) bool {
 
 // Pack copies whole rows from their stored form to the form that accessors read. On the device a row holds the
 // first of a format's Parts for all its blocks, then the second, and so on: in a file most blocks straddle words,
-// and this way every load is aligned. The two commonest formats are regrouped bit by bit instead, for speed.
+// and this way every load is aligned. The three commonest formats are regrouped bit by bit instead, for speed.
 func Pack(dst, src []byte, format weights.Type, columns int) {
-	packRow := map[weights.Type]func(dst, src []byte){weights.Q4K: packQ4K, weights.Q6K: packQ6K}[format]
+	packRow := map[weights.Type]func(dst, src []byte){weights.Q4K: packQ4K, weights.Q5K: packQ5K, weights.Q6K: packQ6K}[format]
 	if parts := format.Parts(); parts != nil {
 		packRow = func(dst, src []byte) {
 			for _, part := range parts {
@@ -54,12 +54,31 @@ func nibbleWord(bytes uint64) uint32 {
 }
 
 // packQ4K writes the layout of wgsl/formats/q4_k.wgsl.
-func packQ4K(dst, src []byte) {
-	le, blocks := words.LittleEndian, len(src)/144
+func packQ4K(dst, src []byte) { packNibblesAndScales(dst, src, 144) }
+
+// packQ5K writes the layout of wgsl/formats/q5_k.wgsl.
+func packQ5K(dst, src []byte) {
+	packNibblesAndScales(dst, src, 176)
+	le, blocks := words.LittleEndian, len(src)/176
 	for b := range blocks {
-		block := src[b*144:][:144]
+		stored := src[b*176+16:][:32] // byte i has the fifth bit of value i in each run
+		for run := range 8 {
+			var fifths uint32
+			for four := range 8 {
+				fifths |= le.Uint32(stored[4*four:]) >> run & 0x01010101 << four
+			}
+			le.PutUint32(dst[blocks*148+b*32+4*run:], fifths)
+		}
+	}
+}
+
+// packNibblesAndScales regroups blocks of a size that start with their units and scales, and end with their nibbles.
+func packNibblesAndScales(dst, src []byte, size int) {
+	le, blocks := words.LittleEndian, len(src)/size
+	for b := range blocks {
+		block := src[b*size:][:size]
 		for group := range 32 { // of eight values
-			le.PutUint32(dst[b*128+4*group:], nibbleWord(le.Uint64(block[16+group/8*32+group%4*8:])>>(group/4%2*4)))
+			le.PutUint32(dst[b*128+4*group:], nibbleWord(le.Uint64(block[size-128+group/8*32+group%4*8:])>>(group/4%2*4)))
 		}
 		sixes, bytes := block[4:16], dst[blocks*128+b*16:][:16]
 		for run := range 4 { // a word holds two runs' scales, and then their offsets

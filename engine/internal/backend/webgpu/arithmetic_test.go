@@ -13,6 +13,7 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
 	"github.com/dopplernb/dopplernb/engine/internal/kernelpath"
 	"github.com/dopplernb/dopplernb/engine/internal/shader"
+	"github.com/dopplernb/dopplernb/engine/internal/weights"
 	"github.com/dopplernb/dopplernb/internal/gputest"
 )
 
@@ -101,7 +102,10 @@ func TestArithmetic(t *testing.T) {
 		twin, err := newDevice(d.gpu, "discrete-gpu")
 		require.NoError(t, err)
 		twin.platform.Coop, twin.platform.PackedValues = nil, 0
-		chosen := some(d, "linear/q* model/mixed* model/*q4_k*", "linear/q4_0* linear/q8_0_64* linear/q6_k* model/mixed*")
+		for _, format := range weights.Types() {
+			assert.Equal(t, format.BlockValues() > 1, shader.HasRuns(format, 256), format)
+		}
+		chosen := some(d, "linear/*q* model/mixed* model/*q4_k*", "linear/*q*_37x* linear/q8_0_64* linear/q6_k* model/mixed*")
 		check(t, twin, chosen, set(t, fast, "kvDtype", "f32"), packedProducts...)
 	})
 

@@ -181,10 +181,13 @@ func (s sweep) run(b *testing.B) {
 	d, program := open(b), s.program(b)
 	var plans []*plan
 	var pipelines []*pipeline
-	for _, constants := range append([]map[string]any{nil}, combinations(s.space)...) {
+	for i, constants := range append([]map[string]any{nil}, combinations(s.space)...) {
 		p := &plan{device: d, program: program, schedules: map[size]*schedule{}, weights: map[weightPart]gpu.Range{}}
 		p.path = use(b, pathNamed(b, "fast"), kernelpath.Step{Op: s.op, Constants: constants}, shader.Builtin(s.kernel))
 		sched, err := p.newSchedule(p.sizeOf(s.rows, 1))
+		if i == 0 {
+			require.NoError(b, err, "the platform's own tuning")
+		}
 		if err != nil {
 			continue
 		}

@@ -1,0 +1,7 @@
+// IQ4_NL as whole numbers.
+
+fn NAME_run32(row: u32, column: u32) -> Run32 {
+    let nibbles = block_bytes(NAME_words(row, column / 8u), 0u);
+    let scale = unpack2x16float(NAME_word(row, BLOCKS * 4u + column / 64u) >> (column / 32u % 2u * 16u)).x;
+    return Run32(array(nonlinear_bytes(nibbles[0]), nonlinear_bytes(nibbles[1])), vec2(scale), vec2(0.0));
+}
