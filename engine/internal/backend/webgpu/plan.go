@@ -17,29 +17,6 @@ import (
 	"github.com/dopplernb/dopplernb/engine/internal/weights"
 )
 
-// largeRows is the number past which a batch is tuned for the platform's BatchRows.
-const largeRows = 2 * graph.MaxRows
-
-// size picks among a plan's schedules.
-type size struct {
-	manyRows, manyPicks bool // too many for the matrix-vector kernels
-	mostRows            int  // if they are many, but too few to fill the device with the largest tiles; else zero
-	large               bool // they are enough to fill it with those, however narrow a product is
-	// After an overflow, what the path stores as f16 is stored as f32.
-	wideActivations, wideCaches bool
-}
-
-// many reports whether a tensor with such rows has too many for the matrix-vector kernels.
-func (s size) many(rows graph.Axis) bool {
-	switch rows {
-	case graph.Picked:
-		return s.manyPicks
-	case graph.Single:
-		return false
-	}
-	return s.manyRows || rows == graph.Pixels
-}
-
 type plan struct {
 	device  *Device
 	program *graph.Program
@@ -167,31 +144,6 @@ func (p *plan) schedule(ctx context.Context, s size) (*schedule, error) {
 		}
 	}
 	return p.schedules[s], nil
-}
-
-func (p *plan) sizeOf(rows, picks int) size {
-	if p.program.Rows == graph.Pixels {
-		return size{}
-	}
-	few := p.device.platform.FewRows
-	s := size{manyRows: rows > few, manyPicks: picks > few && p.picks, large: rows > largeRows}
-	bounds := p.rowBounds()
-	if at, _ := slices.BinarySearch(bounds, rows); s.manyRows && at < len(bounds) {
-		s.mostRows = bounds[at]
-	}
-	return s
-}
-
-// rowBounds lists the numbers of rows up to which a batch of many has a schedule of its own.
-func (p *plan) rowBounds() []int {
-	platform := p.device.platform
-	switch {
-	case p.onMatrices():
-		return slices.Clone(platform.CoopRows)
-	case platform.SomeRows > 0:
-		return []int{platform.SomeRows}
-	}
-	return nil
 }
 
 // stored is a weight in the form that the path asks for, or that a kernel which binds it itself declares.

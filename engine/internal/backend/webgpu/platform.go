@@ -41,6 +41,11 @@ type platform struct {
 	CoopRows     []int             // the sizes of batch up to which those have tunings of their own
 	Packed       map[string]string // for few rows of quantised weights, on packed dot products
 	PackedValues float64           // the fewest weights for which those pay
+
+	// Coop is faster than Few, below FewRows too, once a batch's rows times the model's weights pass FewValues.
+	// Quantised weights stay with Few up to FewQuantisedRows all the same.
+	FewValues        float64
+	FewQuantisedRows int
 }
 
 // findPlatform gives the first file that fits a device.
