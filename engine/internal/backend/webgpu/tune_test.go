@@ -238,6 +238,14 @@ func BenchmarkTune(b *testing.B) {
 			run(fmt.Sprintf("%s/%v/%v", kernel, format, shape), func() sweep { return productSweep(kernel, format, 1, shape[0], shape[1:], tunings) })
 		}
 	}
+	for _, format := range weights.Types()[weights.BF16+1:] {
+		for _, kernel := range []string{"matvec_gated", "matvec_gated_packed"} {
+			tunings := space{"LANES": {32, 64, 128}, "TEAMS": {1, 2, 4}, "COLUMNS": {2, 4, 8}}
+			run(fmt.Sprintf("formats/%v/%s", format, kernel), func() sweep {
+				return productSweep(kernel, format, 1, 4096, []int{14336, 14336}, tunings)
+			})
+		}
+	}
 	for _, rows := range []int{32, 160, 512} {
 		for _, shape := range [][]int{{3072, 1024}, {1024, 3072, 3072}, {1024, 2048, 1024, 1024}, {4096, 4096}, {4096, 14336, 14336}} {
 			kernel := []string{"matmul_tiled", "matmul_gated", "matmul_qkv"}[len(shape)-2]
