@@ -29,11 +29,13 @@ func (s size) many(rows graph.Axis) bool {
 	return s.manyRows || rows == graph.Pixels
 }
 
-func (p *plan) sizeOf(rows, picks int) size {
+func (p *plan) sizeOf(rows, picks int) size { return p.sizeWith(p.fewRows(), rows, picks) }
+
+// sizeWith is the size of a batch if the matrix-vector kernels take up to few rows.
+func (p *plan) sizeWith(few, rows, picks int) size {
 	if p.program.Rows == graph.Pixels {
 		return size{}
 	}
-	few := p.fewRows()
 	s := size{manyRows: rows > few, manyPicks: picks > few && p.picks, large: rows > largeRows}
 	bounds := p.rowBounds()
 	if at, _ := slices.BinarySearch(bounds, rows); s.manyRows && at < len(bounds) {

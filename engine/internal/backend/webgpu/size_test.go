@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/dopplernb/dopplernb/engine/internal/backend/contract"
+	"github.com/dopplernb/dopplernb/engine/internal/kernelpath"
 	"github.com/dopplernb/dopplernb/engine/internal/weights"
 	"github.com/dopplernb/dopplernb/internal/gputest"
 )
@@ -38,8 +39,21 @@ func TestLargeModelsTakeFewPromptsOnMatrices(t *testing.T) {
 		program := productSweep("matvec", c.format, 2, 256, []int{8}, nil).program(t)
 		program.Together, d.platform.FewValues = !c.alone, c.fewValues
 		p := &plan{device: d, program: program, path: pathNamed(t, c.path)}
-		assert.Equal(t, []int{1, c.few}, Batches(p)[0], name)
+		assert.False(t, p.sizeOf(c.few, 1).manyRows, name)
+		assert.True(t, p.sizeOf(c.few+1, 1).manyRows, name)
 	}
+
+	t.Run("with a path's tunings", func(t *testing.T) {
+		place := kernelpath.Place{Kernel: "matmul_coop", Phase: "prefill", Rows: []int{11, 32}}
+		path, err := pathNamed(t, "fast").Tune([]kernelpath.Tuning{{Place: place, Constants: map[string]float64{"AHEAD": 3}}})
+		require.NoError(t, err)
+		program := productSweep("matvec", weights.BF16, 2, 256, []int{8}, nil).program(t)
+		program.Together, d.platform.FewValues = true, 1
+		p := &plan{device: d, program: program, path: path}
+		s, err := p.newSchedule(p.sizeOf(2, 1))
+		require.NoError(t, err)
+		assert.Equal(t, map[string]float64{"AHEAD": 3}, s.constants(s.steps[len(s.steps)-1]))
+	})
 
 	t.Run("and get the same results", func(t *testing.T) {
 		twin, err := newDevice(d.gpu, d.gpu.Type)

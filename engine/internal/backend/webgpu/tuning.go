@@ -73,13 +73,14 @@ func workedRows(n *graph.Node) graph.Axis {
 	return n.Rows
 }
 
-// rowsOf gives the fewest and the most rows that have a schedule, up to graph.MaxRows.
+// rowsOf gives the fewest and the most rows that have a schedule, up to graph.MaxRows. They are those of a prompt
+// alone, so that its tunings also hold for many prompts, which may take the same schedule from fewer rows.
 func (p *plan) rowsOf(s size) []int {
 	s.manyPicks, s.large, s.wideActivations, s.wideCaches = false, false, false, false
 	var bounds []int
 	for rows := 1; rows <= graph.MaxRows; rows++ {
 		switch {
-		case p.sizeOf(rows, 1) != s:
+		case p.sizeWith(p.device.platform.FewRows, rows, 1) != s:
 		case bounds == nil:
 			bounds = []int{rows, rows}
 		default:
@@ -89,7 +90,7 @@ func (p *plan) rowsOf(s size) []int {
 	return bounds
 }
 
-// Batches cuts the numbers of rows that a plan takes into the runs that share a schedule.
+// Batches cuts the numbers of rows that a plan for one prompt takes into the runs that share a schedule.
 func Batches(compiled backend.Plan) [][]int {
 	p := compiled.(*plan)
 	var runs [][]int
