@@ -3,6 +3,7 @@ package kernelcheck
 import (
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"slices"
 
 	"github.com/dopplernb/dopplernb/engine/internal/graph"
@@ -21,8 +22,12 @@ var own = size{}
 // awkward sizes are below a vector load, no multiple of one, and just past the usual workgroups and tiles.
 var awkward = []size{{head: 6, row: 5}, {head: 22, row: 37}, {head: 72, row: 1031}}
 
-// aligned sizes are for a kernel that allows none of those. They still end within a tile, in one way or the other.
-var aligned = []size{{head: 24, row: 37, inputs: 256}, {head: 48, row: 40, inputs: 264}}
+// aligned sizes are for a kernel that allows none of those. They still end within a tile, in one way or the other:
+// the first, or one past the usual workgroups.
+var aligned = []size{
+	{head: 24, row: 37, inputs: 256}, {head: 48, row: 40, inputs: 264},
+	{head: 64, row: 1031, inputs: 288}, {head: 72, row: 1032, inputs: 768},
+}
 
 // pattern matches a tensor's name in every copy of an excerpt.
 func pattern(name string) string { return "copy.*." + name }
@@ -184,7 +189,7 @@ func (e *excerpt) op(op graph.Op, c *graph.Node) graph.Op {
 	return op
 }
 
-// weight returns a copy of w, or at another size random values of that shape, in w's format if that can be written.
+// weight returns a copy of w, or at another size random values of that shape, in w's format.
 func (e *excerpt) weight(w *weights.Tensor, shape ...int) *weights.Tensor {
 	switch {
 	case w == nil:
@@ -192,13 +197,10 @@ func (e *excerpt) weight(w *weights.Tensor, shape ...int) *weights.Tensor {
 	case e.size == own:
 		return e.halves.matrix(w.Renamed(e.prefix + w.Name))
 	}
-	format, scale := w.Type, 1.0
-	if !format.Encodable() {
-		format = weights.Q8_0
-	}
+	scale := 1.0
 	if len(shape) > 1 {
 		scale = 1 / math.Sqrt(float64(shape[1]))
 	}
-	random := weights.FromFloats(w.Name, noise(e.count, graph.Shape(shape).Width(0), scale), shape...)
-	return e.halves.matrix(random.As(format))
+	random := rand.New(rand.NewPCG(uint64(e.count), uint64(graph.Shape(shape).Width(0))))
+	return e.halves.matrix(weights.Random(w.Name, random, w.Type, scale, shape...))
 }

@@ -208,6 +208,9 @@ func (m *Module) require(rules []named, batch Values) error {
 		if rule.value.String() == oneRow {
 			fault.Message += ": a kernel for one row can serve DecodePhase only"
 		}
+		if slices.Contains(rule.value.names(), "WEIGHT_RUNS") {
+			fault.Message += ": WEIGHT_RUNS holds for quantised weights whose rows are a multiple of 32 long"
+		}
 		fault.cause = ErrRequirement
 		return fault
 	}

@@ -42,6 +42,21 @@ func (k *Kernel) files(name string, t Tensor) []string {
 	return []string{format, "half_single", "derived"}
 }
 
+// checkRuns refuses a run32 that its tensor cannot give.
+func (k *Kernel) checkRuns(tensors map[string]Tensor) error {
+	for _, name := range k.Accessed() {
+		t := tensors[name]
+		switch {
+		case !k.calls(name, "run32") || t.Width == 0:
+		case k.calls(name, "at", "at4", "at8", "raw8"):
+			return k.fault(0, "%[1]s_run32 is for quantised weights, and a kernel that calls it cannot also read %[1]s in another way", name)
+		case t.Type.BlockValues() == 1:
+			return k.fault(0, "%[1]s_run32 is for quantised weights, but %[1]s is %v: read it with %[1]s_at8", name, t.Type)
+		}
+	}
+	return nil
+}
+
 // linker gathers the declarations that a kernel refers to and does not make itself.
 type linker struct {
 	kernel  *Kernel

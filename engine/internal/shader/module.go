@@ -49,6 +49,9 @@ func (k *Kernel) Specialise(values Values, tensors map[string]Tensor, guardLoops
 	if err := m.require(fixed, nil); err != nil {
 		return nil, err
 	}
+	if err := k.checkRuns(tensors); err != nil {
+		return nil, err
+	}
 	if k.regrouped {
 		code = regroup(code)
 	}

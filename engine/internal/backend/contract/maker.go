@@ -16,52 +16,10 @@ type maker struct {
 	count  int // of the weights so far
 }
 
-// pack returns random rows of any format whose values are of about that size. They start at an odd address,
-// as a tensor in a file may, and the padding of their last blocks is not zero.
-func pack(random *rand.Rand, format weights.Type, rows, columns int, size float64) []byte {
-	data := make([]byte, 1, 1+rows*format.RowBytes(columns))
-	if format.BlockValues() == 1 {
-		row := make([]float32, columns)
-		for range rows {
-			for i := range row {
-				row[i] = float32((random.Float64() - 0.5) * math.Sqrt(12) * size)
-			}
-			data = append(data, weights.Encode(format, row)...)
-		}
-		return data[1:]
-	}
-	sample := make([]float32, 16*format.BlockValues())
-	weights.Decode(format, appendBlocks(nil, random, format, 16, 1), sample)
-	var squares float64
-	for _, value := range sample {
-		squares += float64(value * value)
-	}
-	blocks := rows * format.RowBytes(columns) / format.BlockBytes()
-	return appendBlocks(data, random, format, blocks, size/math.Sqrt(squares/float64(len(sample))))[1:]
-}
-
-func appendBlocks(data []byte, random *rand.Rand, format weights.Type, blocks int, scale float64) []byte {
-	for range blocks {
-		start := len(data)
-		for range format.BlockBytes() {
-			data = append(data, byte(random.Uint32()))
-		}
-		factor := float32(scale * (0.5 + random.Float64()))
-		for _, f := range format.Scales() {
-			copy(data[start+f.Offset:], weights.Encode(weights.F16, []float32{factor * f.Ratio}))
-		}
-	}
-	return data
-}
-
 // tensor makes a weight whose values are of about that size.
 func (m *maker) tensor(format weights.Type, size float64, shape ...int) *weights.Tensor {
 	m.count++
-	rows, columns := 1, shape[len(shape)-1]
-	for _, length := range shape[:len(shape)-1] {
-		rows *= length
-	}
-	return weights.FromBytes(fmt.Sprint("weight.", m.count), format, pack(m.random, format, rows, columns, size), shape...)
+	return weights.Random(fmt.Sprint("weight.", m.count), m.random, format, size, shape...)
 }
 
 // matrix makes a weight whose products are as large as their inputs.
