@@ -2,12 +2,16 @@ package view
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/dopplernb/dopplernb/bindings/internal/figure"
 	"github.com/dopplernb/dopplernb/engine"
 )
+
+// advice is the line of a failed check's text that says what its header might lack, or have too much.
+var advice = regexp.MustCompile(`(?m)^If it is meant .*`)
 
 // KernelCheck shows a kernel's error at each size, and its speed.
 func KernelCheck(c *engine.KernelCheck) *figure.Figure {
@@ -40,9 +44,7 @@ func KernelCheck(c *engine.KernelCheck) *figure.Figure {
 		Notes: []string{tried(c)},
 		Parts: slices.Concat([]figure.Part{sizes}, faultParts(c.Fault), []figure.Part{speed}), Text: c.String(),
 	}
-	if !c.OK && c.Cases[0].OK {
-		content.Notes = append(content.Notes, "If it is meant only for some sizes, say which in its header, as in //! require K % 8 == 0")
-	}
+	content.Notes = append(content.Notes, advice.FindAllString(content.Text, -1)...)
 	content.Notes = append(content.Notes, limitNotes(c.Limits)...)
 	return figure.New(content)
 }

@@ -55,3 +55,18 @@ func TestAComparisonListsWhatWentUnchecked(t *testing.T) {
 		assert.Contains(t, page, text)
 	}
 }
+
+func TestAFailedCheckShowsTheAdviceOfItsText(t *testing.T) {
+	page := func(size string) any {
+		return figure.Bundle(KernelCheck(&engine.KernelCheck{
+			Cases: []engine.KernelCase{{OK: true}, {Size: size}}, Time: 1, Baseline: 1,
+			Fault: &engine.KernelFault{
+				Size: size, Rows: 1, Columns: 1, Tolerance: 1e-3, Map: tensor.Full(1, 1, 1), RowsPerCell: 1, ColumnsPerCell: 1,
+			},
+		})).Data["text/javascript"]
+	}
+	assert.Contains(t, page("[7] → [5]"), "only for some sizes")
+	many := page("[8] → [8], 13 prompts at once")
+	assert.Contains(t, many, "for one sequence")
+	assert.NotContains(t, many, "only for some sizes")
+}
