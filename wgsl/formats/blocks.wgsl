@@ -1,6 +1,6 @@
 // What ggml's block types share. A row has BLOCKS blocks in PITCH pairs of words, with each part of a block grouped
-// beside the same part of the others. Each type's file gives that order, and its at8. The padding of a row's last block
-// is finite but not zero.
+// beside the same part of the others. Each type's file gives that order, and its at8 or the halves of it. The padding of
+// a row's last block is finite but not zero.
 
 @group(0) @binding(auto) var<storage, read> NAME_data: array<vec2<u32>>;
 
@@ -17,6 +17,11 @@ fn NAME_from(row: u32, byte: u32) -> u32 {
 // The low four bits of eight values of a 32-value block, whose 16 bytes come first in the row.
 fn NAME_nibbles(row: u32, column: u32) -> vec2<u32> {
     return (NAME_bytes(row, column / 32u * 16u + column % 16u) >> vec2(column / 16u % 2u * 4u)) & vec2(0x0f0f0f0fu);
+}
+
+// For a type that has a raw8 and a decode8 instead.
+fn NAME_at8(row: u32, column: u32) -> mat2x4<f32> {
+    return NAME_decode8(NAME_raw8(row, column));
 }
 
 fn NAME_at4(row: u32, column: u32) -> vec4<f32> {

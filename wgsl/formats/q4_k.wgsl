@@ -15,7 +15,3 @@ fn NAME_decode8(raw: Raw8) -> mat2x4<f32> {
     let line = regrouped_line(raw.low.y, raw.low.z, raw.low.w);
     return map_digits(nibble_pairs(raw.low.x), line.x, fma(-1024.0, line.x, -line.y));
 }
-
-fn NAME_at8(row: u32, column: u32) -> mat2x4<f32> {
-    return NAME_decode8(NAME_raw8(row, column));
-}

@@ -19,7 +19,3 @@ fn NAME_decode8(raw: Raw8) -> mat2x4<f32> {
     let pairs = nibble_pairs(raw.low.x) | (vec4(fifths << 4u, fifths << 3u, fifths >> 4u, fifths >> 5u) & vec4(0x00100010u));
     return map_digits(pairs, line.x, fma(-1024.0, line.x, -line.y));
 }
-
-fn NAME_at8(row: u32, column: u32) -> mat2x4<f32> {
-    return NAME_decode8(NAME_raw8(row, column));
-}

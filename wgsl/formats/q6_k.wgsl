@@ -21,7 +21,3 @@ fn NAME_decode8(raw: Raw8) -> mat2x4<f32> {
     let pairs = nibble_pairs(raw.low.x) | (vec4(high << 4u, high << 2u, high >> 4u, high >> 6u) & vec4(0x00300030u));
     return map_digits(pairs, scale, -1056.0 * scale);
 }
-
-fn NAME_at8(row: u32, column: u32) -> mat2x4<f32> {
-    return NAME_decode8(NAME_raw8(row, column));
-}

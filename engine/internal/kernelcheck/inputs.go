@@ -20,7 +20,7 @@ func (e *excerpt) tokens(first, count int) []int {
 // random gives count rows of an input, for the positions from first on. Every third is faint.
 func (e *excerpt) random(input *graph.Node, seed, first, count int) []float32 {
 	width, faint := input.Width(0), e.faintness(input)
-	values := noise(seed, count*width, 1)
+	values := noise(seed, count*width)
 	for row := range count {
 		if (first+row)%3 != 1 {
 			continue
@@ -43,10 +43,10 @@ func (e *excerpt) faintness(input *graph.Node) float32 {
 	return 1
 }
 
-func noise(seed, count int, scale float64) []float32 {
+func noise(seed, count int) []float32 {
 	random, values := rand.New(rand.NewPCG(uint64(seed), uint64(count))), make([]float32, count)
 	for i := range values {
-		values[i] = float32(random.NormFloat64() * scale)
+		values[i] = float32(random.NormFloat64())
 	}
 	return values
 }

@@ -48,7 +48,7 @@ func TestAGPUIsTimedOnManyCopies(t *testing.T) {
 	}
 	require.NoError(t, err)
 	b := graph.NewBuilder(graph.Tokens)
-	q := b.Linear(b.Input("x", 8), weights.FromFloats("w", noise(0, 128, 1), 16, 8), nil, 2, 8).As("q")
+	q := b.Linear(b.Input("x", 8), weights.FromFloats("w", noise(0, 128), 16, 8), nil, 2, 8).As("q")
 	keys, values := b.Append(b.Input("k", 1, 8), "keys", 0), b.Append(b.Input("v", 1, 8), "values", 0)
 	attention := b.Attention(q, keys, values, graph.Attention{Scale: 1}).As("out")
 

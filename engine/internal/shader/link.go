@@ -44,10 +44,11 @@ func (k *Kernel) files(name string, t Tensor) []string {
 
 // checkRuns refuses a run32 that its tensor cannot give.
 func (k *Kernel) checkRuns(tensors map[string]Tensor) error {
-	for _, name := range k.Accessed() {
+	for _, name := range slices.Sorted(maps.Keys(tensors)) {
 		t := tensors[name]
 		switch {
 		case !k.calls(name, "run32") || t.Width == 0:
+		case !slices.Contains(k.Accessed(), name): // the function is the kernel's own
 		case k.calls(name, "at", "at4", "at8", "raw8"):
 			return k.fault(0, "%[1]s_run32 is for quantised weights, and a kernel that calls it cannot also read %[1]s in another way", name)
 		case t.Type.BlockValues() == 1:
